@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Reading files whose size is not to be trusted, or that stat() does not know. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/cpuset.h"
+
+/* Reads the start of a file of /proc or /sys, and ends it with NUL. Returns its length, or -1 with errno set. */
+ssize_t file_read_start(char *buffer, size_t size, const char *path_format, ...) G_GNUC_PRINTF(3, 4);
+
+/* The whole file, or NULL if it cannot be read (errno says why) or has more than `max_bytes` (EFBIG). */
+GString *file_read(const char *path, size_t max_bytes, GError **error);
+
+/* A file that holds a CPU list. On failure `set` is unchanged. */
+bool file_read_cpus(const char *path, CpuSet *set);

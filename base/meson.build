@@ -1,0 +1,10 @@
+base_needs = [dependency('glib-2.0', version: '>= 2.70'), dependency('json-c'), cc.find_library('m')]
+top = include_directories('..')
+base = declare_dependency(
+  link_with: static_library('base',
+    'cgroup.c', 'cpuset.c', 'error.c', 'features.c', 'file.c', 'json.c', 'log.c', 'proc.c', 'proc_source.c',
+    'snapshot.c', 'text.c', 'thread.c',
+    dependencies: base_needs, include_directories: top, implicit_include_directories: false),
+  dependencies: base_needs,
+  include_directories: top,
+)

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/snapshot.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+#define X(id, name) name,
+const char *const migration_cause_names[CAUSE_COUNT] = {MIGRATION_CAUSES(X)};
+const char *const migration_distance_names[DISTANCE_COUNT] = {MIGRATION_DISTANCES(X)};
+#undef X
+
+Snapshot *snapshot_new(int cpu_limit)
+{
+    Snapshot *snapshot = g_new0(Snapshot, 1);
+    snapshot->threads = array_new(ThreadSample);
+    snapshot->cpus = g_array_set_size(array_new(CpuSample), (guint)cpu_limit);
+    snapshot->wakes = array_new(Wake);
+    return snapshot;
+}
+
+void snapshot_free(Snapshot *snapshot)
+{
+    g_array_unref(snapshot->threads);
+    g_array_unref(snapshot->cpus);
+    g_array_unref(snapshot->wakes);
+    g_free(snapshot);
+}
+
+void snapshot_begin(Snapshot *snapshot, uint64_t now_usec)
+{
+    snapshot->span_usec = MAX(advance(snapshot->time_usec, now_usec), 1);
+    snapshot->time_usec = now_usec;
+    g_array_set_size(snapshot->threads, 0);
+    g_array_set_size(snapshot->wakes, 0);
+    ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus)
+        *cpu = (CpuSample){0};
+}
+
+const CpuSample *snapshot_cpu(const Snapshot *snapshot, int cpu)
+{
+    static const CpuSample nothing;
+    return cpu >= 0 && (guint)cpu < snapshot->cpus->len ? &g_array_index(snapshot->cpus, CpuSample, cpu) : &nothing;
+}
+
+uint32_t thread_forced_migrations(const ThreadSample *thread)
+{
+    return thread->migrations[CAUSE_FORCED] + thread->migrations[CAUSE_ACTIVE];
+}
+
+uint32_t thread_balancing_migrations(const ThreadSample *thread)
+{
+    return thread_forced_migrations(thread) + thread->migrations[CAUSE_WAKEUP] + thread->migrations[CAUSE_PULL] +
+           thread->migrations[CAUSE_UNKNOWN];
+}
+
+uint64_t migration_totals_sum(const MigrationTotals *totals)
+{
+    uint64_t sum = 0;
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        sum += totals->by_cause[cause];
+    return sum;
+}

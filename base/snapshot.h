@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What one tick learned about the machine. Sources fill it; the model and the policy read it. */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/cpuset.h"
+#include "base/migration.h"
+#include "base/thread.h"
+
+#define NICE_0_WEIGHT 1024
+
+/* Facts that bear on whether a thread may be held. */
+typedef enum {
+    TRAIT_UNEXAMINED = 1 << 0, /* its facts have not been, or cannot be, read */
+    TRAIT_SYSTEM = 1 << 1,     /* a kernel thread, PID 1, a container runtime, or plbd */
+    TRAIT_REALTIME = 1 << 2,
+    TRAIT_OWN_MASK = 1 << 3,
+    TRAIT_THROTTLED = 1 << 4,
+    TRAIT_READS_MASK = 1 << 5, /* Go or a JVM */
+    TRAIT_CLAIMED = 1 << 6,    /* by another instance */
+} Trait;
+
+/* Counts and times cover the snapshot's span. */
+typedef struct {
+    ThreadId id;
+    pid_t pid;
+    char name[THREAD_NAME_SIZE]; /* raw bytes: pass through text_safe() before showing */
+    int cpu;
+    bool runnable; /* at the end of the span */
+    uint64_t run_ns;
+    uint64_t wait_ns;
+    uint32_t switches;
+    uint32_t preemptions;
+    uint32_t migrations[CAUSE_COUNT];
+    uint32_t weight; /* by nice and cgroup weight */
+    uint64_t process_start_usec;
+    uint64_t last_fork_usec; /* 0 if none was seen */
+    uint32_t mask_stamp;     /* changes when the affinity does; 0 if the source cannot tell */
+    uint32_t setting_stamp;  /* changes at exec and with the cgroup or the user */
+
+    bool has_ipc;
+    float ipc;
+
+    uint32_t traits;
+    int rule;              /* the first rule that matches, or -1 */
+    uint32_t cgroup_hash;  /* equal for the threads of one cgroup */
+    const CpuSet *allowed; /* the mask that it would have without us; equal sets have one address */
+    const CpuSet *home;    /* of its lease, if only on paper in observe mode; or NULL */
+    bool narrowed;         /* that lease is real */
+} ThreadSample;
+
+typedef struct {
+    uint64_t idle_ns;
+    uint64_t stolen_ns;   /* by the hypervisor or by interrupts */
+    uint64_t stranded_ns; /* a thread waited here while the watched CPU was idle */
+    uint64_t idle_for_ns; /* how long it has been idle now */
+    float mean_queue;     /* runnable threads */
+    uint32_t queue;
+    uint32_t balance_failures; /* the most in any of its scheduling domains */
+} CpuSample;
+
+typedef struct {
+    pid_t waker;
+    pid_t wakee;
+    uint32_t count; /* the wake-ups that this sample stands for */
+} Wake;
+
+typedef struct {
+    uint64_t by_cause[CAUSE_COUNT];
+    uint64_t by_distance[DISTANCE_COUNT];
+} MigrationTotals;
+
+typedef struct {
+    uint64_t time_usec;
+    uint64_t span_usec;
+    bool traced;     /* by BPF; else causes, wake-ups, stranded time and balancer state are unknown */
+    GArray *threads; /* ThreadSample: the threads in scope that ran lately */
+    GArray *cpus;    /* CpuSample, by CPU number */
+    GArray *wakes;   /* Wake */
+} Snapshot;
+
+/* Where a CPU is. Equal numbers mean a shared core, cache, and so on. */
+typedef struct {
+    bool online;
+    int core;
+    int llc;
+    int package;
+    int node;
+    int domain;  /* -1 for a CPU that is not to be used */
+    float speed; /* 1 for the fastest kind of core */
+} CpuPlace;
+
+/* A thread that may have inherited a mask. */
+typedef struct {
+    pid_t child;
+    pid_t parent;  /* the thread that made it; 0 where the source cannot tell */
+    int cpu_count; /* in its mask at birth, if the parent is known */
+} Birth;
+
+typedef void BirthHook(const Birth *birth, void *context);
+
+Snapshot *snapshot_new(int cpu_limit);
+void snapshot_free(Snapshot *snapshot);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_free)
+/* Empties it for the span that ends at `now_usec`. */
+void snapshot_begin(Snapshot *snapshot, uint64_t now_usec);
+
+/* Zeroes for a CPU beyond the snapshot's limit. */
+const CpuSample *snapshot_cpu(const Snapshot *snapshot, int cpu);
+
+/* `nanoseconds` as a share of the span. */
+static inline double snapshot_share(const Snapshot *snapshot, uint64_t nanoseconds)
+{
+    return (double)nanoseconds / (1000.0 * (double)MAX(snapshot->span_usec, 1));
+}
+
+/* Cache-hot pulls and active balances. */
+uint32_t thread_forced_migrations(const ThreadSample *thread);
+/* Those that the kernel's balancing chose, at wake-up or later; not those that a mask or an exec caused. */
+uint32_t thread_balancing_migrations(const ThreadSample *thread);
+uint64_t migration_totals_sum(const MigrationTotals *totals);

@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Draws the domains from what hwloc knows. */
+#include "topology/topology.h"
+
+#include <hwloc.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+/* Favoured cores differ by a few percent, and are no kind of their own. */
+#define KIND_CAPACITY_RATIO 1.15
+/* For slower kinds whose capacity the machine does not state. It only ranks cores and sizes homes. */
+#define ASSUMED_KIND_SPEED 0.7
+
+typedef struct hwloc_topology HwlocTopology;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HwlocTopology, hwloc_topology_destroy)
+
+/* The objects that a CPU is in, each labelled by its first CPU; -1 where it has none. */
+typedef struct {
+    int cpu;
+    int at_level[LEVEL_CUSTOM];
+    int last_cache;
+    int kind;
+    float speed;
+} Ancestry;
+
+static bool choose_input(HwlocTopology *machine, const char *input, GError **error)
+{
+    if (!input) {
+        /* Our own cpuset must not hide CPUs, and discovery must not move us. */
+        hwloc_topology_set_flags(machine,
+                                 HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+        return true;
+    }
+    if (g_file_test(input, G_FILE_TEST_EXISTS))
+        return hwloc_topology_set_xml(machine, input) == 0 ||
+               fail_usage(error, "%s is not an hwloc XML file: make one with lstopo --of xml", input);
+    if (strchr(input, '/') || g_str_has_suffix(input, ".xml"))
+        return fail_usage(error, "there is no file %s", input);
+    return hwloc_topology_set_synthetic(machine, input) == 0 ||
+           fail_usage(error, "\"%s\" is neither a file nor a synthetic topology such as \"l3:2 core:4 pu:2\"", input);
+}
+
+static HwlocTopology *open_machine(const char *input, GError **error)
+{
+    g_autoptr(HwlocTopology) machine = NULL;
+    if (hwloc_topology_init(&machine) < 0) {
+        fail_errno(error, "cannot start hwloc");
+        return NULL;
+    }
+    if (!choose_input(machine, input, error))
+        return NULL;
+    bool loaded = hwloc_topology_load(machine) == 0;
+    if (!loaded && input)
+        fail_usage(error, "hwloc cannot read %s: if hwloc 3 wrote it, export it with --export-xml-flags v2", input);
+    else if (!loaded)
+        fail_errno(error, "hwloc cannot read this machine's topology");
+    else if (!input && !hwloc_topology_is_thissystem(machine))
+        fail_usage(error, "hwloc describes another machine: unset HWLOC_XMLFILE, HWLOC_SYNTHETIC and HWLOC_FSROOT");
+    else
+        return g_steal_pointer(&machine);
+    return NULL;
+}
+
+static Level level_of(const struct hwloc_obj *object)
+{
+    switch (object->type) {
+    case HWLOC_OBJ_PACKAGE:
+        return LEVEL_PACKAGE;
+    case HWLOC_OBJ_L3CACHE:
+        return LEVEL_L3;
+    case HWLOC_OBJ_L2CACHE:
+        return LEVEL_L2;
+    case HWLOC_OBJ_CORE:
+        return LEVEL_CORE;
+    default:
+        return LEVEL_AUTO;
+    }
+}
+
+static Ancestry trace_ancestry(const struct hwloc_obj *unit)
+{
+    Ancestry ancestry = {.cpu = (int)unit->os_index, .last_cache = -1, .speed = 1};
+    for (int level = 0; level < LEVEL_CUSTOM; level++)
+        ancestry.at_level[level] = -1;
+    ancestry.at_level[LEVEL_CORE] = ancestry.cpu;
+    for (const struct hwloc_obj *object = unit; object; object = object->parent) {
+        int label = hwloc_bitmap_first(object->cpuset);
+        Level level = level_of(object);
+        if (level != LEVEL_AUTO)
+            ancestry.at_level[level] = label;
+        if (level == LEVEL_L2 || level == LEVEL_L3)
+            ancestry.last_cache = label;
+        /* The nearest memory is the CPU's node: wider ones are expanders or a GPU's. */
+        if (object->memory_arity > 0 && ancestry.at_level[LEVEL_NUMA] < 0)
+            ancestry.at_level[LEVEL_NUMA] = label;
+    }
+    return ancestry;
+}
+
+typedef struct {
+    const char *type;
+    double capacity; /* 0 if unknown */
+} CoreKind;
+
+static CoreKind read_kind(HwlocTopology *machine, int index, hwloc_bitmap_t cpus)
+{
+    unsigned count = 0;
+    struct hwloc_info_s *infos = NULL;
+    CoreKind kind = {0};
+    hwloc_cpukinds_get_info(machine, (unsigned)index, cpus, NULL, &count, &infos, 0);
+    for (unsigned i = 0; i < count; i++) {
+        if (g_str_equal(infos[i].name, "CoreType"))
+            kind.type = infos[i].value;
+        else if (g_str_equal(infos[i].name, "LinuxCapacity"))
+            kind.capacity = g_ascii_strtod(infos[i].value, NULL);
+    }
+    return kind;
+}
+
+/* hwloc lists kinds from the slowest to the fastest. */
+static void mark_kinds(HwlocTopology *machine, GArray *ancestries)
+{
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    int last = hwloc_cpukinds_get_nr(machine, 0) - 1;
+    CoreKind leader = last >= 0 ? read_kind(machine, last, cpus) : (CoreKind){0};
+    int label = 0;
+    double speed = 1;
+    for (int index = last; index >= 0; index--) {
+        CoreKind kind = read_kind(machine, index, cpus);
+        double ratio = kind.capacity > 0 && leader.capacity > 0 ? leader.capacity / kind.capacity : 1;
+        bool weaker = ratio > KIND_CAPACITY_RATIO;
+        if (weaker || g_strcmp0(kind.type, leader.type) != 0) {
+            label++;
+            speed *= weaker ? 1 / ratio : ASSUMED_KIND_SPEED;
+            leader = kind;
+        }
+        ARRAY_FOREACH (Ancestry, ancestry, ancestries) {
+            if (hwloc_bitmap_isset(cpus, (unsigned)ancestry->cpu)) {
+                ancestry->kind = label;
+                ancestry->speed = (float)speed;
+            }
+        }
+    }
+    hwloc_bitmap_free(cpus);
+}
+
+/* A CPU that lacks the level takes the nearest thing that it has. */
+static int label_at(const Ancestry *ancestry, Level level)
+{
+    int label = ancestry->at_level[level];
+    if (label < 0 && level == LEVEL_L3)
+        label = ancestry->last_cache;
+    if (label < 0 && level == LEVEL_L2)
+        label = ancestry->at_level[LEVEL_CORE];
+    return label;
+}
+
+static bool level_splits(const GArray *ancestries, const CpuSet *usable, Level level)
+{
+    const Ancestry *first = NULL;
+    ARRAY_FOREACH (Ancestry, ancestry, ancestries) {
+        if (!cpuset_has(usable, ancestry->cpu))
+            continue;
+        first = first ? first : ancestry;
+        if (label_at(ancestry, level) != label_at(first, level))
+            return true;
+    }
+    return false;
+}
+
+static Level choose_level(const GArray *ancestries, const CpuSet *usable)
+{
+    bool has_caches = false;
+    bool has_l3 = false;
+    bool has_l2 = false;
+    ARRAY_FOREACH (Ancestry, ancestry, ancestries) {
+        has_caches |= ancestry->last_cache >= 0;
+        has_l3 |= ancestry->at_level[LEVEL_L3] >= 0;
+        has_l2 |= ancestry->at_level[LEVEL_L2] >= 0;
+    }
+    if (!has_caches && level_splits(ancestries, usable, LEVEL_NUMA))
+        return LEVEL_NUMA;
+    if (!has_caches && level_splits(ancestries, usable, LEVEL_PACKAGE))
+        return LEVEL_PACKAGE;
+    if (has_l3 && level_splits(ancestries, usable, LEVEL_L3))
+        return LEVEL_L3;
+    return has_l2 && level_splits(ancestries, usable, LEVEL_L2) ? LEVEL_L2 : LEVEL_CORE;
+}
+
+/* One label for each distinct combination of the level's object, the node and the kind. */
+static int label_domain(const Ancestry *ancestry, Level level, const GArray *drawn, GHashTable *labels)
+{
+    for (guint i = 0; drawn && i < drawn->len; i++)
+        if (cpuset_has(&g_array_index(drawn, CpuSet, i), ancestry->cpu))
+            return CPUSET_CAPACITY + (int)i;
+    int object = label_at(ancestry, level);
+    /* CPUs without the cache are still kept apart by package, unless nodes are asked for. */
+    int package = object < 0 && level != LEVEL_NUMA ? ancestry->at_level[LEVEL_PACKAGE] : -1;
+    char *key = g_strdup_printf("%d %d %d %d", object, package, ancestry->at_level[LEVEL_NUMA], ancestry->kind);
+    gpointer label = NULL;
+    if (!g_hash_table_lookup_extended(labels, key, NULL, &label))
+        label = GINT_TO_POINTER(ancestry->cpu);
+    g_hash_table_insert(labels, key, label);
+    return GPOINTER_TO_INT(label);
+}
+
+static GArray *draw_places(const GArray *ancestries, const CpuSet *usable, Level level, const GArray *drawn)
+{
+    GArray *places = array_new(CpuPlace);
+    g_autoptr(GHashTable) labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    ARRAY_FOREACH (Ancestry, ancestry, ancestries) {
+        g_array_set_size(places, MAX(places->len, (guint)ancestry->cpu + 1));
+        int package = MAX(ancestry->at_level[LEVEL_PACKAGE], 0);
+        g_array_index(places, CpuPlace, ancestry->cpu) = (CpuPlace){
+            .online = true,
+            .core = ancestry->at_level[LEVEL_CORE],
+            .llc = ancestry->last_cache >= 0 ? ancestry->last_cache : CPUSET_CAPACITY + package,
+            .package = package,
+            .node = MAX(ancestry->at_level[LEVEL_NUMA], 0),
+            .domain = cpuset_has(usable, ancestry->cpu) ? label_domain(ancestry, level, drawn, labels) : -1,
+            .speed = ancestry->speed,
+        };
+    }
+    return places;
+}
+
+Topology *topology_load(const char *input, const TopologyOptions *options, GError **error)
+{
+    g_autoptr(HwlocTopology) machine = open_machine(input, error);
+    if (!machine)
+        return NULL;
+
+    g_autoptr(GArray) ancestries = array_new(Ancestry);
+    CpuSet online = {0};
+    for (hwloc_obj_t unit = NULL; (unit = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_PU, unit));) {
+        if (unit->os_index >= CPUSET_CAPACITY) {
+            fail_usage(error, "CPU %u is beyond the %d that Linux supports", unit->os_index, CPUSET_CAPACITY);
+            return NULL;
+        }
+        Ancestry ancestry = trace_ancestry(unit);
+        g_array_append_val(ancestries, ancestry);
+        cpuset_add(&online, ancestry.cpu);
+    }
+    mark_kinds(machine, ancestries);
+
+    CpuSet usable = online;
+    CpuSet isolated = {0};
+    if (!input)
+        file_read_cpus("/sys/devices/system/cpu/isolated", &isolated);
+    cpuset_subtract(&usable, &isolated);
+    cpuset_intersect(&usable, &options->cpus);
+    if (cpuset_is_empty(&usable)) {
+        g_autofree char *list = cpuset_format(&online);
+        fail_usage(error, "topology.cpus leaves no CPU that is online and not isolated: the online ones are %s", list);
+        return NULL;
+    }
+    Level level = options->level == LEVEL_AUTO ? choose_level(ancestries, &usable) : options->level;
+    GArray *places = draw_places(ancestries, &usable, level, options->domains);
+    return topology_from_places(options->domains ? LEVEL_CUSTOM : level, places);
+}

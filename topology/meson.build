@@ -1,0 +1,4 @@
+topology = declare_dependency(
+  link_with: static_library('topology', 'load.c', 'topology.c', dependencies: [base, dependency('hwloc')]),
+  dependencies: base,
+)
