@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The one module that changes the system. It owns the journal, observe mode and restore. */
+#pragma once
+
+#include "base/snapshot.h"
+
+typedef struct LeaseTable LeaseTable;
+
+typedef struct {
+    ThreadId thread;
+    pid_t pid;
+    const CpuSet *home;
+    const CpuSet *original; /* the mask that the decision assumed; any other means that its owner has set one */
+    bool observe;           /* record the lease and change nothing */
+} LeaseRequest;
+
+typedef struct {
+    const CpuSet *home;
+    bool observe;
+} LeaseView;
+
+typedef struct {
+    uint64_t taken;
+    uint64_t moved;
+    uint64_t released;
+    uint64_t overridden; /* ended because the owner set another mask */
+    uint64_t refused;    /* by the kernel, or for want of a journal */
+    uint64_t children_repaired;
+    uint64_t active;
+} LeaseCounts;
+
+/* Takes over what the journal in `directory` holds, for lease_restore() to undo. The caller has locked it. */
+LeaseTable *lease_table_open(const char *directory, GError **error);
+/* Releases nothing. */
+void lease_table_free(LeaseTable *leases);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LeaseTable, lease_table_free)
+
+/* Narrows the thread to its home, or moves it there. The journal entry is written first, so a crash can be undone.
+ * On failure the thread's mask is unchanged, and `error` is set only if the cause is not routine. */
+bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error);
+/* Gives the mask back if it is still ours. If the kernel refuses, lease_maintain() tries again. */
+void lease_release(LeaseTable *leases, ThreadId thread);
+/* Ends the lease if the thread no longer carries our mask. Says whether it stands. */
+bool lease_verify(LeaseTable *leases, ThreadId thread);
+bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view);
+/* A GArray of ThreadId. */
+GArray *lease_list(const LeaseTable *leases);
+
+/* Whether a thread born now could inherit a mask of ours. */
+bool lease_may_be_inherited(const LeaseTable *leases);
+/* Gives the child the original mask if it inherited ours. */
+void lease_repair_child(LeaseTable *leases, const Birth *birth);
+/* Repairs heirs all over /proc until a pass finds none. For when births went unseen. */
+void lease_repair_all(LeaseTable *leases);
+/* Forgets old holds and shortens the journal. Every birth so far must have been passed to a repair. */
+void lease_maintain(LeaseTable *leases);
+
+/* Releases everything, repairs all heirs, and removes the journal. On failure the journal keeps what is left. */
+bool lease_restore(LeaseTable *leases, GError **error);
+
+const LeaseCounts *lease_counts(const LeaseTable *leases);

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The run-time directory: its lock, and the claims that `plbctl run` files with a running service. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "base/thread.h"
+
+#define RUNTIME_SOCKET_NAME "control.sock"
+
+/* $PLBD_RUNTIME_DIR, or /run/plbd. */
+const char *runtime_default_directory(void);
+
+/* Makes the directory if need be, checks that only we can write to it, and locks it until the returned descriptor
+ * is closed. Returns -1 on failure, with `*busy` (if not NULL) telling whether another process has the lock. */
+int runtime_lock(const char *directory, bool *busy, GError **error);
+
+/* The control socket's address, through a descriptor of the directory, whose path may be too long for one. */
+struct sockaddr_un runtime_socket_address(int directory);
+
+bool runtime_has_journal(const char *directory);
+/* Undoes what a dead instance left in the directory, which the caller has locked. `restored` counts the threads. */
+bool runtime_restore(const char *directory, uint64_t *restored, GError **error);
+
+/* A new directory for one `plbctl run`. */
+char *runtime_make_private(GError **error);
+/* Those that this user has, in use or not. */
+char **runtime_list_private(void);
+/* Removes a private directory, unless it still has a journal. Leaves any other directory alone. */
+void runtime_remove_private(const char *directory);
+
+/* Tells the service in `directory` to leave this process's descendants alone, while this process lives.
+ * Returns the claim's file, for the caller to remove; NULL with no error if no service has ever run. */
+char *runtime_claim(const char *directory, GError **error);
+/* Whether the process or one of its ancestors has filed a claim. */
+bool runtime_is_claimed(const char *directory, pid_t pid);

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The settings, and the layered files that they come from. */
+#pragma once
+
+#include "base/json.h"
+#include "topology/topology.h"
+
+typedef enum {
+    MODE_BALANCE,
+    MODE_OBSERVE,
+    MODE_OFF,
+} Mode;
+
+typedef enum {
+    POLICY_PREDICTIVE,
+    POLICY_IPC,
+} PolicyKind;
+
+typedef enum {
+    GROUP_BY_WAKEUPS,
+    GROUP_BY_PROCESS,
+    GROUP_BY_CGROUP,
+} GroupBy;
+
+extern const char *const mode_names[];
+extern const char *const policy_names[];
+
+/* What a rule may override. daemon/settings/table.c says what each means. */
+typedef struct {
+    Mode mode;
+    GroupBy group_by;
+    bool hold_runtimes;
+    double risk;
+    double ipc_drop;
+    double max_slowdown;
+    double min_busy;
+    uint64_t min_wakeups;
+    uint64_t max_wait_usec;
+    uint64_t lease_usec;
+    uint64_t max_lag_usec;
+    uint64_t min_stay_usec;
+    uint64_t min_age_usec;
+    uint64_t fork_quiet_usec;
+} Profile;
+
+typedef enum {
+    MATCH_UNIT,
+    MATCH_CGROUP,
+    MATCH_PROCESS,
+    MATCH_THREAD,
+    MATCH_USER,
+    MATCH_COUNT,
+} Match;
+
+extern const char *const match_names[];
+
+typedef struct {
+    char *name;
+    char *origin;             /* the file and line that began it */
+    char *globs[MATCH_COUNT]; /* NULL matches anything */
+    uint64_t overridden;      /* a bit for each row of the table of settings */
+    Profile profile;
+} Rule;
+
+typedef struct {
+    Profile profile; /* first, so that a row's offset serves for a rule's profile too */
+    PolicyKind policy;
+    uint64_t interval_usec;
+    uint64_t max_moves;
+    TopologyOptions topology;
+    bool cross_numa;
+    bool use_bpf;
+    uint64_t counted_threads;
+    char *model_path; /* NULL for the built-in model */
+    GArray *rules;    /* Rule */
+    GPtrArray *files; /* the paths that were read */
+} Settings;
+
+typedef struct {
+    char *file;        /* with its drop-ins, instead of the system's files; or NULL */
+    char *root;        /* the directory that holds etc/, run/ and usr/; NULL for / */
+    char **overrides;  /* SECTION.KEY=VALUE, applied last; or NULL */
+    bool only_observe; /* whatever they say, no mode is `balance` */
+} SettingsOrigin;
+
+void settings_origin_clear(SettingsOrigin *origin);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SettingsOrigin, settings_origin_clear)
+
+Settings *settings_new_default(void);
+/* An error names the file, the line and the cause. */
+Settings *settings_load(const SettingsOrigin *origin, GError **error);
+void settings_free(Settings *settings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
+
+/* Empty text restores the default. `origin` is remembered for errors that settings_finish() finds. */
+bool settings_set(Settings *settings, const char *section, const char *key, const char *text, const char *origin,
+                  GError **error);
+/* Checks the rules and fills in what they do not override. Call after the last settings_set(). */
+bool settings_finish(Settings *settings, GError **error);
+
+/* {"section": {"key": value}} */
+json_object *settings_to_json(const Settings *settings);
+
+/* The first rule that matches, or -1. A fact is NULL where the thread has none; `uid` is matched as a user too. */
+int settings_match(const Settings *settings, const char *const facts[MATCH_COUNT], uid_t uid);
+
+static inline const Profile *settings_profile(const Settings *settings, int rule)
+{
+    bool exists = rule >= 0 && (guint)rule < settings->rules->len;
+    return exists ? &g_array_index(settings->rules, Rule, rule).profile : &settings->profile;
+}
