@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "ctl/client.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "daemon/lease/runtime.h"
+
+#define PATIENCE_SECONDS 10
+
+static int connect_to(const char *directory, GError **error)
+{
+    auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_close int stream = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = runtime_socket_address(folder);
+    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    if (stream >= 0 && setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+        setsockopt(stream, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+        connect(stream, (struct sockaddr *)&address, sizeof address) == 0)
+        return g_steal_fd(&stream);
+    if (errno == ENOENT)
+        fail(error, "no plbd is running in %s: start it with systemctl start plbd, or give --runtime-dir", directory);
+    else if (errno == ECONNREFUSED)
+        fail(error, "the plbd in %s has died: give its masks back with plbctl restore", directory);
+    else
+        fail_errno(error, "cannot reach the plbd in %s", directory);
+    return -1;
+}
+
+static bool exchange(int stream, const char *command, GString *reply, GError **error)
+{
+    g_autofree char *request = g_strdup_printf("{\"command\":\"%s\"}\n", command);
+    ssize_t length = send(stream, request, strlen(request), MSG_NOSIGNAL);
+    for (char chunk[4096]; length > 0 && (length = recv(stream, chunk, sizeof chunk, 0)) > 0;)
+        g_string_append_len(reply, chunk, length);
+    if (length < 0 && errno == EAGAIN)
+        return fail(error, "plbd did not answer within %d s: is it stopped?", PATIENCE_SECONDS);
+    return reply->len > 0 || fail(error, "plbd hung up: it is stopping, or has too many clients");
+}
+
+json_object *client_ask(const char *directory, const char *command, GError **error)
+{
+    auto_close int stream = connect_to(directory ?: runtime_default_directory(), error);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (stream < 0 || !exchange(stream, command, text, error))
+        return NULL;
+    g_autoptr(json_object) reply = json_parse_object(text->str, text->len, error);
+    if (!reply || !json_get(reply, "error"))
+        return g_steal_pointer(&reply);
+    if (json_get_int(reply, "exit_status") == PLB_ERROR_USAGE)
+        fail_usage(error, "%s", json_get_text(reply, "error"));
+    else
+        fail(error, "%s", json_get_text(reply, "error"));
+    return NULL;
+}

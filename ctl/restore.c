@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <inttypes.h>
+
+#include "ctl/command.h"
+#include "daemon/lease/runtime.h"
+
+/* A daemon that was killed a moment ago still has its lock while the kernel clears it away. */
+#define LOCK_ATTEMPTS 40
+#define LOCK_PAUSE_USEC 25000
+
+static bool restore_service(const char *directory, uint64_t *restored, GError **error)
+{
+    if (access(directory, F_OK) < 0 && errno == ENOENT)
+        return true;
+    for (int attempt = 1;; attempt++) {
+        bool busy = false;
+        g_autoptr(GError) cause = NULL;
+        auto_close int lock = runtime_lock(directory, &busy, &cause);
+        if (lock >= 0) {
+            g_autofree char *socket = g_build_filename(directory, RUNTIME_SOCKET_NAME, NULL);
+            unlink(socket);
+            return runtime_restore(directory, restored, error);
+        }
+        if (!busy)
+            return fail(error, "%s", cause->message);
+        if (attempt == LOCK_ATTEMPTS)
+            return fail(error, "plbd is still running in %s: stop it, and it gives every mask back itself", directory);
+        g_usleep(LOCK_PAUSE_USEC);
+    }
+}
+
+/* A `plbctl run` that was killed together with its plbd leaves a directory that nobody else knows of. */
+static bool restore_abandoned_runs(uint64_t *restored, GError **error)
+{
+    g_auto(GStrv) directories = runtime_list_private();
+    for (char **directory = directories; *directory; directory++) {
+        auto_close int lock = runtime_has_journal(*directory) ? runtime_lock(*directory, NULL, NULL) : -1;
+        if (lock < 0)
+            continue;
+        if (!runtime_restore(*directory, restored, error))
+            return false;
+        runtime_remove_private(*directory);
+    }
+    return true;
+}
+
+bool command_restore(Call *call, GError **error)
+{
+    g_autofree char *directory = NULL;
+    options_add_runtime_dir(call->context, &directory);
+    uint64_t restored = 0;
+    if (!call_parse(call, NULL, 0, error) || (!directory && !restore_abandoned_runs(&restored, error)) ||
+        !restore_service(directory ?: runtime_default_directory(), &restored, error))
+        return false;
+    if (call->json)
+        printf("{\"restored\": %" PRIu64 "}\n", restored);
+    else if (restored == 0)
+        puts("Nothing to restore.");
+    else
+        printf("Restored %" PRIu64 " thread%s.\n", restored, restored == 1 ? "" : "s");
+    return true;
+}

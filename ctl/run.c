@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/log.h"
+#include "ctl/command.h"
+#include "ctl/session.h"
+#include "ctl/summary.h"
+
+static void print_result(FILE *stream, const SessionResult *result, bool as_json)
+{
+    g_autoptr(json_object) summary = result->status ? json_object_get(result->status) : json_object_new_object();
+    if (as_json) {
+        json_set_int(summary, "exit_status", result->exit_status);
+        json_set_number(summary, "seconds", result->seconds);
+        /* What a dead daemon had counted is not measured, rather than 0. */
+        for (const char *const *key = (const char *const[]){"migrations", "leases", "sources", NULL}; *key; key++)
+            if (!json_get(summary, *key))
+                json_set_text(summary, *key, NULL);
+        fprintf(stream, "%s\n", json_pretty(summary));
+        return;
+    }
+    fprintf(stream, "%-13sexit status %d after %.2f s\n", "Command:", result->exit_status, result->seconds);
+    if (result->status)
+        summary_print(stream, summary);
+    else
+        fprintf(stream, "%-13snot measured: plbd died\n", "Migrations:");
+}
+
+bool command_run(Call *call, GError **error)
+{
+    g_auto(SettingsOrigin) origin = {0};
+    g_autofree char *output_path = NULL;
+    g_autofree char *directory = NULL;
+    gboolean verbose = FALSE;
+    const GOptionEntry entries[] = {
+        {"output", 0, 0, G_OPTION_ARG_FILENAME, &output_path, "Write the summary here, not to standard error", "FILE"},
+        {"runtime-dir", 0, 0, G_OPTION_ARG_FILENAME, &directory, "A directory for plbctl status to find it by", "DIR"},
+        {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log every hold and release", NULL},
+        {0},
+    };
+    options_add_settings(call->context, &origin);
+    if (!call_parse(call, entries, OPERANDS_ARE_COMMAND, error))
+        return false;
+    if (call->argc == 0)
+        return fail_usage(error, "give a command to run, as in plbctl run -- make -j8");
+    /* Whatever is wrong should show before the command has run, and before an earlier summary is lost. */
+    g_autoptr(Settings) settings = settings_load(&origin, error);
+    if (!settings)
+        return false;
+    g_autoptr(FILE) output = output_path ? fopen(output_path, "we") : NULL;
+    if (output_path && !output)
+        return fail_errno(error, "cannot write %s", output_path);
+
+    SessionPlan plan = {.origin = &origin, .command = call->argv, .directory = directory, .verbose = verbose};
+    g_auto(SessionResult) result = {0};
+    if (!session_run(&plan, &result, error))
+        return false;
+    call->exit_status = result.exit_status;
+    if (result.started)
+        print_result(output ?: stderr, &result, call->json);
+    if (output && (fflush(output) != 0 || ferror(output))) {
+        log_error("cannot write %s: %s", output_path, g_strerror(errno));
+        call->exit_status = call->exit_status ?: PLB_ERROR_FAILED;
+    }
+    return true;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "ctl/summary.h"
+
+/* Lists the members that are not zero, as in "3 wakeup, 1 forced". */
+static void print_counts(FILE *stream, const char *label, json_object *counts)
+{
+    const char *separator = NULL;
+    if (!json_object_is_type(counts, json_type_object))
+        return;
+    json_object_object_foreach (counts, name, count) {
+        if (!json_object_is_type(count, json_type_int) || json_object_get_int64(count) == 0)
+            continue;
+        if (!separator)
+            fprintf(stream, "%-13s", label);
+        fprintf(stream, "%s%s %s", separator ?: "", json_object_get_string(count), name);
+        separator = ", ";
+    }
+    if (separator)
+        fputc('\n', stream);
+}
+
+static void print_source(FILE *stream, const char *label, const json_object *sources, const char *key)
+{
+    const char *lack = json_get_text(json_get(sources, "lacks"), key);
+    fprintf(stream, "%-13s%s%s%s%s\n", label, json_get_text(sources, key), *lack ? " (" : "", lack, *lack ? ")" : "");
+}
+
+void summary_print(FILE *stream, const json_object *status)
+{
+    const json_object *topology = json_get(status, "topology");
+    const json_object *migrations = json_get(status, "migrations");
+    const json_object *leases = json_get(status, "leases");
+    fprintf(stream, "%-13s%s, policy %s, %zu domains at level %s\n", "Mode:", json_get_text(status, "mode"),
+            json_get_text(status, "policy"), json_length(json_get(topology, "domains")),
+            json_get_text(topology, "level"));
+    print_source(stream, "Activity:", json_get(status, "sources"), "activity");
+    print_source(stream, "IPC:", json_get(status, "sources"), "ipc");
+    fprintf(stream, "%-13s%s in %.1f s\n", "Migrations:", json_get_text(migrations, "total"),
+            json_get_number(status, "uptime_seconds"));
+    print_counts(stream, "  causes:", json_get(migrations, "by_cause"));
+    print_counts(stream, "  distances:", json_get(migrations, "by_distance"));
+    fprintf(stream, "%-13s%s active, %s taken, %s moved, %s released, %s children repaired\n",
+            "Leases:", json_get_text(leases, "active"), json_get_text(leases, "taken"), json_get_text(leases, "moved"),
+            json_get_text(leases, "released"), json_get_text(leases, "children_repaired"));
+    print_counts(stream, "  actions:", json_get(leases, "actions"));
+    print_counts(stream, "Threads:", json_get(status, "reasons"));
+}

@@ -1,0 +1,31 @@
+settings = declare_dependency(
+  link_with: static_library('settings',
+    'settings/files.c', 'settings/options.c', 'settings/settings.c', 'settings/table.c', 'settings/value.c',
+    dependencies: [topology, dependency('inih')]),
+  dependencies: topology,
+)
+
+policy = declare_dependency(
+  link_with: static_library('policy',
+    'policy/actions.c', 'policy/bins.c', 'policy/contention.c', 'policy/fairness.c', 'policy/groups.c',
+    'policy/guard.c', 'policy/homes.c', 'policy/ipc_rule.c', 'policy/policy.c', 'policy/pool.c', 'policy/reason.c',
+    'policy/shares.c', 'policy/spread.c', 'policy/threads.c', 'policy/units.c',
+    dependencies: settings),
+  dependencies: settings,
+)
+
+lease = declare_dependency(
+  link_with: static_library('lease',
+    'lease/heirs.c', 'lease/hold.c', 'lease/journal.c', 'lease/lease.c', 'lease/runtime.c',
+    dependencies: base),
+  dependencies: base,
+)
+
+service_needs = [policy, lease, model, dependency('libsystemd', version: '>= 248'), dependency('libelf')]
+service = declare_dependency(
+  link_with: static_library('service',
+    'service/balancer.c', 'service/census.c', 'service/control.c', 'service/program.c', 'service/service.c',
+    'service/sources.c', 'service/status.c',
+    dependencies: service_needs),
+  dependencies: service_needs,
+)

@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Who belongs with whom.
+ *
+ * Each thread remembers its strongest partners. Groups grow from single threads in rounds: a cluster joins the one at
+ * the end of its strongest outward edge, if enough of its wake-ups go outward. So a dense group becomes whole, and two
+ * groups that share only a logger stay apart, cut along their weakest edges. */
+#include "daemon/policy/state.h"
+
+#define WAKE_MEMORY_SECONDS 1.5
+#define REGROUP_USEC (100 * USEC_PER_MSEC)
+/* The share of a cluster's wake-ups that must go outward. What was together stays together for less. */
+#define JOIN_SHARE 0.15F
+#define STAY_SHARE 0.04F
+#define MAX_ROUNDS 16
+
+typedef struct {
+    guint from;
+    guint to;
+    float wakes;
+} Edge;
+
+typedef struct {
+    guint parent;
+    pid_t old_group;
+    float total;
+    float outward;
+    const Edge *strongest;
+} Cluster;
+
+ThreadState *group_leader(ThreadState *thread)
+{
+    return thread->leader && thread->leader->record.id.tid == thread->leader_tid ? thread->leader : thread;
+}
+
+static bool is_present(const Partner *partner)
+{
+    return partner->thread && partner->thread->record.id.tid == partner->tid;
+}
+
+/* A newcomer takes the weakest place, so a frequent partner soon gets in and a chance one soon goes. */
+static void note_partner(ThreadState *thread, ThreadState *other, float wakes)
+{
+    Partner *weakest = &thread->partners[0];
+    for (Partner *partner = thread->partners; partner < thread->partners + MAX_PARTNERS; partner++) {
+        if (partner->tid == other->record.id.tid) {
+            *partner = (Partner){other, partner->tid, partner->wakes + wakes};
+            return;
+        }
+        if (partner->wakes < weakest->wakes)
+            weakest = partner;
+    }
+    *weakest = (Partner){other, other->record.id.tid, wakes};
+}
+
+static void note_wakes(const Policy *policy)
+{
+    ARRAY_FOREACH (Wake, wake, policy->snapshot->wakes) {
+        ThreadState *waker = thread_table_find(policy->table, wake->waker);
+        ThreadState *wakee = thread_table_find(policy->table, wake->wakee);
+        if (waker && wakee && waker != wakee) {
+            note_partner(waker, wakee, (float)wake->count);
+            note_partner(wakee, waker, (float)wake->count);
+        }
+    }
+}
+
+/* Fades the thread's partners, and lists them as edges if it talks enough. */
+static void list_edges(ThreadState *thread, float keep, GArray *edges)
+{
+    Edge found[MAX_PARTNERS];
+    guint count = 0;
+    float total = 0;
+    for (Partner *partner = thread->partners; partner < thread->partners + MAX_PARTNERS; partner++) {
+        if (partner->wakes > 0 && is_present(partner) && partner->thread->profile->group_by == GROUP_BY_WAKEUPS) {
+            found[count++] = (Edge){thread->index, partner->thread->index, partner->wakes};
+            total += partner->wakes;
+            partner->wakes *= keep;
+        } else {
+            *partner = (Partner){0};
+        }
+    }
+    double enough = (double)thread->profile->min_wakeups * WAKE_MEMORY_SECONDS;
+    bool had_company = thread->leader_tid != 0;
+    if (thread->profile->group_by == GROUP_BY_WAKEUPS && total >= (had_company ? enough / 4 : enough))
+        g_array_append_vals(edges, found, count);
+}
+
+static guint find_root(Cluster *clusters, guint index)
+{
+    while (clusters[index].parent != index)
+        index = clusters[index].parent = clusters[clusters[index].parent].parent;
+    return index;
+}
+
+static bool unite(Cluster *clusters, guint left, guint right)
+{
+    left = find_root(clusters, left);
+    right = find_root(clusters, right);
+    if (left == right)
+        return false;
+    clusters[right].parent = left;
+    clusters[left].total += clusters[right].total;
+    return true;
+}
+
+static void note_outward(Cluster *cluster, const Edge *edge)
+{
+    cluster->outward += edge->wakes;
+    if (!cluster->strongest || edge->wakes > cluster->strongest->wakes)
+        cluster->strongest = edge;
+}
+
+/* One round. Edges that have become internal are dropped, so each round is cheaper than the last. */
+static bool merge_clusters(Cluster *clusters, guint count, GArray *edges)
+{
+    guint kept = 0;
+    ARRAY_FOREACH (Edge, edge, edges) {
+        guint from = find_root(clusters, edge->from);
+        guint to = find_root(clusters, edge->to);
+        if (from == to)
+            continue;
+        Edge *outward = &g_array_index(edges, Edge, kept++);
+        *outward = *edge;
+        note_outward(&clusters[from], outward);
+        note_outward(&clusters[to], outward);
+    }
+    /* All are judged before any is united, as uniting changes the totals. */
+    for (Cluster *cluster = clusters; cluster < clusters + count; cluster++) {
+        const Edge *edge = cluster->strongest;
+        bool were_together = edge && clusters[edge->from].old_group == clusters[edge->to].old_group;
+        if (cluster->outward < cluster->total * (were_together ? STAY_SHARE : JOIN_SHARE))
+            cluster->strongest = NULL;
+        cluster->outward = 0;
+    }
+    bool merged = false;
+    for (Cluster *cluster = clusters; cluster < clusters + count; cluster++) {
+        if (cluster->strongest)
+            merged |= unite(clusters, cluster->strongest->from, cluster->strongest->to);
+        cluster->strongest = NULL;
+    }
+    g_array_set_size(edges, kept);
+    return merged;
+}
+
+static void unite_by_label(const Policy *policy, Cluster *clusters, GroupBy group_by)
+{
+    g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < policy->threads->len; i++) {
+        ThreadState *thread = policy->threads->pdata[i];
+        if (thread->profile->group_by != group_by)
+            continue;
+        guint label = group_by == GROUP_BY_PROCESS ? (guint)thread->sample->pid : thread->sample->cgroup_hash;
+        const ThreadState *first = g_hash_table_lookup(firsts, GUINT_TO_POINTER(label));
+        if (first)
+            unite(clusters, first->index, i);
+        else
+            g_hash_table_insert(firsts, GUINT_TO_POINTER(label), thread);
+    }
+}
+
+/* The leader is the member with the lowest tid. A thread that is alone has none. */
+static void appoint_leaders(const Policy *policy, Cluster *clusters)
+{
+    ThreadState **threads = (ThreadState **)policy->threads->pdata;
+    guint count = policy->threads->len;
+    g_autofree ThreadState **leaders = g_new0(ThreadState *, count);
+    for (guint i = 0; i < count; i++) {
+        guint root = find_root(clusters, i);
+        if (root == i)
+            continue;
+        const ThreadState *leader = leaders[root] ?: threads[root];
+        leaders[root] = threads[i]->record.id.tid < leader->record.id.tid ? threads[i] : threads[leader->index];
+    }
+    for (guint i = 0; i < count; i++) {
+        threads[i]->leader = leaders[find_root(clusters, i)];
+        threads[i]->leader_tid = threads[i]->leader ? threads[i]->leader->record.id.tid : 0;
+    }
+}
+
+static void regroup(Policy *policy)
+{
+    guint count = policy->threads->len;
+    uint64_t elapsed_usec = policy->regrouped_usec ? policy->now_usec - policy->regrouped_usec : 0;
+    float keep = average_keep(usec_to_seconds(elapsed_usec), WAKE_MEMORY_SECONDS);
+    policy->regrouped_usec = policy->now_usec;
+    g_autofree Cluster *clusters = g_new(Cluster, count);
+    g_autoptr(GArray) edges = g_array_sized_new(FALSE, FALSE, sizeof(Edge), count);
+    for (guint i = 0; i < count; i++) {
+        ThreadState *thread = policy->threads->pdata[i];
+        clusters[i] = (Cluster){.parent = i, .old_group = thread->leader_tid ?: thread->record.id.tid};
+        list_edges(thread, keep, edges);
+    }
+    ARRAY_FOREACH (Edge, edge, edges) {
+        clusters[edge->from].total += edge->wakes;
+        clusters[edge->to].total += edge->wakes;
+    }
+    for (int round = 0; round < MAX_ROUNDS && merge_clusters(clusters, count, edges); round++)
+        continue;
+    unite_by_label(policy, clusters, GROUP_BY_PROCESS);
+    unite_by_label(policy, clusters, GROUP_BY_CGROUP);
+    appoint_leaders(policy, clusters);
+}
+
+void groups_update(Policy *policy)
+{
+    note_wakes(policy);
+    /* When a leader exits, its followers must not be taken for lone threads, even for a tick. */
+    bool leaderless = false;
+    for (guint i = 0; i < policy->threads->len; i++) {
+        ThreadState *thread = policy->threads->pdata[i];
+        leaderless |= thread->leader && group_leader(thread) != thread->leader;
+    }
+    if (policy->threads->len > 0 && (leaderless || policy->now_usec >= policy->regrouped_usec + REGROUP_USEC))
+        regroup(policy);
+    for (guint i = 0; i < policy->threads->len; i++) {
+        ThreadState *thread = policy->threads->pdata[i];
+        group_leader(thread)->group_want += thread->want;
+    }
+}

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Where holding hurts, let go: the thread waits beside an idle CPU, falls behind, or starves a bystander. */
+#include "daemon/policy/state.h"
+
+/* A unit may lose max_slowdown of this much time at one go. */
+#define HARM_WINDOW_SECONDS 2.0
+/* Rotation keeps lags near max_lag. At this many times that, it has failed. */
+#define UNFAIR_LAG_FACTOR 3
+/* The kernel's own shares wander by about this much, so less cannot be laid at our door. */
+#define BYSTANDER_TOLERANCE 0.08
+#define BYSTANDER_LAG_PART 0.33
+#define MIN_FOREIGN_WANT 0.6
+
+/* Without BPF, take the worst case: every wait in the home fell in the idle time of a CPU outside it. */
+static double estimate_stranded(const Policy *policy, const Pool *pool, const Home *home)
+{
+    double idle = 0;
+    double waiting = 0;
+    ARRAY_FOREACH (int, cpu, pool->cpus) {
+        const CpuSample *sample = snapshot_cpu(policy->snapshot, *cpu);
+        if (cpuset_has(&home->cpus, *cpu))
+            waiting += MAX(sample->mean_queue - 1, 0);
+        else
+            idle += snapshot_share(policy->snapshot, sample->idle_ns);
+    }
+    return MIN(idle, waiting);
+}
+
+static double stranded_share(const Policy *policy, const Pool *pool, Home *home)
+{
+    if (home->visited_tick == policy->tick)
+        return home->stranded_share;
+    double stranded = policy->snapshot->traced ? 0 : estimate_stranded(policy, pool, home);
+    double busy = 0;
+    ARRAY_FOREACH (int, cpu, home->cpu_list) {
+        const CpuSample *sample = snapshot_cpu(policy->snapshot, *cpu);
+        stranded += snapshot_share(policy->snapshot, sample->stranded_ns);
+        busy += 1 - snapshot_share(policy->snapshot, sample->idle_ns);
+    }
+    home->visited_tick = policy->tick;
+    home->stranded_share = (float)MIN(stranded / MAX(busy, 0.01), 1);
+    return home->stranded_share;
+}
+
+static bool has_lost_too_much(const Policy *policy, const Pool *pool, Unit *unit)
+{
+    double run = 0;
+    double wait = 0;
+    double harm = 0;
+    UNIT_FOREACH (member, unit) {
+        run += (double)member->sample->run_ns;
+        wait += (double)member->sample->wait_ns;
+        harm += member->harm / (double)unit->size;
+    }
+    double loss = MIN(stranded_share(policy, pool, unit->home), wait / MAX(run, 1));
+    harm = MAX(harm + (loss - unit->profile->max_slowdown) * policy->seconds, 0);
+    UNIT_FOREACH (member, unit)
+        member->harm = (float)harm;
+    return harm > unit->profile->max_slowdown * HARM_WINDOW_SECONDS;
+}
+
+static bool has_fallen_behind(const Unit *unit)
+{
+    return unit->load.debt > unit->load.share * UNFAIR_LAG_FACTOR * usec_to_seconds(unit->profile->max_lag_usec);
+}
+
+/* Counts only bystanders that never sleep: what the others would do with more CPU time cannot be known. */
+static bool starves_bystanders(const Policy *policy, Pool *pool)
+{
+    bool foreign_counts = pool->foreign.want >= MIN_FOREIGN_WANT;
+    double share = foreign_counts ? pool->foreign.share : 0;
+    double run = foreign_counts ? average_value(&pool->foreign_run) : 0;
+    bool any_held = false;
+    for (guint i = 0; i < pool->members->len; i++) {
+        const ThreadState *thread = pool->members->pdata[i];
+        any_held |= thread->home != NULL;
+        if (!thread->home && thread->want >= 1) {
+            share += thread->share;
+            run += snapshot_share(policy->snapshot, thread->sample->run_ns);
+        }
+    }
+    double shortfall = pool->saturated && any_held && share > 0 ? 1 - run / share : 0;
+    pool->starvation = MAX(pool->starvation + (shortfall - BYSTANDER_TOLERANCE) * policy->seconds, 0);
+    if (pool->starvation <= BYSTANDER_LAG_PART * usec_to_seconds(policy->settings->profile.max_lag_usec))
+        return false;
+    pool->starvation = 0;
+    return true;
+}
+
+void guard_check(Policy *policy, Pool *pool)
+{
+    bool starving = starves_bystanders(policy, pool);
+    ARRAY_FOREACH (Unit, unit, pool->units) {
+        if (!unit->home)
+            continue;
+        if (has_lost_too_much(policy, pool, unit))
+            unit_back_off(policy, unit, REASON_STRANDED);
+        else if (has_fallen_behind(unit))
+            unit_back_off(policy, unit, REASON_UNFAIR);
+        else if (starving)
+            unit_back_off(policy, unit, REASON_BYSTANDER);
+    }
+}
+
+static gint compare_idlest_first(gconstpointer left, gconstpointer right, gpointer snapshot)
+{
+    uint64_t left_ns = snapshot_cpu(snapshot, *(const int *)left)->idle_ns;
+    uint64_t right_ns = snapshot_cpu(snapshot, *(const int *)right)->idle_ns;
+    return (left_ns < right_ns) - (left_ns > right_ns);
+}
+
+/* Each CPU of the home watches one of the idlest CPUs outside it. While none is idle, the homes take different ones,
+ * so that whichever falls idle is likely to be seen. */
+static void watch_home(Policy *policy, const GArray *idlest, const Home *home, uint64_t max_wait_usec, guint *turn)
+{
+    const int *candidates = (const int *)(void *)idlest->data;
+    bool any_idle = false;
+    for (guint i = 0; i < idlest->len && snapshot_cpu(policy->snapshot, candidates[i])->idle_ns > 0 && !any_idle; i++)
+        any_idle = !cpuset_has(&home->cpus, candidates[i]);
+    guint next = any_idle ? 0 : *turn;
+    ARRAY_FOREACH (int, cpu, home->cpu_list) {
+        while (cpuset_has(&home->cpus, candidates[next % idlest->len]))
+            next++;
+        g_array_index(policy->decision.watches, Watch, *cpu) = (Watch){candidates[next % idlest->len], max_wait_usec};
+        if (!any_idle)
+            *turn = ++next;
+    }
+}
+
+void guard_watch(Policy *policy, Pool *pool)
+{
+    g_autoptr(GArray) idlest = g_array_copy(pool->cpus);
+    g_array_sort_with_data(idlest, compare_idlest_first, (gpointer)policy->snapshot);
+    g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+    guint turn = (guint)policy->tick;
+    const Home *previous = NULL;
+    ARRAY_FOREACH (Unit, unit, pool->units) {
+        const Home *home = unit->home;
+        if (home && home != previous && home->cpu_list->len < idlest->len && g_hash_table_add(done, unit->home))
+            watch_home(policy, idlest, home, unit->profile->max_wait_usec, &turn);
+        previous = home;
+    }
+}

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the parts of the policy share. Loads and shares are in CPUs, lags in seconds. */
+#pragma once
+
+#include "base/average.h"
+#include "base/clock.h"
+#include "daemon/policy/policy.h"
+
+#define MAX_PARTNERS 8
+/* How fast a thread's measured load fades. */
+#define LOAD_MEMORY_SECONDS 0.3
+
+typedef struct ThreadState ThreadState;
+typedef struct Unit Unit;
+typedef struct Bin Bin;
+typedef struct Pool Pool;
+
+/* What a lease narrows to: a core, a domain, or several domains. */
+typedef struct {
+    CpuSet cpus;
+    GArray *cpu_list; /* int */
+    GPtrArray *bins;  /* Bin */
+    bool is_core;
+    uint64_t visited_tick;
+    float stranded_share; /* of its busy time, as of that tick */
+} Home;
+
+typedef struct {
+    ThreadState *thread; /* valid only while its tid is still `tid` */
+    pid_t tid;
+    float wakes; /* a fading count, in both directions */
+} Partner;
+
+typedef struct {
+    float best;
+    float speed; /* of the core on which `best` was read */
+    float latest;
+    float before_move; /* 0 unless a move awaits its judgement */
+    uint64_t low_since_usec;
+    uint64_t next_move_usec;
+    int futile_moves;
+} IpcState;
+
+/* Few groups outlive a change of members, so all lasting state is per thread, and each tick sums it by group. */
+struct ThreadState {
+    ThreadRecord record;
+
+    /* Of this tick. */
+    const ThreadSample *sample;
+    const Profile *profile;
+    Reason reason;
+    bool eligible;
+    float risk;
+    float demand; /* run time plus wait */
+    float want;   /* what it would run if it never waited */
+    float share;  /* what it would run if the pool were shared perfectly */
+    ThreadState *next_member;
+
+    Average run;
+    Average wait;
+    bool cpu_bound;
+    Pool *pool;
+
+    ThreadState *leader; /* of its group; valid only while its tid is still `leader_tid` */
+    pid_t leader_tid;
+    float group_want; /* of all its followers, those that may not be held too */
+    Unit *unit;       /* the one that its followers join, in the pool being decided */
+    uint64_t unit_stamp;
+    guint index; /* in the snapshot */
+
+    Home *home;
+    Reason held_reason;
+    int attempts; /* at the latest hold or move; 0 once it is known to stand */
+    uint64_t placed_usec;
+    uint64_t busy_usec;
+    uint64_t fitted_usec;
+    float lag;
+    float harm;
+
+    Reason blocked_reason;
+    uint64_t blocked_until_usec;
+    int strikes;
+
+    IpcState ipc;
+    Partner partners[MAX_PARTNERS];
+};
+
+typedef struct {
+    double share;
+    double want;
+    double debt; /* share times lag */
+} Load;
+
+/* The members of one group that are in one pool and may be held: what is placed, moved and released as a whole. */
+struct Unit {
+    ThreadState *members;
+    const ThreadState *leader;
+    const Profile *profile;
+    int size;
+    Load load;
+    double run;
+    double demand;
+    Home *home;
+    Unit *next_in_bin;
+    bool settled; /* nothing more happens to it in this tick */
+};
+
+#define UNIT_FOREACH(member, unit) \
+    for (ThreadState * (member) = (unit)->members; (member); (member) = (member)->next_member)
+
+/* A core or a domain, as far as a pool may use it. */
+struct Bin {
+    Home *home;
+    CpuPlace place;
+    int cpus;
+    int cores;
+    Bin *domain;     /* for a core */
+    Average foreign; /* for a core: run time that is not the pool's */
+    Average stolen;
+    Load load;
+    Load floating; /* for a domain: the part of `load` that is not bound to one of its cores */
+    double free_cpus;
+    Unit *units;  /* those whose home is this bin alone */
+    double votes; /* scratch */
+    bool touched; /* by a rotation in this tick */
+};
+
+/* The threads that share one original mask, and so compete for the same CPUs. */
+struct Pool {
+    const CpuSet *allowed;
+    GArray *cpus;        /* int: allowed and online, usable or not */
+    GArray *cores;       /* Bin */
+    GArray *domains;     /* Bin */
+    Bin **core_of_cpu;   /* NULL for a CPU that homes may not use */
+    GPtrArray *homes;    /* Home: owns them all */
+    GPtrArray *members;  /* ThreadState */
+    GArray *units;       /* Unit */
+    Average foreign_run; /* over all of `cpus` */
+    Average busy_queue;  /* runnable threads on a CPU that is not idle */
+    Average stolen;
+    Load foreign;
+    double capacity;
+    double core_scale; /* CPU time that a core is expected to give: 1 until SMT siblings are needed */
+    double headroom;
+    bool saturated;
+    double starvation;
+    uint64_t used_usec;
+};
+
+struct Policy {
+    const Topology *topology;
+    ThreadTable *table;
+    GPtrArray *threads; /* ThreadState, in the snapshot's order */
+    GHashTable *pools;  /* allowed mask -> Pool */
+    GPtrArray *pool_list;
+    Decision decision;
+    GArray *holds; /* Action: appended to the releases at the end */
+    double move_budget;
+    uint64_t regrouped_usec;
+    uint64_t tick;
+    uint64_t unit_stamp;
+
+    /* Of this tick. */
+    const Snapshot *snapshot;
+    const Settings *settings;
+    uint64_t now_usec;
+    double seconds;
+};
+
+/* actions.c */
+void thread_hold(Policy *policy, ThreadState *thread, Home *home, Reason reason);
+void thread_release(Policy *policy, ThreadState *thread, Reason reason);
+void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason);
+void unit_release(Policy *policy, Unit *unit, Reason reason);
+/* Releases it, and leaves it alone for twice as long as the last time. */
+void unit_back_off(Policy *policy, Unit *unit, Reason reason);
+bool unit_may_move(const Policy *policy, const Unit *unit);
+
+/* threads.c */
+void threads_update(Policy *policy, const Risk *risks);
+
+/* groups.c */
+void groups_update(Policy *policy);
+ThreadState *group_leader(ThreadState *thread);
+
+/* pool.c */
+Pool *pool_new(const Topology *topology, const CpuSet *allowed);
+void pool_free(Pool *pool);
+Bin *pool_core(const Policy *policy, const Pool *pool, int cpu);
+/* The home made of these domains. */
+Home *pool_span(Pool *pool, const GPtrArray *domains);
+
+/* shares.c */
+void shares_divide(const Policy *policy, Pool *pool);
+
+/* units.c */
+void units_gather(Policy *policy, Pool *pool);
+
+/* bins.c */
+void bins_fill(Pool *pool);
+void bins_add(Unit *unit, const Home *home, double sign);
+Load load_plus(Load load, Load other, double factor);
+/* Work done, in cores of the fastest kind. */
+double bin_throughput(const Bin *bin, Load load);
+/* The part of their share that its threads go without; negative where they get more. */
+double bin_shortfall(const Bin *bin, Load load);
+/* 0 within a domain, and more with each boundary crossed; -1 if a move between them is not allowed. */
+int bin_distance(const Policy *policy, const Bin *from, const Bin *to);
+/* Moves a unit whose home is one bin to another of the same level. */
+void bins_move(Policy *policy, Unit *unit, Bin *to, Reason reason);
+static inline Bin *home_bin(const Home *home)
+{
+    return home->bins->pdata[0];
+}
+
+/* One step each of policy `predictive`, in the order in which they run. */
+void guard_check(Policy *policy, Pool *pool);
+void homes_review(Policy *policy, Pool *pool);
+void homes_assign(Policy *policy, Pool *pool);
+void spread_load(Policy *policy, Pool *pool);
+void fairness_rotate(Policy *policy, Pool *pool);
+void contention_separate(Policy *policy, Pool *pool);
+void guard_watch(Policy *policy, Pool *pool);
+
+/* Policy `ipc`. */
+void ipc_rule_apply(Policy *policy, Pool *pool);

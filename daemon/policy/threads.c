@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Brings each thread's state up to date with the snapshot, and says whether it may be held at all. */
+#include "daemon/policy/state.h"
+
+#define CPU_BOUND_FROM 0.9
+#define CPU_BOUND_UNTIL 0.7
+#define MAX_ATTEMPTS 3
+#define REFUSED_REST_USEC (5 * USEC_PER_SEC)
+
+static Reason why_not_eligible(const ThreadSample *thread, const Profile *profile, uint64_t now_usec)
+{
+    if (thread->traits & TRAIT_CLAIMED)
+        return REASON_CLAIMED;
+    if (thread->traits & TRAIT_SYSTEM)
+        return REASON_SYSTEM;
+    if (thread->traits & TRAIT_REALTIME)
+        return REASON_REALTIME;
+    /* Runtimes size their thread pools from the mask while they start. */
+    if (now_usec < thread->process_start_usec + profile->min_age_usec)
+        return REASON_TOO_YOUNG;
+    if (profile->mode == MODE_OFF)
+        return REASON_OFF;
+    if ((thread->traits & TRAIT_UNEXAMINED) || !thread->allowed)
+        return REASON_UNEXAMINED;
+    if (thread->traits & TRAIT_OWN_MASK)
+        return REASON_OWN_AFFINITY;
+    if (thread->traits & TRAIT_THROTTLED)
+        return REASON_THROTTLED;
+    if ((thread->traits & TRAIT_READS_MASK) && !profile->hold_runtimes)
+        return REASON_RUNTIME;
+    /* A child can read the mask that it inherits before anyone repairs it. */
+    if (thread->last_fork_usec > 0 && now_usec < thread->last_fork_usec + profile->fork_quiet_usec)
+        return REASON_FORKER;
+    return REASON_NONE;
+}
+
+static void measure_load(const Policy *policy, ThreadState *thread, float keep)
+{
+    average_add(&thread->run, snapshot_share(policy->snapshot, thread->sample->run_ns), keep);
+    average_add(&thread->wait, snapshot_share(policy->snapshot, thread->sample->wait_ns), keep);
+    float run = MIN(average_value(&thread->run), 1);
+    float wait = MIN(average_value(&thread->wait), 1 - run);
+    thread->demand = run + wait;
+    /* The kernel reports a wait when it ends, so a thread that has not slept is busier than its figures may say. */
+    bool never_slept = thread->sample->runnable && thread->sample->switches == thread->sample->preemptions;
+    thread->cpu_bound =
+        thread->cpu_bound ? thread->demand > CPU_BOUND_UNTIL || never_slept : thread->demand > CPU_BOUND_FROM;
+    /* Without its waits it would do the same work, and the same sleeping, in less time. */
+    thread->want = thread->cpu_bound && thread->demand > CPU_BOUND_FROM ? 1 : run / MAX(1 - wait, 1e-3F);
+}
+
+static Pool *find_pool(Policy *policy, const ThreadSample *sample)
+{
+    if (!sample->allowed || (sample->traits & (TRAIT_OWN_MASK | TRAIT_REALTIME)))
+        return NULL;
+    Pool *pool = g_hash_table_lookup(policy->pools, sample->allowed);
+    if (!pool) {
+        pool = pool_new(policy->topology, sample->allowed);
+        g_hash_table_insert(policy->pools, (gpointer)sample->allowed, pool);
+        g_ptr_array_add(policy->pool_list, pool);
+    }
+    return pool;
+}
+
+/* Compares the lease that we asked for with the one that the thread has. */
+static void reconcile(Policy *policy, ThreadState *thread)
+{
+    const ThreadSample *sample = thread->sample;
+    bool in_right_mode = sample->narrowed == (thread->profile->mode == MODE_BALANCE);
+    if (sample->home && in_right_mode && (thread->attempts == 0 || cpuset_equal(sample->home, &thread->home->cpus))) {
+        thread->attempts = 0;
+    } else if (thread->attempts < MAX_ATTEMPTS) {
+        thread_hold(policy, thread, thread->home, thread->held_reason);
+    } else {
+        thread_release(policy, thread, REASON_REFUSED);
+        thread->blocked_reason = REASON_REFUSED;
+        thread->blocked_until_usec = policy->now_usec + REFUSED_REST_USEC;
+    }
+}
+
+void threads_update(Policy *policy, const Risk *risks)
+{
+    const GArray *samples = policy->snapshot->threads;
+    float keep = average_keep(policy->seconds, LOAD_MEMORY_SECONDS);
+    g_ptr_array_set_size(policy->threads, (gint)samples->len);
+    for (guint i = 0; i < samples->len; i++) {
+        const ThreadSample *sample = &g_array_index(samples, ThreadSample, i);
+        ThreadState *thread = policy->threads->pdata[i] = thread_table_touch(policy->table, sample->id);
+        thread->index = i;
+        thread->sample = sample;
+        thread->profile = settings_profile(policy->settings, sample->rule);
+        thread->risk = MAX(risks[i].any, risks[i].forced);
+        thread->reason = why_not_eligible(sample, thread->profile, policy->now_usec);
+        thread->eligible = thread->reason == REASON_NONE;
+        thread->group_want = 0;
+        measure_load(policy, thread, keep);
+
+        Pool *pool = find_pool(policy, sample);
+        if (!thread->eligible || pool != thread->pool)
+            thread_release(policy, thread, thread->eligible ? REASON_NO_ROOM : thread->reason);
+        else if (thread->home)
+            reconcile(policy, thread);
+        thread->pool = pool;
+        if (pool)
+            g_ptr_array_add(pool->members, thread);
+    }
+    thread_table_sweep(policy->table);
+}

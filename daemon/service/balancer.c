@@ -1,0 +1,249 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/service/balancer.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/proc.h"
+#include "daemon/lease/runtime.h"
+
+#define HOTPLUG_CHECK_USEC USEC_PER_SEC
+#define WARNING_GAP_USEC (60 * USEC_PER_SEC)
+/* With BPF, a thread that turns busy ends the sleep. Without it we have to look. */
+#define TRACED_SLEEP_USEC (5 * USEC_PER_SEC)
+#define UNTRACED_SLEEP_USEC (250 * USEC_PER_MSEC)
+#define MIN_MOVE_BUDGET_USEC (25 * USEC_PER_MSEC)
+
+bool setup_load(const SettingsOrigin *origin, Setup *setup, GError **error)
+{
+    setup->settings = settings_load(origin, error);
+    setup->topology = setup->settings ? topology_load(NULL, &setup->settings->topology, error) : NULL;
+    setup->model = setup->topology ? model_load(setup->settings->model_path, error) : NULL;
+    return setup->model != NULL;
+}
+
+void setup_clear(Setup *setup)
+{
+    g_clear_pointer(&setup->settings, settings_free);
+    g_clear_pointer(&setup->topology, topology_free);
+    g_clear_pointer(&setup->model, model_free);
+}
+
+static void on_birth(const Birth *birth, void *leases)
+{
+    lease_repair_child(leases, birth);
+}
+
+static void open_sources(Balancer *balancer)
+{
+    balancer->sources = sources_open(&balancer->scope, balancer->setup.settings, on_birth, balancer->leases);
+    sources_set_topology(balancer->sources, balancer->setup.topology);
+    balancer->snapshot->time_usec = clock_now_usec();
+}
+
+Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, GError **error)
+{
+    uint64_t restored = 0;
+    LeaseTable *leases =
+        runtime_restore(runtime_directory, &restored, error) ? lease_table_open(runtime_directory, error) : NULL;
+    if (!leases)
+        return NULL;
+    if (restored > 0)
+        log_warning("restored %" G_GUINT64_FORMAT " threads that an earlier plbd left held", restored);
+
+    Balancer *balancer = g_new(Balancer, 1);
+    *balancer = (Balancer){
+        .scope = *scope,
+        .setup = *setup,
+        .leases = leases,
+        .census = census_new(scope, runtime_directory),
+        .history = history_new(),
+        .policy = policy_new(setup->topology),
+        .snapshot = snapshot_new(proc_cpu_limit()),
+        .risks = array_new(Risk),
+        .started_usec = clock_now_usec(),
+    };
+    *setup = (Setup){0};
+    proc_read_online_cpus(&balancer->online);
+    open_sources(balancer);
+    return balancer;
+}
+
+void balancer_free(Balancer *balancer)
+{
+    g_clear_pointer(&balancer->trace, trace_writer_free);
+    policy_free(balancer->policy);
+    history_free(balancer->history);
+    census_free(balancer->census);
+    sources_close(balancer->sources);
+    lease_table_free(balancer->leases);
+    snapshot_free(balancer->snapshot);
+    g_array_unref(balancer->risks);
+    setup_clear(&balancer->setup);
+    g_free(balancer);
+}
+
+bool balancer_attend(Balancer *balancer)
+{
+    News news = sources_drain(balancer->sources);
+    if (news.births_lost)
+        lease_repair_all(balancer->leases);
+    return news.alarm;
+}
+
+static void release(Balancer *balancer, ThreadId thread)
+{
+    lease_release(balancer->leases, thread);
+    sources_mark_held(balancer->sources, thread.tid, false);
+}
+
+static void release_all(Balancer *balancer)
+{
+    g_autoptr(GArray) threads = lease_list(balancer->leases);
+    ARRAY_FOREACH (ThreadId, thread, threads)
+        release(balancer, *thread);
+    balancer_attend(balancer);
+}
+
+/* The policy's homes are drawn on the topology, so it begins afresh. */
+static void replace_topology(Balancer *balancer, Topology *topology)
+{
+    release_all(balancer);
+    policy_free(balancer->policy);
+    topology_free(balancer->setup.topology);
+    balancer->setup.topology = topology;
+    balancer->policy = policy_new(topology);
+    balancer->decision = NULL;
+    sources_set_topology(balancer->sources, topology);
+    census_invalidate(balancer->census);
+}
+
+void balancer_reconfigure(Balancer *balancer, Setup *setup)
+{
+    g_auto(Setup) old = {.settings = balancer->setup.settings, .model = balancer->setup.model};
+    const Settings *settings = balancer->setup.settings = g_steal_pointer(&setup->settings);
+    balancer->setup.model = g_steal_pointer(&setup->model);
+    bool new_sources =
+        settings->use_bpf != old.settings->use_bpf || settings->counted_threads != old.settings->counted_threads;
+    if (new_sources || settings->policy != old.settings->policy || settings->cross_numa != old.settings->cross_numa ||
+        !topology_equal(setup->topology, balancer->setup.topology))
+        replace_topology(balancer, g_steal_pointer(&setup->topology));
+    if (new_sources) {
+        lease_repair_all(balancer->leases);
+        sources_close(balancer->sources);
+        open_sources(balancer);
+    }
+    census_invalidate(balancer->census);
+}
+
+static void warn_seldom(Balancer *balancer, const char *what, const GError *error)
+{
+    uint64_t now_usec = clock_now_usec();
+    if (balancer->warned_usec > 0 && now_usec < balancer->warned_usec + WARNING_GAP_USEC)
+        return;
+    balancer->warned_usec = now_usec;
+    log_warning("%s: %s", what, error->message);
+}
+
+static void follow_hotplug(Balancer *balancer, uint64_t now_usec)
+{
+    CpuSet online;
+    if (now_usec < balancer->online_read_usec + HOTPLUG_CHECK_USEC)
+        return;
+    balancer->online_read_usec = now_usec;
+    if (!proc_read_online_cpus(&online) || cpuset_equal(&online, &balancer->online))
+        return;
+    balancer->online = online;
+    g_autoptr(GError) error = NULL;
+    Topology *topology = topology_load(NULL, &balancer->setup.settings->topology, &error);
+    if (topology)
+        log_info("the online CPUs have changed: there are now %u domains", topology->domains->len);
+    else
+        log_warning("the online CPUs have changed, and nothing will be held: %s", error->message);
+    replace_topology(balancer, topology ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace)));
+}
+
+static void hold(Balancer *balancer, const Action *action)
+{
+    LeaseRequest request = {action->thread, action->pid, action->home, action->allowed, action->observe};
+    /* First, so that no fork goes unseen. */
+    sources_mark_held(balancer->sources, action->thread.tid, !action->observe);
+    g_autoptr(GError) error = NULL;
+    if (!lease_take(balancer->leases, &request, &error) && error)
+        warn_seldom(balancer, "no lease was taken", error);
+}
+
+static void log_action(const Action *action)
+{
+    g_autofree char *home = action->home ? cpuset_format(action->home) : NULL;
+    log_debug("thread %d: %s%s (%s)", action->thread.tid, home ? "hold on " : "release", home ?: "",
+              reason_names[action->reason]);
+}
+
+/* A hold that there is no time for shows in the next snapshot, and the policy asks again. */
+static void act(Balancer *balancer)
+{
+    uint64_t deadline_usec = clock_now_usec() + MAX(balancer->setup.settings->interval_usec / 2, MIN_MOVE_BUDGET_USEC);
+    ARRAY_FOREACH (Action, action, balancer->decision->actions) {
+        if (action->home && clock_now_usec() > deadline_usec)
+            break;
+        if (log_wants(LOG_DEBUG))
+            log_action(action);
+        balancer->actions[action->reason]++;
+        if (action->home)
+            hold(balancer, action);
+        else
+            release(balancer, action->thread);
+    }
+}
+
+static void forecast(Balancer *balancer, const FeatureRow *rows)
+{
+    const GArray *threads = balancer->snapshot->threads;
+    g_array_set_size(balancer->risks, threads->len);
+    /* Risk only starts a lease, and the model never saw a held thread. */
+    for (guint i = 0; i < threads->len; i++)
+        g_array_index(balancer->risks, Risk, i) = g_array_index(threads, ThreadSample, i).narrowed
+                                                      ? (Risk){0}
+                                                      : model_predict(balancer->setup.model, &rows[i]);
+}
+
+static bool is_dormant(const Balancer *balancer)
+{
+    return balancer->decision && balancer->decision->dormant && !balancer->trace &&
+           !lease_may_be_inherited(balancer->leases);
+}
+
+bool balancer_tick(Balancer *balancer, GError **error)
+{
+    Snapshot *snapshot = balancer->snapshot;
+    follow_hotplug(balancer, clock_now_usec());
+    balancer_attend(balancer);
+    lease_maintain(balancer->leases);
+
+    const Setup *setup = &balancer->setup;
+    sources_sample(balancer->sources, snapshot);
+    census_annotate(balancer->census, snapshot, setup->settings, balancer->leases);
+    const FeatureRow *rows = history_update(balancer->history, snapshot, &setup->topology->online);
+    forecast(balancer, rows);
+    balancer->decision =
+        policy_decide(balancer->policy, snapshot, (const Risk *)(void *)balancer->risks->data, setup->settings);
+    act(balancer);
+    sources_arm(balancer->sources, balancer->decision->watches, lease_may_be_inherited(balancer->leases),
+                is_dormant(balancer));
+    balancer->ticks++;
+    return !balancer->trace || trace_writer_add(balancer->trace, snapshot, rows, setup->topology->places, error);
+}
+
+uint64_t balancer_rest_usec(const Balancer *balancer)
+{
+    uint64_t sleep_usec = balancer->snapshot->traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC;
+    return MAX(balancer->setup.settings->interval_usec, is_dormant(balancer) ? sleep_usec : 0);
+}
+
+bool balancer_stop(Balancer *balancer, GError **error)
+{
+    release_all(balancer);
+    return lease_restore(balancer->leases, error);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* All that one tick needs: sources -> snapshot -> model -> policy -> leases. It knows nothing of the event loop. */
+#pragma once
+
+#include "daemon/lease/lease.h"
+#include "daemon/policy/policy.h"
+#include "daemon/service/census.h"
+#include "daemon/service/sources.h"
+#include "model/history.h"
+#include "model/model.h"
+#include "model/trace.h"
+
+/* What a reload replaces, all or nothing. */
+typedef struct {
+    Settings *settings;
+    Topology *topology;
+    Model *model;
+} Setup;
+
+bool setup_load(const SettingsOrigin *origin, Setup *setup, GError **error);
+void setup_clear(Setup *setup);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Setup, setup_clear)
+
+typedef struct {
+    Scope scope;
+    Setup setup;
+    LeaseTable *leases;
+    Sources *sources;
+    Census *census;
+    History *history;
+    Policy *policy;
+    TraceWriter *trace; /* or NULL */
+
+    /* Of the latest tick; `decision` is NULL before the first. */
+    Snapshot *snapshot;
+    GArray *risks;
+    const Decision *decision;
+
+    CpuSet online; /* as /sys said when the topology was loaded */
+    uint64_t online_read_usec;
+    uint64_t started_usec;
+    uint64_t warned_usec;
+    uint64_t ticks;
+    uint64_t actions[REASON_COUNT];
+} Balancer;
+
+/* Takes over the setup. First undoes whatever the journal in the directory, which the caller has locked, still holds.
+ */
+Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, GError **error);
+/* Releases nothing: call balancer_stop() first. */
+void balancer_free(Balancer *balancer);
+
+/* Takes over the setup. Leases are kept unless the domains, the policy or the sources change. */
+void balancer_reconfigure(Balancer *balancer, Setup *setup);
+/* Fails only if the trace cannot be written. */
+bool balancer_tick(Balancer *balancer, GError **error);
+/* Repairs the children born since the last call. Says whether a tick is wanted at once. */
+bool balancer_attend(Balancer *balancer);
+/* How long until the next tick. */
+uint64_t balancer_rest_usec(const Balancer *balancer);
+/* Gives every mask back. */
+bool balancer_stop(Balancer *balancer, GError **error);

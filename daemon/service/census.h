@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Adds to each thread of a snapshot the facts that decide whether it may be held. They come from /proc, and are read
+ * again only when a source's stamp says that they may have changed. */
+#pragma once
+
+#include "base/scope.h"
+#include "daemon/lease/lease.h"
+#include "daemon/settings/settings.h"
+
+typedef struct Census Census;
+
+/* Call after the restore: the masks that PID 1 and the scope's root have now are the ones that count as original. */
+Census *census_new(const Scope *scope, const char *runtime_directory);
+void census_free(Census *census);
+
+/* Has everything read again, after a change of settings or of the online CPUs. */
+void census_invalidate(Census *census);
+/* Also ends the leases of threads whose owners have set another mask. */
+void census_annotate(Census *census, Snapshot *snapshot, const Settings *settings, LeaseTable *leases);

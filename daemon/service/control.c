@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/service/control.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "daemon/lease/runtime.h"
+
+#define MAX_REQUEST_BYTES 4096
+#define MAX_CLIENTS_PER_USER 4
+#define MAX_UNPRIVILEGED_CLIENTS 8
+#define MAX_CLIENTS 12
+#define CLIENT_DEADLINE_USEC (2 * USEC_PER_SEC)
+#define ACCEPTS_PER_SECOND 200
+
+struct Control {
+    int directory;
+    sd_event_source *listener;
+    GPtrArray *clients;
+    ControlHandler *handler;
+    void *context;
+};
+
+typedef struct {
+    Control *control;
+    uid_t uid;
+    sd_event_source *stream;
+    sd_event_source *deadline;
+    char request[MAX_REQUEST_BYTES + 1];
+    size_t received;
+    char *reply;
+    size_t sent;
+} Client;
+
+static bool is_privileged(uid_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
+
+static void client_free(gpointer pointer)
+{
+    Client *client = pointer;
+    sd_event_source_disable_unref(client->stream);
+    sd_event_source_disable_unref(client->deadline);
+    g_free(client->reply);
+    g_free(client);
+}
+
+static int hang_up(Client *client)
+{
+    g_ptr_array_remove_fast(client->control->clients, client);
+    return 0;
+}
+
+static json_object *answer(const Client *client, GError **error)
+{
+    if (client->received > MAX_REQUEST_BYTES) {
+        fail_usage(error, "a request may have at most %d bytes", MAX_REQUEST_BYTES);
+        return NULL;
+    }
+    g_autoptr(json_object) request = json_parse_object(client->request, client->received, error);
+    const Control *control = client->control;
+    return request ? control->handler(json_get_text(request, "command"), is_privileged(client->uid), control->context,
+                                      error)
+                   : NULL;
+}
+
+static char *make_reply(const Client *client)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_object) reply = answer(client, &error);
+    if (!reply) {
+        reply = json_object_new_object();
+        json_set_text(reply, "error", error->message);
+        json_set_int(reply, "exit_status", error->code);
+    }
+    return g_strconcat(json_compact(reply), "\n", NULL);
+}
+
+static int on_stream(sd_event_source *source, int descriptor, uint32_t events, void *context)
+{
+    Client *client = context;
+    if (!client->reply) {
+        ssize_t length =
+            recv(descriptor, client->request + client->received, sizeof client->request - client->received, 0);
+        if (length < 0)
+            return errno == EAGAIN ? 0 : hang_up(client);
+        client->received += (size_t)length;
+        if (length > 0 && client->received <= MAX_REQUEST_BYTES && !memchr(client->request, '\n', client->received))
+            return 0;
+        client->reply = make_reply(client);
+        sd_event_source_set_io_events(source, EPOLLOUT);
+    }
+    const char *rest = client->reply + client->sent;
+    ssize_t length = send(descriptor, rest, strlen(rest), MSG_NOSIGNAL);
+    if (length < 0)
+        return errno == EAGAIN ? 0 : hang_up(client);
+    client->sent += (size_t)length;
+    return client->reply[client->sent] ? 0 : hang_up(client);
+}
+
+static int on_deadline(sd_event_source *source, uint64_t now_usec, void *client)
+{
+    return hang_up(client);
+}
+
+static bool has_room_for(const Control *control, uid_t uid)
+{
+    guint same_user = 0;
+    for (guint i = 0; i < control->clients->len; i++)
+        same_user += ((Client *)control->clients->pdata[i])->uid == uid;
+    if (is_privileged(uid))
+        return control->clients->len < MAX_CLIENTS;
+    return same_user < MAX_CLIENTS_PER_USER && control->clients->len < MAX_UNPRIVILEGED_CLIENTS;
+}
+
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
+{
+    Control *control = context;
+    auto_close int descriptor = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (descriptor < 0 || getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        !has_room_for(control, peer.uid))
+        return 0;
+
+    sd_event *loop = sd_event_source_get_event(source);
+    Client *client = g_new0(Client, 1);
+    client->control = control;
+    client->uid = peer.uid;
+    g_ptr_array_add(control->clients, client);
+    if (sd_event_add_time_relative(loop, &client->deadline, CLOCK_MONOTONIC, CLIENT_DEADLINE_USEC, 0, on_deadline,
+                                   client) < 0 ||
+        sd_event_add_io(loop, &client->stream, descriptor, EPOLLIN, on_stream, client) < 0)
+        return hang_up(client);
+    sd_event_source_set_io_fd_own(client->stream, g_steal_fd(&descriptor) >= 0);
+    return 0;
+}
+
+Control *control_open(sd_event *loop, const char *directory, ControlHandler *handler, void *context, GError **error)
+{
+    auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_close int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = runtime_socket_address(folder);
+    unlinkat(folder, RUNTIME_SOCKET_NAME, 0);
+    if (folder < 0 || listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        fchmodat(folder, RUNTIME_SOCKET_NAME, 0666, 0) < 0 || listen(listener, MAX_CLIENTS) < 0) {
+        fail_errno(error, "cannot listen in %s", directory);
+        return NULL;
+    }
+    Control *control = g_new(Control, 1);
+    *control = (Control){g_steal_fd(&folder), NULL, g_ptr_array_new_with_free_func(client_free), handler, context};
+    int result = sd_event_add_io(loop, &control->listener, listener, EPOLLIN, on_connection, control);
+    if (result < 0) {
+        fail(error, "cannot watch the control socket: %s", g_strerror(-result));
+        control_close(control);
+        return NULL;
+    }
+    sd_event_source_set_io_fd_own(control->listener, g_steal_fd(&listener) >= 0);
+    sd_event_source_set_priority(control->listener, SD_EVENT_PRIORITY_IDLE);
+    sd_event_source_set_ratelimit(control->listener, USEC_PER_SEC / 10, ACCEPTS_PER_SECOND / 10);
+    return control;
+}
+
+void control_close(Control *control)
+{
+    g_ptr_array_unref(control->clients);
+    sd_event_source_disable_unref(control->listener);
+    unlinkat(control->directory, RUNTIME_SOCKET_NAME, 0);
+    close_descriptor(&control->directory);
+    g_free(control);
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <sys/resource.h>
+
+#include "base/cgroup.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/lease/runtime.h"
+#include "daemon/service/service.h"
+#include "daemon/settings/options.h"
+
+#define OUR_NICE (-10)
+
+static bool choose_scope(const ScopeOptions *options, Scope *scope, char **cgroup, GError **error)
+{
+    if (scope_options_count(options) != 1)
+        return fail_usage(error, "give exactly one scope: --system, --pid PID or --cgroup PATH");
+    if (options->system) {
+        *scope = (Scope){.kind = SCOPE_SYSTEM};
+    } else if (options->pid) {
+        uint64_t pid = 0;
+        if (!text_to_u64(options->pid, INT32_MAX, &pid) || pid == 0)
+            return fail_usage(error, "--pid %.40s is not a process id", options->pid);
+        *scope = (Scope){.kind = SCOPE_PID, .pid = (pid_t)pid};
+    } else {
+        *scope = (Scope){.kind = SCOPE_CGROUP};
+        if (!cgroup_resolve(options->cgroup, cgroup, &scope->cgroup_id, error))
+            return false;
+        scope->cgroup = *cgroup;
+    }
+    return true;
+}
+
+/* We run for microseconds, but a held thread waits for as long as we do. Where it is not allowed, we do without. */
+static void ask_for_prompt_turns(void)
+{
+    if (getpriority(PRIO_PROCESS, 0) == 0)
+        setpriority(PRIO_PROCESS, 0, OUR_NICE);
+}
+
+static bool run(int argc, char **argv, GError **error)
+{
+    g_auto(ScopeOptions) scope = {0};
+    g_auto(SettingsOrigin) origin = {0};
+    g_autofree char *directory = NULL;
+    g_autofree char *trace = NULL;
+    g_autofree char *cgroup = NULL;
+    gboolean version = FALSE;
+    gboolean verbose = FALSE;
+    ServiceOptions options = {.origin = &origin, .report_descriptor = -1};
+    const GOptionEntry entries[] = {
+        {"record", 0, 0, G_OPTION_ARG_FILENAME, &trace, "Only observe, and write a trace", "TRACE"},
+        {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log every hold and release", NULL},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL},
+        /* Between plbctl and the plbd beside it. */
+        {"report-fd", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_INT, &options.report_descriptor, NULL, NULL},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new("(--system | --pid PID | --cgroup PATH)");
+    g_option_context_set_summary(context,
+                                 "Keeps busy threads beside their caches and beside the threads they talk to.");
+    g_option_context_set_description(context, "Example:\n  plbd --pid 4711 --set balancer.mode=observe\n");
+    options_add_scope(context, &scope);
+    options_add_settings(context, &origin);
+    options_add_runtime_dir(context, &directory);
+    g_option_context_add_main_entries(context, entries, NULL);
+    if (!g_option_context_parse(context, &argc, &argv, error))
+        return false;
+    if (version)
+        return puts("plbd " PLBD_VERSION) >= 0;
+    if (argc > 1)
+        return fail_usage(error, "\"%.40s\" is not an option: to balance one command, use plbctl run", argv[1]);
+    if (!choose_scope(&scope, &options.scope, &cgroup, error))
+        return false;
+
+    log_set_threshold(verbose ? LOG_DEBUG : options.report_descriptor >= 0 ? LOG_WARNING : LOG_INFO);
+    options.runtime_directory = directory ?: runtime_default_directory();
+    options.trace_path = trace;
+    origin.only_observe = trace != NULL;
+    ask_for_prompt_turns();
+    return service_run(&options, error);
+}
+
+int main(int argc, char **argv)
+{
+    options_set_locale();
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? 0 : error_report(error);
+}

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/service/service.h"
+
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <systemd/sd-daemon.h>
+#include <systemd/sd-event.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "daemon/lease/runtime.h"
+#include "daemon/service/control.h"
+#include "daemon/service/status.h"
+
+#define TIMER_ACCURACY_USEC 500
+/* However often the alarm rings, ticks are this far apart. */
+#define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
+
+typedef struct {
+    const ServiceOptions *options;
+    sd_event *loop;
+    sd_event_source *timer;
+    sd_event_source *news;
+    Control *control;
+    Balancer *balancer;
+    GError *failure;
+} Service;
+
+static void service_clear(Service *service)
+{
+    g_clear_pointer(&service->control, control_close);
+    sd_event_source_disable_unref(service->timer);
+    sd_event_source_disable_unref(service->news);
+    sd_event_unref(service->loop);
+    g_clear_pointer(&service->balancer, balancer_free);
+    g_clear_error(&service->failure);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Service, service_clear)
+
+static bool check(int result, const char *what, GError **error)
+{
+    return result >= 0 || fail(error, "cannot %s: %s", what, g_strerror(-result));
+}
+
+static void schedule_tick(Service *service, uint64_t rest_usec)
+{
+    sd_event_source_set_time(service->timer, service->balancer->snapshot->time_usec + rest_usec);
+    sd_event_source_set_enabled(service->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *context)
+{
+    Service *service = context;
+    if (!balancer_tick(service->balancer, &service->failure))
+        return sd_event_exit(service->loop, 0);
+    schedule_tick(service, balancer_rest_usec(service->balancer));
+    return 0;
+}
+
+static int on_news(sd_event_source *source, int descriptor, uint32_t events, void *context)
+{
+    Service *service = context;
+    if (balancer_attend(service->balancer))
+        schedule_tick(service, MIN_TICK_GAP_USEC);
+    return 0;
+}
+
+static bool watch_news(Service *service, GError **error)
+{
+    int descriptor = sources_descriptor(service->balancer->sources);
+    /* Edge-triggered: samples gather there between ticks, and only what is urgent should wake us. */
+    return descriptor < 0 ||
+           check(sd_event_add_io(service->loop, &service->news, descriptor, EPOLLIN | EPOLLET, on_news, service),
+                 "watch the kernel's events", error);
+}
+
+static bool reload(Service *service, GError **error)
+{
+    sd_notify(0, "RELOADING=1");
+    g_auto(Setup) setup = {0};
+    g_autoptr(GError) cause = NULL;
+    if (setup_load(service->options->origin, &setup, &cause)) {
+        service->news = sd_event_source_disable_unref(service->news);
+        balancer_reconfigure(service->balancer, &setup);
+        schedule_tick(service, service->balancer->setup.settings->interval_usec);
+        if (!watch_news(service, &service->failure))
+            sd_event_exit(service->loop, 0);
+        log_info("reloaded the settings");
+    } else {
+        log_error("%s; the old settings stay", cause->message);
+    }
+    sd_notify(0, "READY=1");
+    if (!cause)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&cause));
+    return false;
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+{
+    Service *service = context;
+    if (signal->ssi_signo != SIGHUP)
+        return sd_event_exit(service->loop, 0);
+    reload(service, NULL);
+    return 0;
+}
+
+static int on_ended(sd_event_source *source, int descriptor, uint32_t events, void *context)
+{
+    return sd_event_exit(((Service *)context)->loop, 0);
+}
+
+static json_object *on_request(const char *command, bool privileged, void *context, GError **error)
+{
+    Service *service = context;
+    if (g_str_equal(command, "status"))
+        return status_describe(service->balancer, privileged);
+    if (!g_str_equal(command, "reload"))
+        fail_usage(error, "there is no command \"%.40s\": give status or reload", command);
+    else if (!privileged)
+        fail(error, "only root may %s: try sudo", command);
+    else if (reload(service, error))
+        return settings_to_json(service->balancer->setup.settings);
+    return NULL;
+}
+
+static bool watch_signals(Service *service, GError **error)
+{
+    static const int handled[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP};
+    signal(SIGPIPE, SIG_IGN);
+    /* A journal or trace over the size limit is an error to handle, not a reason to die. */
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < G_N_ELEMENTS(handled); i++) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, handled[i]);
+        sigprocmask(SIG_BLOCK, &one, NULL);
+        if (!check(sd_event_add_signal(service->loop, NULL, handled[i], on_signal, service), "handle signals", error))
+            return false;
+    }
+    return true;
+}
+
+static bool stop_when(Service *service, int descriptor, uint32_t events, GError **error)
+{
+    return descriptor < 0 || check(sd_event_add_io(service->loop, NULL, descriptor, events, on_ended, service),
+                                   "watch for the end", error);
+}
+
+static bool start(Service *service, Setup *setup, int root_descriptor, GError **error)
+{
+    const ServiceOptions *options = service->options;
+    if (!check(sd_event_new(&service->loop), "make the event loop", error) || !watch_signals(service, error) ||
+        !stop_when(service, root_descriptor, EPOLLIN, error) ||
+        !stop_when(service, options->report_descriptor, 0, error))
+        return false;
+    service->balancer = balancer_new(&options->scope, setup, options->runtime_directory, error);
+    if (!service->balancer)
+        return false;
+    if (options->trace_path) {
+        service->balancer->trace = trace_writer_open(options->trace_path, error);
+        if (!service->balancer->trace)
+            return false;
+    }
+    service->control = control_open(service->loop, options->runtime_directory, on_request, service, error);
+    if (!service->control || !watch_news(service, error) ||
+        !check(sd_event_add_time(service->loop, &service->timer, CLOCK_BOOTTIME, UINT64_MAX, TIMER_ACCURACY_USEC,
+                                 on_timer, service),
+               "set the timer", error))
+        return false;
+    sd_event_source_set_priority(service->timer, SD_EVENT_PRIORITY_IMPORTANT);
+    schedule_tick(service, balancer_rest_usec(service->balancer));
+    return check(sd_event_set_watchdog(service->loop, true), "start the watchdog", error);
+}
+
+static bool report(const Service *service, const char *line)
+{
+    return service->options->report_descriptor < 0 || dprintf(service->options->report_descriptor, "%s\n", line) > 0;
+}
+
+static void announce(const Service *service)
+{
+    const Setup *setup = &service->balancer->setup;
+    g_autofree char *state =
+        g_strdup_printf("mode %s, %u domains at level %s", mode_names[setup->settings->profile.mode],
+                        setup->topology->domains->len, level_names[setup->topology->level]);
+    log_info("started: %s", state);
+    sd_notify(0, "READY=1");
+    report(service, "");
+}
+
+static bool open_root(const Scope *scope, int *descriptor, GError **error)
+{
+    if (scope->kind != SCOPE_PID)
+        return true;
+    *descriptor = pidfd_open(scope->pid, 0);
+    if (*descriptor < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
+        return fail_usage(error, "there is no process %d: give the pid of a process, not of a thread", scope->pid);
+    return *descriptor >= 0 || fail_errno(error, "cannot watch process %d", scope->pid);
+}
+
+bool service_run(const ServiceOptions *options, GError **error)
+{
+    g_auto(Setup) setup = {0};
+    auto_close int root = -1;
+    if (!open_root(&options->scope, &root, error) || !setup_load(options->origin, &setup, error))
+        return false;
+    auto_close int lock = runtime_lock(options->runtime_directory, NULL, error);
+    g_auto(Service) service = {.options = options};
+    if (lock < 0 || !start(&service, &setup, root, error))
+        return false;
+
+    announce(&service);
+    int result = sd_event_loop(service.loop);
+    sd_notify(0, "STOPPING=1");
+    if (!balancer_stop(service.balancer, error))
+        return false;
+    g_autoptr(json_object) status = status_describe(service.balancer, false);
+    /* Whoever started us has died, and cannot clear up. */
+    if (!report(&service, json_compact(status)))
+        runtime_remove_private(options->runtime_directory);
+    if (!service.failure)
+        return check(result, "run the event loop", error);
+    g_propagate_error(error, g_steal_pointer(&service.failure));
+    return false;
+}

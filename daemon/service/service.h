@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The event loop around the balancer: timer, signals, control socket and the service manager. */
+#pragma once
+
+#include "base/scope.h"
+#include "daemon/settings/settings.h"
+
+typedef struct {
+    Scope scope;
+    const SettingsOrigin *origin;
+    const char *runtime_directory;
+    const char *trace_path; /* or NULL */
+    /* Gets an empty line when the daemon is ready, and its last status at the end. The daemon stops if the other
+     * end is closed. -1 for none. */
+    int report_descriptor;
+} ServiceOptions;
+
+/* Returns after a stop signal, or when the scope's process has exited, with every mask given back. */
+bool service_run(const ServiceOptions *options, GError **error);

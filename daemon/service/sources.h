@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The sources of data behind one face: the best that this machine offers, and what the better ones would need. */
+#pragma once
+
+#include "base/scope.h"
+#include "daemon/policy/policy.h"
+
+typedef struct Sources Sources;
+
+typedef struct {
+    bool alarm;       /* a held thread is stranded, or a sleeping daemon has work */
+    bool births_lost; /* some went unreported */
+} News;
+
+/* Cannot fail: /proc is always there. Warns once of each source that it has to do without. */
+Sources *sources_open(const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context);
+void sources_close(Sources *sources);
+void sources_set_topology(Sources *sources, const Topology *topology);
+
+/* Becomes readable when there is urgent news; -1 if there never is. */
+int sources_descriptor(const Sources *sources);
+/* Reports births, and keeps wake-ups for the next snapshot. */
+News sources_drain(Sources *sources);
+/* Begins the snapshot and fills it with what has happened since the last. */
+void sources_sample(Sources *sources, Snapshot *snapshot);
+
+/* A fork by a held thread is urgent. */
+void sources_mark_held(Sources *sources, pid_t tid, bool held);
+/* Says what else is, until the next call. `watches` is the policy's array of Watch. */
+void sources_arm(Sources *sources, const GArray *watches, bool report_births, bool dormant);
+
+MigrationTotals sources_migrations(const Sources *sources);
+void sources_describe(const Sources *sources, json_object *object);

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/service/status.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+
+#define MAX_LISTED_THREADS 2000
+
+static void describe_scope(json_object *status, const Scope *scope)
+{
+    static const char *const kinds[] = {[SCOPE_SYSTEM] = "system", [SCOPE_PID] = "pid", [SCOPE_CGROUP] = "cgroup"};
+    json_object *object = json_set_object(status, "scope");
+    json_set_text(object, "kind", kinds[scope->kind]);
+    if (scope->kind == SCOPE_PID)
+        json_set_int(object, "pid", scope->pid);
+    if (scope->kind == SCOPE_CGROUP)
+        json_set_text(object, "cgroup", scope->cgroup);
+}
+
+static void describe_migrations(json_object *status, const Sources *sources)
+{
+    MigrationTotals totals = sources_migrations(sources);
+    json_object *migrations = json_set_object(status, "migrations");
+    json_set_int(migrations, "total", (int64_t)migration_totals_sum(&totals));
+    json_object *by_cause = json_set_object(migrations, "by_cause");
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        json_set_int(by_cause, migration_cause_names[cause], (int64_t)totals.by_cause[cause]);
+    json_object *by_distance = json_set_object(migrations, "by_distance");
+    for (int distance = 0; distance < DISTANCE_COUNT; distance++)
+        json_set_int(by_distance, migration_distance_names[distance], (int64_t)totals.by_distance[distance]);
+}
+
+static void describe_reasons(json_object *parent, const char *key, const uint64_t counts[REASON_COUNT])
+{
+    json_object *reasons = json_set_object(parent, key);
+    for (int reason = 0; reason < REASON_COUNT; reason++)
+        if (counts[reason] > 0)
+            json_set_int(reasons, reason_names[reason], (int64_t)counts[reason]);
+}
+
+static void describe_leases(json_object *status, const Balancer *balancer)
+{
+    const LeaseCounts *counts = lease_counts(balancer->leases);
+    json_object *leases = json_set_object(status, "leases");
+    json_set_int(leases, "active", (int64_t)counts->active);
+    json_set_int(leases, "taken", (int64_t)counts->taken);
+    json_set_int(leases, "moved", (int64_t)counts->moved);
+    json_set_int(leases, "released", (int64_t)counts->released);
+    json_set_int(leases, "overridden", (int64_t)counts->overridden);
+    json_set_int(leases, "refused", (int64_t)counts->refused);
+    json_set_int(leases, "children_repaired", (int64_t)counts->children_repaired);
+    describe_reasons(leases, "actions", balancer->actions);
+}
+
+static void describe_thread(json_object *entry, const Balancer *balancer, guint index)
+{
+    const Snapshot *snapshot = balancer->snapshot;
+    const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, index);
+    const Verdict *verdict = &g_array_index(balancer->decision->verdicts, Verdict, index);
+    const Risk *risk = &g_array_index(balancer->risks, Risk, index);
+    json_set_int(entry, "tid", thread->id.tid);
+    json_set_int(entry, "pid", thread->pid);
+    json_set_text(entry, "name", thread->name);
+    json_set_int(entry, "cpu", thread->cpu);
+    json_set_number(entry, "run", snapshot_share(snapshot, thread->run_ns));
+    json_set_number(entry, "wait", snapshot_share(snapshot, thread->wait_ns));
+    json_set_number(entry, "ipc", thread->has_ipc ? thread->ipc : NAN);
+    json_set_number(entry, "risk", thread->narrowed ? NAN : risk->any);
+    json_set_number(entry, "forced_risk", thread->narrowed ? NAN : risk->forced);
+    json_set_int(entry, "group", verdict->group);
+    json_set_text(entry, "reason", reason_names[verdict->reason]);
+    LeaseView lease = {0};
+    g_autofree char *home = lease_find(balancer->leases, thread->id, &lease) ? cpuset_format(lease.home) : NULL;
+    json_set_text(entry, "home", home);
+    json_set_bool(entry, "observed", lease.observe);
+}
+
+static void describe_threads(json_object *status, const Balancer *balancer, bool with_list)
+{
+    uint64_t counts[REASON_COUNT] = {0};
+    guint total = balancer->decision ? balancer->decision->verdicts->len : 0;
+    for (guint i = 0; i < total; i++)
+        counts[g_array_index(balancer->decision->verdicts, Verdict, i).reason]++;
+    describe_reasons(status, "reasons", counts);
+    json_object *threads = with_list ? json_set_array(status, "threads") : NULL;
+    for (guint i = 0; threads && i < MIN(total, MAX_LISTED_THREADS); i++)
+        describe_thread(json_append_object(threads), balancer, i);
+}
+
+json_object *status_describe(const Balancer *balancer, bool with_threads)
+{
+    const Settings *settings = balancer->setup.settings;
+    json_object *status = json_object_new_object();
+    json_set_text(status, "version", PLBD_VERSION);
+    json_set_int(status, "pid", getpid());
+    describe_scope(status, &balancer->scope);
+    json_set_text(status, "mode", mode_names[settings->profile.mode]);
+    json_set_text(status, "policy", policy_names[settings->policy]);
+    json_set_number(status, "uptime_seconds", usec_to_seconds(clock_now_usec() - balancer->started_usec));
+    json_set_number(status, "cpu_seconds", usec_to_seconds(clock_read_usec(CLOCK_PROCESS_CPUTIME_ID)));
+    json_set_int(status, "ticks", (int64_t)balancer->ticks);
+    json_object *sources = json_set_object(status, "sources");
+    sources_describe(balancer->sources, sources);
+    json_set_text(sources, "model", settings->model_path ?: "built-in");
+    json_object_object_add(status, "topology", topology_to_json(balancer->setup.topology));
+    describe_migrations(status, balancer->sources);
+    describe_leases(status, balancer);
+    describe_threads(status, balancer, with_threads);
+    return status;
+}

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The daemon's state as JSON. */
+#pragma once
+
+#include "daemon/service/balancer.h"
+
+/* `with_threads` adds the list of threads, which is not for other users' eyes. */
+json_object *status_describe(const Balancer *balancer, bool with_threads);

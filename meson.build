@@ -1,0 +1,25 @@
+project('plbd', 'c',
+  version: '0.1.0',
+  license: 'GPL-2.0-or-later',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'sysconfdir=/etc'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DPLBD_VERSION="@0@"'.format(meson.project_version()),
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wvla', '-fstack-protector-strong',
+  language: 'c',
+)
+
+# Each folder is a library that names what it may use, so that the linker keeps the layers apart.
+subdir('base')
+subdir('topology')
+subdir('model')
+subdir('daemon')
+subdir('ctl')
+
+# Side by side at the top of the build directory, as plbctl starts the plbd that is beside it.
+plbd = executable('plbd', 'daemon/service/main.c', dependencies: service, install: true)
+plbctl = executable('plbctl', 'ctl/main.c', dependencies: ctl, install: true)

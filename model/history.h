@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Turns snapshots into rows of features. Recording and inference both use it, so they cannot disagree. */
+#pragma once
+
+#include "base/features.h"
+#include "base/snapshot.h"
+
+typedef struct History History;
+
+History *history_new(void);
+void history_free(History *history);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(History, history_free)
+
+/* One row for each thread of the snapshot, valid until the next call. `online` are the CPUs to compare with. */
+const FeatureRow *history_update(History *history, const Snapshot *snapshot, const CpuSet *online);

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "model/trace.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+struct TraceWriter {
+    char *path;
+    int descriptor;
+    off_t length;
+    uint64_t tick;
+    char *last_places;
+    GString *text;
+};
+
+/* Whole ticks only: after a failure the file is cut back, so that it still opens. */
+static bool flush(TraceWriter *writer, GError **error)
+{
+    for (size_t done = 0; done < writer->text->len;) {
+        ssize_t written = write(writer->descriptor, writer->text->str + done, writer->text->len - done);
+        if (written < 0) {
+            fail_errno(error, "cannot write the trace %s", writer->path);
+            if (ftruncate(writer->descriptor, writer->length) < 0)
+                g_prefix_error(error, "its last row may be cut short: ");
+            return false;
+        }
+        done += (size_t)written;
+    }
+    writer->length += (off_t)writer->text->len;
+    g_string_truncate(writer->text, 0);
+    return true;
+}
+
+void trace_writer_free(TraceWriter *writer)
+{
+    close_descriptor(&writer->descriptor);
+    g_string_free(writer->text, TRUE);
+    g_free(writer->last_places);
+    g_free(writer->path);
+    g_free(writer);
+}
+
+TraceWriter *trace_writer_open(const char *path, GError **error)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (descriptor < 0) {
+        fail_errno(error, "cannot write the trace %s", path);
+        return NULL;
+    }
+    TraceWriter *writer = g_new(TraceWriter, 1);
+    *writer = (TraceWriter){.path = g_strdup(path), .descriptor = descriptor, .text = g_string_new(NULL)};
+    g_string_append(writer->text,
+                    "version,tick,time_usec,span_usec,traced,tid,start_ticks,pid,name,cpu,runnable,run_ns,"
+                    "wait_ns,switches,preemptions,weight,process_start_usec,last_fork_usec,traits,"
+                    "cgroup_hash,allowed,held,ipc");
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        g_string_append_printf(writer->text, ",migrations_%s", migration_cause_names[cause]);
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        g_string_append_printf(writer->text, ",feature_%s", feature_names[feature]);
+    g_string_append(writer->text, ",wakes,cpus,places,kernel\n");
+    if (!flush(writer, error))
+        g_clear_pointer(&writer, trace_writer_free);
+    return writer;
+}
+
+/* No field is ever quoted, so that any tool can split a row at its commas. */
+static void append_text(GString *text, const char *raw)
+{
+    g_autofree char *safe = text_safe(raw);
+    g_string_append_c(text, ',');
+    for (const char *at = safe; *at; at++) {
+        if (*at == ',' || *at == '"')
+            g_string_append_printf(text, "\\x%02x", *at);
+        else
+            g_string_append_c(text, *at);
+    }
+}
+
+static void append_thread(GString *text, const ThreadSample *thread, const FeatureRow *row)
+{
+    g_autofree char *allowed = thread->allowed ? g_strdelimit(cpuset_format(thread->allowed), ",", ' ') : NULL;
+    g_string_append_printf(text, ",%d,%" PRIu64 ",%d", thread->id.tid, thread->id.start_ticks, thread->pid);
+    append_text(text, thread->name);
+    g_string_append_printf(text, ",%d,%d,%" PRIu64 ",%" PRIu64 ",%u,%u,%u,%" PRIu64 ",%" PRIu64 ",%u,%u,%s,%d,",
+                           thread->cpu, thread->runnable, thread->run_ns, thread->wait_ns, thread->switches,
+                           thread->preemptions, thread->weight, thread->process_start_usec, thread->last_fork_usec,
+                           thread->traits, thread->cgroup_hash, allowed ?: "", thread->narrowed);
+    if (thread->has_ipc)
+        g_string_append_printf(text, "%.5g", thread->ipc);
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        g_string_append_printf(text, ",%u", thread->migrations[cause]);
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        g_string_append_printf(text, ",%.5g", row->values[feature]);
+}
+
+/* Adds a space before every item of a list but the first. */
+static GString *next_item(GString *text)
+{
+    return text->len > 0 && text->str[text->len - 1] != ',' ? g_string_append_c(text, ' ') : text;
+}
+
+static void append_machine(TraceWriter *writer, const Snapshot *snapshot, const GArray *places)
+{
+    GString *text = g_string_append_c(writer->text, ',');
+    ARRAY_FOREACH (Wake, wake, snapshot->wakes)
+        g_string_append_printf(next_item(text), "%d:%d:%u", wake->waker, wake->wakee, wake->count);
+    g_string_append_c(text, ',');
+    g_autoptr(GString) layout = g_string_new(NULL);
+    for (int number = 0; number < (int)places->len; number++) {
+        const CpuPlace *place = &g_array_index(places, CpuPlace, number);
+        const CpuSample *cpu = snapshot_cpu(snapshot, number);
+        if (!place->online)
+            continue;
+        g_string_append_printf(next_item(text), "%d:%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%.5g:%u:%u", number,
+                               cpu->idle_ns, cpu->stolen_ns, cpu->stranded_ns, cpu->idle_for_ns, cpu->mean_queue,
+                               cpu->queue, cpu->balance_failures);
+        g_string_append_printf(next_item(layout), "%d:%d:%d:%d:%d:%d:%.5g", number, place->core, place->llc,
+                               place->package, place->node, place->domain, place->speed);
+    }
+    struct utsname system;
+    bool changed = g_strcmp0(layout->str, writer->last_places) != 0 && uname(&system) == 0;
+    append_text(text, changed ? layout->str : "");
+    append_text(text, changed ? system.release : "");
+    if (changed) {
+        g_free(writer->last_places);
+        writer->last_places = g_strdup(layout->str);
+    }
+}
+
+bool trace_writer_add(TraceWriter *writer, const Snapshot *snapshot, const FeatureRow *rows, const GArray *places,
+                      GError **error)
+{
+    for (guint i = 0; i < snapshot->threads->len; i++) {
+        g_string_append_printf(writer->text, "%d,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%d", TRACE_VERSION, writer->tick,
+                               snapshot->time_usec, snapshot->span_usec, snapshot->traced);
+        append_thread(writer->text, &g_array_index(snapshot->threads, ThreadSample, i), &rows[i]);
+        if (i == 0)
+            append_machine(writer, snapshot, places);
+        else
+            g_string_append(writer->text, ",,,,");
+        g_string_append_c(writer->text, '\n');
+    }
+    writer->tick++;
+    return flush(writer, error);
+}
