@@ -16,6 +16,8 @@ add_project_arguments(
 # Each folder is a library that names what it may use, so that the linker keeps the layers apart.
 subdir('base')
 subdir('topology')
+subdir('pmu')
+subdir('kpatch')
 subdir('model')
 subdir('daemon')
 subdir('ctl')

@@ -99,6 +99,12 @@ typedef struct {
 
 typedef void BirthHook(const Birth *birth, void *context);
 
+/* What a source has to tell between ticks. */
+typedef struct {
+    bool alarm;       /* a held thread is stranded, or a sleeping daemon has work */
+    bool births_lost; /* some went unreported */
+} News;
+
 Snapshot *snapshot_new(int cpu_limit);
 void snapshot_free(Snapshot *snapshot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_free)

@@ -21,7 +21,7 @@ lease = declare_dependency(
   dependencies: base,
 )
 
-service_needs = [policy, lease, model, dependency('libsystemd', version: '>= 248'), dependency('libelf')]
+service_needs = [policy, lease, model, kpatch, pmu, dependency('libsystemd', version: '>= 248'), dependency('libelf')]
 service = declare_dependency(
   link_with: static_library('service',
     'service/balancer.c', 'service/census.c', 'service/control.c', 'service/program.c', 'service/service.c',

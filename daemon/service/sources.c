@@ -1,65 +1,146 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/service/sources.h"
 
+#include <math.h>
+
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/proc_source.h"
+#include "kpatch/probe.h"
+#include "pmu/counters.h"
+
+#define PMU_DEVICES "/sys/bus/event_source/devices"
 
 struct Sources {
-    ProcSource *proc;
-    uint64_t migrations;
+    Probe *probe;       /* or NULL */
+    ProcSource *proc;   /* if there is no probe */
+    Counters *counters; /* or NULL */
+    char *probe_lack;
+    char *ipc_lack;
+    uint64_t untraced_migrations;
 };
+
+static void open_activity(Sources *sources, const Scope *scope, bool use_bpf, BirthHook *on_birth, void *context)
+{
+    g_autoptr(GError) error = NULL;
+    sources->probe = use_bpf ? probe_open(scope, on_birth, context, &error) : NULL;
+    if (sources->probe)
+        return;
+    sources->proc = proc_source_new(scope, on_birth, context);
+    sources->probe_lack = g_strconcat("no BPF: ", error ? error->message : "sources.bpf is off", NULL);
+    if (error)
+        log_warning("%s; working from /proc, so only lone CPU-bound threads are held", sources->probe_lack);
+}
+
+static void open_counters(Sources *sources, unsigned max_threads)
+{
+    Events events;
+    g_autoptr(GError) error = NULL;
+    if (events_encode(PMU_DEVICES, &events, &error))
+        sources->counters = counters_open(&events, max_threads);
+    sources->ipc_lack = g_strdup(error ? error->message : counters_state(sources->counters)->ipc_lack);
+    /* Most virtual machines are like this, so it is not worth a line in every `plbctl run`, whose summary has it. */
+    if (sources->ipc_lack && max_threads > 0 && log_wants(LOG_INFO))
+        log_warning("IPC is unknown: %s", sources->ipc_lack);
+}
 
 Sources *sources_open(const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context)
 {
     Sources *sources = g_new0(Sources, 1);
-    sources->proc = proc_source_new(scope, on_birth, context);
+    open_activity(sources, scope, settings->use_bpf, on_birth, context);
+    open_counters(sources, (unsigned)settings->counted_threads);
     return sources;
 }
 
 void sources_close(Sources *sources)
 {
-    proc_source_free(sources->proc);
+    g_clear_pointer(&sources->probe, probe_close);
+    g_clear_pointer(&sources->proc, proc_source_free);
+    g_clear_pointer(&sources->counters, counters_close);
+    g_free(sources->probe_lack);
+    g_free(sources->ipc_lack);
     g_free(sources);
 }
 
 void sources_set_topology(Sources *sources, const Topology *topology)
 {
+    if (sources->probe)
+        probe_set_places(sources->probe, topology->places);
 }
 
 int sources_descriptor(const Sources *sources)
 {
-    return -1;
+    return sources->probe ? probe_descriptor(sources->probe) : -1;
 }
 
 News sources_drain(Sources *sources)
 {
-    return (News){.births_lost = !proc_source_drain(sources->proc)};
+    return sources->probe ? probe_drain(sources->probe) : (News){.births_lost = !proc_source_drain(sources->proc)};
 }
 
 void sources_sample(Sources *sources, Snapshot *snapshot)
 {
     snapshot_begin(snapshot, clock_now_usec());
-    proc_source_sample(sources->proc, snapshot);
+    snapshot->traced = sources->probe != NULL;
+    if (sources->probe)
+        probe_sample(sources->probe, snapshot);
+    else
+        proc_source_sample(sources->proc, snapshot);
+    if (sources->counters)
+        counters_sample(sources->counters, snapshot);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
-        sources->migrations += thread->migrations[CAUSE_UNKNOWN];
+        sources->untraced_migrations += thread->migrations[CAUSE_UNKNOWN];
 }
 
 void sources_mark_held(Sources *sources, pid_t tid, bool held)
 {
+    if (sources->probe)
+        probe_mark_held(sources->probe, tid, held);
 }
 
 void sources_arm(Sources *sources, const GArray *watches, bool report_births, bool dormant)
 {
+    if (!sources->probe)
+        return;
+    for (guint cpu = 0; cpu < watches->len; cpu++) {
+        const Watch *watch = &g_array_index(watches, Watch, cpu);
+        probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec);
+    }
+    probe_arm(sources->probe, report_births, dormant);
 }
 
 MigrationTotals sources_migrations(const Sources *sources)
 {
-    return (MigrationTotals){.by_cause[CAUSE_UNKNOWN] = sources->migrations,
-                             .by_distance[DISTANCE_UNKNOWN] = sources->migrations};
+    if (sources->probe)
+        return probe_migrations(sources->probe);
+    return (MigrationTotals){.by_cause[CAUSE_UNKNOWN] = sources->untraced_migrations,
+                             .by_distance[DISTANCE_UNKNOWN] = sources->untraced_migrations};
+}
+
+static void describe_counters(const CountersState *state, json_object *object)
+{
+    json_object *counted = json_set_object(object, "counted");
+    json_set_int(counted, "threads", state->threads);
+    json_set_int(counted, "migrations", (int64_t)state->migrations);
+    json_set_number(counted, "ipc", state->cycles > 0 ? (double)state->instructions / (double)state->cycles : NAN);
 }
 
 void sources_describe(const Sources *sources, json_object *object)
 {
-    json_set_text(object, "activity", "proc");
+    const CountersState *state = sources->counters ? counters_state(sources->counters) : NULL;
+    bool counts = state && !state->migrations_lack;
+    json_set_text(object, "verdicts", "none");
+    json_set_text(object, "activity", sources->probe ? "bpf" : "proc");
+    json_set_text(object, "ipc", sources->ipc_lack ? "unknown" : "perf");
+    json_set_text(object, "migrations", sources->probe ? "bpf" : counts ? "perf" : "proc");
     json_set_text(object, "binding", "sched_setaffinity");
+    json_object *lacks = json_set_object(object, "lacks");
+    if (sources->probe_lack)
+        json_set_text(lacks, "activity", sources->probe_lack);
+    if (sources->ipc_lack)
+        json_set_text(lacks, "ipc", sources->ipc_lack);
+    if (sources->probe)
+        json_set_int(object, "unseen_threads", (int64_t)probe_lost_threads(sources->probe));
+    if (counts)
+        describe_counters(state, object);
 }

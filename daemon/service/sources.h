@@ -7,11 +7,6 @@
 
 typedef struct Sources Sources;
 
-typedef struct {
-    bool alarm;       /* a held thread is stranded, or a sleeping daemon has work */
-    bool births_lost; /* some went unreported */
-} News;
-
 /* Cannot fail: /proc is always there. Warns once of each source that it has to do without. */
 Sources *sources_open(const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context);
 void sources_close(Sources *sources);

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The few kernel fields that we read, and every difference between kernels. libbpf finds each field by name in the
+ * running kernel's BTF, so building needs no kernel headers and no BTF. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define POLICY_FIFO 1
+#define POLICY_RR 2
+#define POLICY_DEADLINE 6
+#define TASK_ON_RQ_MIGRATING 2
+#define TASK_RUNNING 0
+/* In preempt_count: serving a soft interrupt, in a hard one, or in an NMI. */
+#define INTERRUPT_BITS 0x00ff0100
+/* Weights are kept with this many bits more on 64-bit kernels. */
+#define WEIGHT_SHIFT 10
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    __s64 counter;
+} atomic64_t;
+
+struct load_weight {
+    unsigned long weight;
+};
+
+struct sched_avg {
+    unsigned long runnable_avg;
+};
+
+struct sched_domain {
+    struct sched_domain *parent;
+    unsigned int nr_balance_failed;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
+struct rq {
+    unsigned int nr_running;
+    struct cfs_rq cfs;
+    struct task_struct *stop;
+    __u64 clock;
+    __u64 clock_task;
+    struct sched_domain *sd;
+    int active_balance;
+    int push_cpu;
+    int cpu;
+};
+
+/* From 6.12 a sleeping task can stay queued; from 6.14 the queue counts the others apart. */
+struct cfs_rq___delayed {
+    unsigned int h_nr_queued;
+    unsigned int h_nr_runnable;
+};
+
+struct sched_entity {
+    struct load_weight load;
+    __u64 exec_start;
+    __u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
+    struct sched_avg avg;
+};
+
+struct sched_info {
+    unsigned long long run_delay;
+    unsigned long long last_queued;
+};
+
+struct task_group {
+    unsigned long shares;
+    atomic64_t load_avg;
+    struct task_group *parent;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct cpumask {
+    unsigned long bits[1];
+};
+
+struct thread_info {
+    int preempt_count; /* not on x86, which keeps it in per-CPU data */
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state;
+    unsigned int flags;
+    int on_rq; /* a byte from 6.12 */
+    struct sched_entity se;
+    struct task_group *sched_task_group;
+    unsigned int policy;
+    int nr_cpus_allowed;
+    struct cpumask cpus_mask;
+    struct sched_info sched_info;
+    unsigned int in_execve : 1;
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    __u64 start_boottime;
+    const struct cred *real_cred;
+    char comm[16];
+    struct signal_struct *signal;
+    __u64 self_exec_id;
+    struct css_set *cgroups;
+};
+
+#pragma clang attribute pop
+
+/* Gives a field's address when the struct is known only by a number. */
+#define READ_AT(destination, source) bpf_probe_read_kernel(&(destination), sizeof(destination), (source))
+
+static __always_inline __u32 rq_runnable(const struct rq *rq)
+{
+    const struct cfs_rq___delayed *cfs = (const void *)&rq->cfs;
+    if (bpf_core_field_exists(cfs->h_nr_runnable))
+        return rq->nr_running - (cfs->h_nr_queued - cfs->h_nr_runnable);
+    return rq->nr_running;
+}
+
+static __always_inline __u32 rq_runnable_probed(const struct rq *rq)
+{
+    const struct cfs_rq___delayed *cfs = (const void *)&rq->cfs;
+    __u32 running = BPF_CORE_READ(rq, nr_running);
+    if (!bpf_core_field_exists(cfs->h_nr_runnable))
+        return running;
+    /* The queue is not locked, so the three may not agree. */
+    __u32 delayed = BPF_CORE_READ(cfs, h_nr_queued) - BPF_CORE_READ(cfs, h_nr_runnable);
+    return delayed <= running ? running - delayed : running;
+}
+
+static __always_inline bool is_realtime(__u32 policy)
+{
+    return policy == POLICY_FIFO || policy == POLICY_RR || policy == POLICY_DEADLINE;
+}
+
+static __always_inline unsigned long task_mask_word(const struct task_struct *task, __u32 index)
+{
+    unsigned long word = 0;
+    READ_AT(word, (const char *)task + bpf_core_field_offset(task->cpus_mask) + index * sizeof word);
+    return word;
+}
+
+static __always_inline __u64 since(__u64 from, __u64 to)
+{
+    return to > from ? to - from : 0;
+}
+
+static __always_inline __u64 lesser(__u64 left, __u64 right)
+{
+    return left < right ? left : right;
+}

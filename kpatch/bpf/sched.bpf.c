@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The programs on the scheduler's tracepoints. The two hot ones do a little per-CPU arithmetic, and look up a thread
+ * only now and then. */
+#include "kpatch/bpf/sweep.h"
+
+/* The kernel lets only GPL programs read its structures. */
+char LICENSE[] SEC("license") = "GPL";
+
+#define SWITCH_SAMPLE_NS 500000
+#define MAX_WAKE_PERIOD 512
+/* Of 1024: a thread that is runnable less than this is not worth a slot unless it wakes others often. */
+#define MIN_RUNNABLE 8
+#define BUSY_RUNNABLE 200
+
+/* Set before loading. */
+const volatile __u64 migration_cost_ns = 500000;
+const volatile __u64 wake_sample_ns = 500000;
+/* From a CPU's run queue to its preempt_count, where that is per-CPU data; else 0. */
+const volatile __s64 preempt_count_offset;
+
+/* Set by the daemon. */
+__u32 report_births;
+__u32 dormant;
+
+static __always_inline __u64 idle_total(const struct probe_cpu *cpu, __u64 now_ns)
+{
+    __u64 idle_since_ns = cpu->idle_since_ns;
+    return cpu->idle_ns + (idle_since_ns ? since(idle_since_ns, now_ns) : 0);
+}
+
+/* Adds the time that a thread waited here while the watched CPU was idle, and rings if that has lasted. */
+static __always_inline void watch_peer(struct probe_cpu *cpu, __u64 now_ns, __u64 elapsed_ns)
+{
+    __s32 number = cpu->peer;
+    const struct probe_cpu *peer = number == PROBE_NO_PEER ? NULL : cpu_state(number);
+    bool same_peer = cpu->sampled_peer == number;
+    cpu->sampled_peer = number;
+    if (!peer)
+        return;
+    __u64 idle_since_ns = peer->idle_since_ns;
+    __u64 idle_for_ns = idle_since_ns ? since(idle_since_ns, now_ns) : 0;
+    __u64 total_ns = idle_total(peer, now_ns);
+    __u64 idle_ns = lesser(same_peer ? since(cpu->peer_idle_ns, total_ns) : idle_for_ns, elapsed_ns);
+    cpu->peer_idle_ns = total_ns;
+    cpu->stranded_ns += (lesser(cpu->crowded_ns, elapsed_ns) >> 10) * (idle_ns >> 10) / (elapsed_ns >> 10) << 10;
+
+    __u64 max_wait_ns = cpu->max_wait_ns;
+    if (cpu->queue_left > 1 && idle_for_ns >= max_wait_ns && since(cpu->calm_ns, now_ns) >= max_wait_ns) {
+        cpu->calm_ns = now_ns;
+        emit(PROBE_EVENT_ALARM, 0, 0, 0, true);
+    }
+}
+
+static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns)
+{
+    __u64 elapsed_ns = now_ns - cpu->sampled_ns;
+    cpu->sampled_ns = now_ns;
+    if (cpu->crowded_ns < elapsed_ns / 2)
+        cpu->calm_ns = now_ns;
+    watch_peer(cpu, now_ns, elapsed_ns);
+    cpu->crowded_ns = 0;
+
+    __u64 runnable = BPF_CORE_READ(previous, se.avg.runnable_avg);
+    const struct probe_thread *thread = runnable >= MIN_RUNNABLE ? admit(previous) : NULL;
+    if (thread && dormant && runnable >= BUSY_RUNNABLE && thread->sweep == 0) {
+        dormant = 0;
+        emit(PROBE_EVENT_ALARM, 0, 0, 0, true);
+    }
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+    if (!cpu)
+        return 0;
+    const struct rq *rq = next->se.cfs_rq->rq;
+    __u64 now_ns = rq->clock;
+    __u64 span_ns = cpu->switched_ns ? since(cpu->switched_ns, now_ns) : 0;
+    __u64 queued_ns = next->sched_info.last_queued;
+    cpu->switched_ns = now_ns;
+    cpu->queue_area += span_ns * cpu->queue_left;
+    if (cpu->queue_left > 1) {
+        cpu->crowded_ns += span_ns;
+    } else if (cpu->queue_left == 1 && queued_ns) {
+        __u64 waited_ns = lesser(span_ns, since(queued_ns, now_ns));
+        cpu->crowded_ns += waited_ns;
+        cpu->queue_area += waited_ns;
+    }
+    if (cpu->idle_since_ns)
+        cpu->idle_ns += since(cpu->idle_since_ns, now_ns);
+    bool to_idle = next->pid == 0;
+    cpu->idle_since_ns = to_idle ? now_ns : 0;
+    cpu->queue_left = to_idle ? 0 : rq_runnable(rq);
+
+    if (since(cpu->sampled_ns, now_ns) >= SWITCH_SAMPLE_NS && previous->pid != 0) {
+        cpu->rq = address_of(rq);
+        sample_switch(cpu, previous, now_ns);
+    }
+    return 0;
+}
+
+/* The current thread is then no waker, only the one that happened to be running. */
+static __always_inline bool in_interrupt(const struct task_struct *current)
+{
+    int count = 0;
+    if (bpf_core_field_exists(current->thread_info.preempt_count))
+        count = BPF_CORE_READ(current, thread_info.preempt_count);
+    else if (preempt_count_offset != 0)
+        READ_AT(count, (const char *)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_offset);
+    return count & INTERRUPT_BITS;
+}
+
+/* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. */
+static __always_inline __u32 restart_wake_sample(struct probe_cpu *cpu)
+{
+    __u32 stood_for = cpu->wake_period ?: 1;
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 mean = stood_for * wake_sample_ns / (since(cpu->wake_sampled_ns, now_ns) + 1);
+    mean = lesser(mean, lesser(2 * stood_for, MAX_WAKE_PERIOD));
+    /* Jitter, or a period that is a multiple of a workload's cycle would see one edge only. */
+    cpu->wake_period = 1 + mean / 2 + (mean ? bpf_get_prandom_u32() % mean : 0);
+    cpu->wakes_to_skip = cpu->wake_period - 1;
+    cpu->wake_sampled_ns = now_ns;
+    return stood_for;
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+    if (!cpu || cpu->wakes_to_skip-- > 0)
+        return 0;
+    __u32 count = restart_wake_sample(cpu);
+    const struct task_struct *current = bpf_get_current_task_btf();
+    if (current->pid == 0 || current == task || in_interrupt(current) || dormant)
+        return 0;
+    const struct probe_thread *waker = admit(current);
+    const struct probe_thread *wakee = waker ? admit(task) : NULL;
+    if (waker && wakee)
+        emit(PROBE_EVENT_WAKE, waker->tid, wakee->tid, count, false);
+    return 0;
+}
+
+/* The tracepoint fires before the task's CPU or exec_start changes. The first test that holds gives the cause. */
+static __always_inline MigrationCause find_cause(struct task_struct *task, const struct rq *source, int destination,
+                                                 bool siblings)
+{
+    __u32 from = source->cpu;
+    if (!(task_mask_word(task, from / 64) >> (from % 64) & 1))
+        return CAUSE_AFFINITY;
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_rq) != TASK_ON_RQ_MIGRATING)
+        return CAUSE_WAKEUP;
+    if (is_realtime(task->policy))
+        return CAUSE_REALTIME;
+    if (bpf_get_current_task() == address_of(source->stop)) {
+        if (source->active_balance && source->push_cpu == destination)
+            return CAUSE_ACTIVE;
+        return BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ? CAUSE_EXEC : CAUSE_STOPPER;
+    }
+    bool hot = !siblings && (__s64)(source->clock_task - task->se.exec_start) < (__s64)migration_cost_ns;
+    return hot ? CAUSE_FORCED : CAUSE_PULL;
+}
+
+static __always_inline MigrationDistance find_distance(const struct probe_cpu *from, const struct probe_cpu *to)
+{
+    if (from->core < 0 || to->core < 0)
+        return DISTANCE_UNKNOWN;
+    if (from->node != to->node)
+        return DISTANCE_OTHER_NODE;
+    if (from->llc != to->llc)
+        return DISTANCE_OTHER_LLC;
+    return from->core == to->core ? DISTANCE_SMT : DISTANCE_SAME_LLC;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migrate, struct task_struct *task, int destination)
+{
+    const struct rq *source = task->se.cfs_rq->rq;
+    struct probe_cpu *here = cpu_state(bpf_get_smp_processor_id());
+    const struct probe_cpu *from = cpu_state(source->cpu);
+    const struct probe_cpu *to = cpu_state(destination);
+    if (!here || !from || !to || source->cpu == destination)
+        return 0;
+    struct probe_thread *thread = task->se.avg.runnable_avg >= MIN_RUNNABLE ? admit(task) : NULL;
+    if (!thread && !is_in_scope(task))
+        return 0;
+    MigrationDistance distance = find_distance(from, to);
+    MigrationCause cause = find_cause(task, source, destination, distance == DISTANCE_SMT);
+    here->by_cause[cause]++;
+    here->by_distance[distance]++;
+    if (thread)
+        thread->migrations[cause]++;
+    return 0;
+}
+
+static __always_inline void report_birth(__u32 parent, const struct task_struct *child, bool urgent)
+{
+    if (report_births && !emit(PROBE_EVENT_BIRTH, parent, local_tid(child), child->nr_cpus_allowed, urgent))
+        lost_births++;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+    if (!is_in_scope(parent))
+        return 0;
+    __u32 pid = local_pid(child);
+    __u8 present = 1;
+    if (scope_kind == PROBE_SCOPE_TREE && bpf_map_update_elem(&tree, &pid, &present, BPF_ANY) != 0)
+        lost_births++;
+    struct probe_thread *thread = admit(parent);
+    if (thread)
+        thread->last_fork_ns = child->start_boottime;
+    report_birth(local_tid(parent), child, thread && thread->held);
+    return 0;
+}
+
+/* A thread that execs takes its leader's tid, and so is born again. Its old tid is known only as the host's. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task, int old_host_tid)
+{
+    if (task->pid != old_host_tid && is_in_scope(task))
+        report_birth(namespace_level == 0 ? old_host_tid : 0, task, true);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    __u32 pid = local_pid(task);
+    if (task->signal->live.counter == 0)
+        bpf_map_delete_elem(&tree, &pid);
+    return 0;
+}

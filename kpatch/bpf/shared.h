@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the BPF programs and their loader exchange. Thread ids are those of the daemon's pid namespace. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "base/migration.h"
+
+#define PROBE_MAX_THREADS 16384
+#define PROBE_MAX_PROCESSES 32768
+#define PROBE_NAME_SIZE 16
+#define PROBE_NO_PEER (-1)
+
+enum probe_scope {
+    PROBE_SCOPE_SYSTEM,
+    PROBE_SCOPE_TREE,
+    PROBE_SCOPE_CGROUP,
+};
+
+/* The kernel's own running totals for a thread, and ours. */
+struct probe_counters {
+    __u64 run_ns;
+    __u64 wait_ns;
+    __u32 sleeps;
+    __u32 preemptions;
+    __u32 migrations[CAUSE_COUNT];
+};
+
+/* One active thread. The sweep brings it up to date; the daemon reads it in place. */
+struct probe_thread {
+    __u64 task; /* 0 while the slot is free */
+    __u64 start_ns;
+    __u64 process_start_ns;
+    __u64 last_fork_ns;
+    __u64 last_ran_ns;
+    __u32 host_tid;
+    __u32 tid;
+    __u32 pid;
+    __u32 sweep; /* the number of the last sweep that found it alive */
+    __u32 held;  /* written by the daemon */
+    __u32 cpu;
+    __u32 weight;
+    __u32 mask_stamp;
+    __u32 setting_stamp;
+    __u8 runnable;
+    __u8 realtime;
+    char name[PROBE_NAME_SIZE];
+    __u32 migrations[CAUSE_COUNT]; /* counted as they happen */
+    struct probe_counters before;  /* at the sweep before the last */
+    struct probe_counters now;
+};
+
+/* One CPU. Times are by its run queue's clock. */
+struct probe_cpu {
+    /* Written at every switch, by that CPU alone. */
+    __u64 switched_ns;
+    __u64 idle_since_ns; /* 0 while it is busy */
+    __u64 idle_ns;
+    __u64 crowded_ns; /* with a thread waiting, since the last sample */
+    __u64 queue_area; /* runnable threads times nanoseconds */
+    __u64 sampled_ns;
+    __u32 queue_left; /* runnable threads just after the last switch */
+    __s32 wakes_to_skip;
+
+    __u32 wake_period;
+    __s32 sampled_peer;
+    __u64 wake_sampled_ns;
+    __u64 peer_idle_ns;
+    __u64 stranded_ns;
+    __u64 calm_ns; /* when it last had no thread waiting, or rang the alarm */
+    __u64 rq;
+
+    /* Written by the sweep. */
+    __u64 swept_idle_ns;
+    __u64 swept_idle_for_ns;
+    __u64 swept_queue_area;
+    __u64 stolen_ns;
+    __u32 queue;
+    __u32 balance_failures;
+
+    /* Written by the daemon. */
+    __s32 peer;
+    __s32 core;
+    __s32 llc;
+    __s32 node;
+    __u64 max_wait_ns;
+
+    /* Of threads in scope, moved by code that ran on this CPU. */
+    __u64 by_cause[CAUSE_COUNT];
+    __u64 by_distance[DISTANCE_COUNT];
+} __attribute__((aligned(64)));
+
+enum probe_event_kind {
+    PROBE_EVENT_WAKE,  /* from woke to, and this sample stands for `count` wake-ups */
+    PROBE_EVENT_BIRTH, /* from made to, or became it by exec; `count` CPUs are in its mask */
+    PROBE_EVENT_ALARM,
+};
+
+struct probe_event {
+    __u32 kind;
+    __u32 from;
+    __u32 to;
+    __u32 count;
+};

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The sweep, which the daemon runs once a tick. The kernel already counts each thread's run time, wait and switches,
+ * so we read them here, for the active threads alone, rather than count them again at every switch. That also covers
+ * a thread that never switches out. */
+#pragma once
+
+#include "kpatch/bpf/registry.h"
+
+#define RETIRE_AFTER_NS 2000000000ULL
+#define MAX_GROUP_DEPTH 8
+#define MAX_DOMAIN_DEPTH 6
+#define MAX_MASK_WORDS 128
+
+__u32 sweep_number;
+
+struct sweep {
+    __u64 now_ns;
+};
+
+/* A thread's weight against all others: each cgroup above it scales it by that group's shares over its whole load. */
+static __always_inline __u32 effective_weight(const struct task_struct *task)
+{
+    __u64 weight = BPF_CORE_READ(task, se.load.weight) >> WEIGHT_SHIFT;
+    const struct task_group *group = BPF_CORE_READ(task, sched_task_group);
+    for (int depth = 0; depth < MAX_GROUP_DEPTH; depth++) {
+        const struct task_group *parent = BPF_CORE_READ(group, parent);
+        if (!parent)
+            break;
+        __u64 load = BPF_CORE_READ(group, load_avg.counter);
+        weight = weight * (BPF_CORE_READ(group, shares) >> WEIGHT_SHIFT) / (load > weight ? load : weight + 1);
+        group = parent;
+    }
+    return weight > 0 ? weight : 1;
+}
+
+static __always_inline __u32 mix(__u64 stamp, __u64 value)
+{
+    return ((stamp ^ value) * 0x9e3779b97f4a7c15ULL + value) >> 32;
+}
+
+static __always_inline __u32 mask_stamp(const struct task_struct *task)
+{
+    __u32 stamp = 1;
+    for (__u32 word = 0; word < MAX_MASK_WORDS && word * 64 < cpu_limit; word++)
+        stamp = mix(stamp, task_mask_word(task, word));
+    return stamp ?: 1;
+}
+
+/* The task may have been freed. Probed reads of it are harmless, and these tell that it is no longer the thread. */
+static __always_inline bool is_gone(const struct task_struct *task, const struct probe_thread *thread)
+{
+    return BPF_CORE_READ(task, pid) != thread->host_tid || BPF_CORE_READ(task, start_boottime) != thread->start_ns ||
+           (BPF_CORE_READ(task, flags) & PF_EXITING);
+}
+
+static long sweep_thread(__u32 slot, struct sweep *sweep)
+{
+    __u32 key = slot;
+    struct probe_thread *thread = bpf_map_lookup_elem(&threads, &key);
+    if (!thread || !thread->task)
+        return 0;
+    const struct task_struct *task = (const void *)thread->task;
+    thread->before = thread->now;
+    read_counters(task, &thread->now);
+    __builtin_memcpy(thread->now.migrations, thread->migrations, sizeof thread->migrations);
+    thread->runnable = BPF_CORE_READ(task, __state) == TASK_RUNNING;
+    if (thread->runnable || thread->now.run_ns != thread->before.run_ns || thread->last_ran_ns == 0)
+        thread->last_ran_ns = sweep->now_ns;
+
+    __u32 setting_stamp = mix(mix(BPF_CORE_READ(task, self_exec_id), (__u64)BPF_CORE_READ(task, cgroups)),
+                              (__u64)BPF_CORE_READ(task, real_cred));
+    bool left_scope = scope_kind == PROBE_SCOPE_CGROUP && setting_stamp != thread->setting_stamp && !is_in_scope(task);
+    if (is_gone(task, thread) || left_scope || since(thread->last_ran_ns, sweep->now_ns) > RETIRE_AFTER_NS) {
+        thread->task = 0;
+        bpf_map_delete_elem(&slot_of_tid, &thread->tid);
+        bpf_map_push_elem(&free_slots, &key, 0);
+        return 0;
+    }
+    thread->setting_stamp = setting_stamp;
+    thread->mask_stamp = mask_stamp(task);
+    thread->cpu = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
+    thread->weight = effective_weight(task);
+    thread->realtime = is_realtime(BPF_CORE_READ(task, policy));
+    BPF_CORE_READ_INTO(&thread->name, task, comm);
+    thread->sweep = sweep_number;
+    return 0;
+}
+
+static long sweep_cpu(__u32 number, struct sweep *sweep)
+{
+    struct probe_cpu *cpu = cpu_state(number);
+    if (!cpu || !cpu->rq)
+        return 0;
+    const struct rq *rq = (const void *)cpu->rq;
+    __u64 idle_since_ns = cpu->idle_since_ns;
+    cpu->swept_idle_for_ns = idle_since_ns ? since(idle_since_ns, sweep->now_ns) : 0;
+    cpu->swept_idle_ns = cpu->idle_ns + cpu->swept_idle_for_ns;
+    cpu->swept_queue_area = cpu->queue_area + cpu->queue_left * since(cpu->switched_ns, sweep->now_ns);
+    __u64 task_clock_ns = BPF_CORE_READ(rq, clock_task);
+    cpu->stolen_ns = since(task_clock_ns, BPF_CORE_READ(rq, clock));
+    cpu->queue = rq_runnable_probed(rq);
+
+    __u32 failures = 0;
+    const struct sched_domain *domain = BPF_CORE_READ(rq, sd);
+    for (int depth = 0; depth < MAX_DOMAIN_DEPTH && domain; depth++) {
+        __u32 failed = BPF_CORE_READ(domain, nr_balance_failed);
+        failures = failed > failures ? failed : failures;
+        domain = BPF_CORE_READ(domain, parent);
+    }
+    cpu->balance_failures = failures;
+    return 0;
+}
+
+SEC("raw_tp")
+int sweep(void *context)
+{
+    const struct task_struct *self = (const void *)bpf_get_current_task();
+    const struct rq *rq = BPF_CORE_READ(self, se.cfs_rq, rq);
+    struct sweep state = {.now_ns = BPF_CORE_READ(rq, clock)};
+    sweep_number++;
+    bpf_loop(cpu_limit, sweep_cpu, &state, 0);
+    bpf_loop(slots_used, sweep_thread, &state, 0);
+    /* The daemon is running now, but it is no load to plan for. */
+    struct probe_cpu *here = cpu_state(bpf_get_smp_processor_id());
+    if (here && here->queue > 0)
+        here->queue--;
+    return 0;
+}
+
+/* Run once by the daemon, to learn its pid namespace. */
+SEC("raw_tp")
+int locate(void *context)
+{
+    const struct task_struct *self = (const void *)bpf_get_current_task();
+    const struct pid *pid = BPF_CORE_READ(self, thread_pid);
+    namespace_level = BPF_CORE_READ(pid, level);
+    const struct upid *number = pid_at_level(pid, namespace_level);
+    namespace_address = (__u64)BPF_CORE_READ(number, ns);
+    return 0;
+}
+
+/* Run once on each CPU, as one that is idle, or has one thread, may not switch for a long time. */
+SEC("raw_tp")
+int greet_cpu(void *context)
+{
+    const struct task_struct *current = (const void *)bpf_get_current_task();
+    const struct rq *rq = BPF_CORE_READ(current, se.cfs_rq, rq);
+    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+    if (!cpu || cpu->rq)
+        return 0;
+    bool idle = BPF_CORE_READ(current, pid) == 0;
+    cpu->switched_ns = cpu->sampled_ns = BPF_CORE_READ(rq, clock);
+    cpu->idle_since_ns = idle ? cpu->switched_ns : 0;
+    cpu->queue_left = !idle;
+    cpu->rq = (__u64)rq;
+    if (!idle)
+        admit(current);
+    return 0;
+}

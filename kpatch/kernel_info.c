@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "kpatch/kernel_info.h"
+
+#include <bpf/btf.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define DEFAULT_MIGRATION_COST_NS 500000
+
+typedef struct btf Btf;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Btf, btf__free)
+
+/* In bytes; -1 if the struct has no such member of its own. */
+static int64_t member_offset(const Btf *btf, const char *struct_name, const char *member_name)
+{
+    int id = btf__find_by_name_kind(btf, struct_name, BTF_KIND_STRUCT);
+    const struct btf_type *type = id > 0 ? btf__type_by_id(btf, (__u32)id) : NULL;
+    for (__u32 i = 0; type && i < btf_vlen(type); i++)
+        if (g_str_equal(btf__name_by_offset(btf, btf_members(type)[i].name_off), member_name))
+            return btf_member_bit_offset(type, i) / 8;
+    return -1;
+}
+
+/* Per-CPU variables are seldom in kallsyms, but BTF has their offsets, and those are the same on every CPU. */
+static int64_t find_preempt_count(const Btf *btf)
+{
+    int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
+    const struct btf_type *section = id > 0 ? btf__type_by_id(btf, (__u32)id) : NULL;
+    int64_t run_queue = -1;
+    int64_t count = -1;
+    for (__u32 i = 0; section && i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
+        const char *name = btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off);
+        if (g_str_equal(name, "runqueues"))
+            run_queue = variable->offset;
+        else if (g_str_equal(name, "__preempt_count"))
+            count = variable->offset;
+        /* From 6.2 to 6.14 it follows the current task's pointer, in an anonymous part of this struct. */
+        else if (g_str_equal(name, "pcpu_hot"))
+            count = variable->offset + (int64_t)sizeof(void *);
+    }
+    return run_queue >= 0 && count >= 0 ? count - run_queue : 0;
+}
+
+/* debugfs is often not mounted, and lockdown refuses to read it. */
+static uint64_t read_migration_cost(void)
+{
+    char text[32];
+    uint64_t cost_ns = DEFAULT_MIGRATION_COST_NS;
+    if (file_read_start(text, sizeof text, "/sys/kernel/debug/sched/migration_cost_ns") > 0)
+        text_to_u64(g_strchomp(text), INT64_MAX, &cost_ns);
+    return cost_ns;
+}
+
+bool kernel_info_read(KernelInfo *info, GError **error)
+{
+    g_autoptr(Btf) btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    if (!btf)
+        return fail(error, "it needs a kernel with CONFIG_DEBUG_INFO_BTF");
+    if (member_offset(btf, "cfs_rq", "rq") < 0)
+        return fail(error, "it needs a kernel with CONFIG_FAIR_GROUP_SCHED");
+    if (member_offset(btf, "sched_info", "run_delay") < 0)
+        return fail(error, "it needs a kernel with CONFIG_SCHED_INFO");
+    *info = (KernelInfo){read_migration_cost(), find_preempt_count(btf)};
+    return true;
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Facts about the running kernel that the BPF programs need as constants. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t migration_cost_ns;
+    int64_t preempt_count_offset; /* from a CPU's run queue, where both are per-CPU data; else 0 */
+} KernelInfo;
+
+/* Fails if the kernel has no BTF, or lacks a feature that the programs rest on. */
+bool kernel_info_read(KernelInfo *info, GError **error);

@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "pmu/counters.h"
+
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+
+/* For the journal, /proc and the control socket's clients. */
+#define SPARE_DESCRIPTORS 48
+#define MIN_RUN_SHARE 0.1
+#define TURN_USEC USEC_PER_SEC
+/* Counters are saved and restored at every switch, so a thread that switches this often is counted for one tick at a
+ * time, with a rest between. */
+#define FAST_SWITCHES_PER_SECOND 2000
+#define REST_USEC USEC_PER_SEC
+#define REFUSED_REST_USEC (30 * USEC_PER_SEC)
+#define IDLE_LIMIT_USEC (500 * USEC_PER_MSEC)
+#define MAX_OPENS_PER_TICK 4
+/* Fewer cycles than this are mostly the switch itself. */
+#define MIN_CYCLES 100000
+#define SELF_TEST_LOOPS 200000
+
+typedef struct {
+    int migrations;
+    int leaders[MAX_PMUS];
+    int followers[MAX_PMUS];
+    uint64_t migration_count;
+    GroupReading readings[MAX_PMUS];
+} Descriptors;
+
+typedef struct {
+    ThreadRecord record;
+    bool counted;
+    Descriptors descriptors;
+    uint64_t opened_usec;
+    uint64_t busy_usec;
+    uint64_t next_turn_usec;
+} Thread;
+
+struct Counters {
+    Events events;
+    ThreadTable *threads;
+    unsigned max_threads;
+    /* The first and last perf events of a machine patch the kernel's text and wait for RCU. This one saves us that. */
+    int keepalive;
+    char *ipc_lack;
+    char *migrations_lack;
+    CountersState state;
+};
+
+static int open_event(const struct perf_event_attr *attributes, pid_t tid, int leader)
+{
+    return (int)syscall(SYS_perf_event_open, attributes, tid, -1, leader, PERF_FLAG_FD_CLOEXEC);
+}
+
+static void close_descriptors(Descriptors *descriptors)
+{
+    close_descriptor(&descriptors->migrations);
+    for (int pmu = 0; pmu < MAX_PMUS; pmu++) {
+        close_descriptor(&descriptors->followers[pmu]);
+        close_descriptor(&descriptors->leaders[pmu]);
+    }
+}
+
+/* The software event stays out of the hardware group, or it would be multiplexed out with it. */
+static bool open_descriptors(const Events *events, pid_t tid, Descriptors *descriptors)
+{
+    *descriptors = (Descriptors){.migrations = open_event(&events->migrations, tid, -1)};
+    bool complete = descriptors->migrations >= 0;
+    for (int pmu = 0; pmu < MAX_PMUS; pmu++) {
+        bool wanted = complete && pmu < events->pmu_count;
+        int leader = descriptors->leaders[pmu] = wanted ? open_event(&events->instructions[pmu], tid, -1) : -1;
+        descriptors->followers[pmu] = leader >= 0 ? open_event(&events->cycles[pmu], tid, leader) : -1;
+        complete &= !wanted || descriptors->followers[pmu] >= 0;
+    }
+    if (!complete)
+        close_descriptors(descriptors);
+    return complete;
+}
+
+/* What the groups have counted since the last read. */
+static bool read_hardware(Descriptors *descriptors, int pmu_count, uint64_t *instructions, uint64_t *cycles)
+{
+    GroupReading changes[MAX_PMUS] = {0};
+    for (int pmu = 0; pmu < pmu_count; pmu++) {
+        struct {
+            uint64_t members;
+            GroupReading reading;
+        } now;
+        if (read(descriptors->leaders[pmu], &now, sizeof now) != sizeof now)
+            continue;
+        GroupReading *before = &descriptors->readings[pmu];
+        changes[pmu] = (GroupReading){
+            advance(before->enabled_ns, now.reading.enabled_ns),
+            advance(before->running_ns, now.reading.running_ns),
+            advance(before->instructions, now.reading.instructions),
+            advance(before->cycles, now.reading.cycles),
+        };
+        *before = now.reading;
+    }
+    return events_combine(changes, pmu_count, instructions, cycles);
+}
+
+static char *explain_refusal(int cause)
+{
+    if (cause == EACCES || cause == EPERM)
+        return g_strdup("perf events need CAP_SYS_ADMIN, or a lower kernel.perf_event_paranoid");
+    if (cause == ENOENT || cause == ENODEV || cause == EOPNOTSUPP)
+        return g_strdup("this machine has no PMU, as is usual in a virtual one");
+    return g_strdup_printf("perf_event_open: %s", g_strerror(cause));
+}
+
+/* Some hypervisors let the counters open, and never count. */
+static char *test_hardware(const Events *events)
+{
+    Descriptors descriptors;
+    if (!open_descriptors(events, 0, &descriptors))
+        return explain_refusal(errno);
+    for (volatile int loop = 0; loop < SELF_TEST_LOOPS; loop++)
+        continue;
+    uint64_t instructions = 0;
+    uint64_t cycles = 0;
+    bool counted = read_hardware(&descriptors, events->pmu_count, &instructions, &cycles);
+    /* Other users of the PMU may have kept us off it for so short a time, which proves nothing. */
+    bool ran = false;
+    for (int pmu = 0; pmu < events->pmu_count; pmu++)
+        ran |= descriptors.readings[pmu].running_ns > 0;
+    close_descriptors(&descriptors);
+    return counted || !ran ? NULL : g_strdup("the hardware counters stay at zero");
+}
+
+static void stop_counting(void *record, void *context)
+{
+    Thread *thread = record;
+    if (!thread->counted)
+        return;
+    close_descriptors(&thread->descriptors);
+    thread->counted = false;
+    ((Counters *)context)->state.threads--;
+}
+
+Counters *counters_open(const Events *events, unsigned max_threads)
+{
+    Counters *counters = g_new0(Counters, 1);
+    counters->events = *events;
+    counters->threads = thread_table_new(sizeof(Thread), stop_counting, counters);
+    counters->keepalive = max_threads > 0 ? open_event(&events->migrations, 0, -1) : -1;
+    if (counters->keepalive < 0)
+        counters->migrations_lack = max_threads > 0 ? explain_refusal(errno) : g_strdup("sources.counted_threads is 0");
+    counters->ipc_lack = counters->migrations_lack ? g_strdup(counters->migrations_lack) : test_hardware(events);
+    if (counters->ipc_lack)
+        counters->events.pmu_count = 0;
+    counters->state = (CountersState){.ipc_lack = counters->ipc_lack, .migrations_lack = counters->migrations_lack};
+
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t fitting = advance(SPARE_DESCRIPTORS, limit.rlim_cur) / (1 + 2 * (uint64_t)counters->events.pmu_count);
+    counters->max_threads = counters->migrations_lack ? 0 : (unsigned)MIN(max_threads, fitting);
+    return counters;
+}
+
+void counters_close(Counters *counters)
+{
+    thread_table_free(counters->threads);
+    close_descriptor(&counters->keepalive);
+    g_free(counters->ipc_lack);
+    g_free(counters->migrations_lack);
+    g_free(counters);
+}
+
+static void read_thread(Counters *counters, Thread *thread, ThreadSample *sample, bool traced)
+{
+    Descriptors *descriptors = &thread->descriptors;
+    uint64_t count = 0;
+    if (read(descriptors->migrations, &count, sizeof count) == sizeof count) {
+        uint64_t migrations = advance(descriptors->migration_count, count);
+        descriptors->migration_count = count;
+        counters->state.migrations += migrations;
+        if (!traced)
+            sample->migrations[CAUSE_UNKNOWN] = (uint32_t)migrations;
+    }
+    uint64_t instructions = 0;
+    uint64_t cycles = 0;
+    if (!read_hardware(descriptors, counters->events.pmu_count, &instructions, &cycles))
+        return;
+    counters->state.instructions += instructions;
+    counters->state.cycles += cycles;
+    sample->has_ipc = cycles >= MIN_CYCLES;
+    sample->ipc = sample->has_ipc ? (float)((double)instructions / (double)cycles) : 0;
+}
+
+static gint compare_longest_rested_first(gconstpointer left, gconstpointer right)
+{
+    uint64_t left_usec = (*(Thread *const *)left)->next_turn_usec;
+    uint64_t right_usec = (*(Thread *const *)right)->next_turn_usec;
+    return (left_usec > right_usec) - (left_usec < right_usec);
+}
+
+static void give_turns(Counters *counters, GPtrArray *waiting, GPtrArray *expired, uint64_t now_usec)
+{
+    g_ptr_array_sort(waiting, compare_longest_rested_first);
+    for (guint i = 0; i < MIN(waiting->len, MAX_OPENS_PER_TICK); i++) {
+        if (counters->state.threads >= counters->max_threads) {
+            if (expired->len == 0)
+                return;
+            Thread *yielding = g_ptr_array_steal_index_fast(expired, 0);
+            stop_counting(yielding, counters);
+            yielding->next_turn_usec = now_usec;
+        }
+        Thread *thread = waiting->pdata[i];
+        thread->counted = open_descriptors(&counters->events, thread->record.id.tid, &thread->descriptors);
+        thread->opened_usec = now_usec;
+        thread->next_turn_usec = now_usec + REFUSED_REST_USEC;
+        counters->state.threads += thread->counted;
+    }
+}
+
+void counters_sample(Counters *counters, Snapshot *snapshot)
+{
+    if (counters->max_threads == 0)
+        return;
+    uint64_t now_usec = snapshot->time_usec;
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    g_autoptr(GPtrArray) expired = g_ptr_array_new();
+    ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
+        bool busy = snapshot_share(snapshot, sample->run_ns) >= MIN_RUN_SHARE;
+        if (!busy && !thread_table_find(counters->threads, sample->id.tid))
+            continue;
+        Thread *thread = thread_table_touch(counters->threads, sample->id);
+        bool fast = sample->switches > FAST_SWITCHES_PER_SECOND * usec_to_seconds(snapshot->span_usec);
+        thread->busy_usec = busy ? now_usec : thread->busy_usec;
+        if (!thread->counted) {
+            /* Without IPC to gain, a fast thread is not worth slowing. */
+            if (busy && now_usec >= thread->next_turn_usec && (!fast || counters->events.pmu_count > 0))
+                g_ptr_array_add(waiting, thread);
+            continue;
+        }
+        read_thread(counters, thread, sample, snapshot->traced);
+        if (fast || now_usec > thread->busy_usec + IDLE_LIMIT_USEC) {
+            stop_counting(thread, counters);
+            thread->next_turn_usec = now_usec + (fast ? REST_USEC : 0);
+        } else if (now_usec >= thread->opened_usec + TURN_USEC) {
+            g_ptr_array_add(expired, thread);
+        }
+    }
+    thread_table_sweep(counters->threads);
+    give_turns(counters, waiting, expired, now_usec);
+}
+
+const CountersState *counters_state(const Counters *counters)
+{
+    return &counters->state;
+}
