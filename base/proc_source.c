@@ -15,6 +15,7 @@
 #define SEARCH_REST_FACTOR 400
 #define MIN_SEARCH_REST_USEC (200 * USEC_PER_MSEC)
 #define MIN_BUSY_SHARE 0.02
+#define MIN_BYSTANDER_SHARE 0.2
 #define RETIRE_AFTER_USEC (2 * USEC_PER_SEC)
 /* With more new pids than this between two ticks, a sweep of /proc is no dearer than trying each. */
 #define MAX_BIRTHS 4096
@@ -213,7 +214,7 @@ static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec,
     return now_usec - now.last_ran_usec < RETIRE_AFTER_USEC;
 }
 
-static void sample_cpu(ProcSource *source, char *line, Snapshot *snapshot)
+static void sample_cpu(ProcSource *source, char *line, Snapshot *snapshot, CpuSet *online)
 {
     enum {
         USER,
@@ -240,14 +241,46 @@ static void sample_cpu(ProcSource *source, char *line, Snapshot *snapshot)
         sample->stolen_ns = advance(before->stolen_ticks, now.stolen_ticks) * USEC_PER_TICK * NSEC_PER_USEC;
     }
     *before = now;
+    cpuset_add(online, (int)cpu);
+}
+
+/* /proc says how many threads are runnable now, and how much CPU time is not our threads'. Where both suggest
+ * CPU-bound threads that we do not see, take them for such, of ordinary weight, on the CPU with most of that time. */
+static void guess_bystanders(Snapshot *snapshot, const CpuSet *online, uint64_t runnable)
+{
+    g_autofree int64_t *foreign_ns = g_new0(int64_t, snapshot->cpus->len);
+    uint64_t known = 1; /* the daemon itself */
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
+        known += thread->runnable;
+        if ((guint)thread->cpu < snapshot->cpus->len)
+            foreign_ns[thread->cpu] -= (int64_t)thread->run_ns;
+    }
+    int64_t total_ns = 0;
+    int busiest = -1;
+    for (int cpu = 0; (guint)cpu < snapshot->cpus->len; cpu++) {
+        const CpuSample *sample = snapshot_cpu(snapshot, cpu);
+        if (!cpuset_has(online, cpu))
+            continue;
+        foreign_ns[cpu] += (int64_t)advance(sample->idle_ns + sample->stolen_ns, snapshot->span_usec * NSEC_PER_USEC);
+        total_ns += foreign_ns[cpu];
+        busiest = busiest < 0 || foreign_ns[cpu] > foreign_ns[busiest] ? cpu : busiest;
+    }
+    uint32_t count = (uint32_t)advance(known, runnable);
+    if (count > 0 && total_ns > 0 && snapshot_share(snapshot, (uint64_t)total_ns) >= MIN_BYSTANDER_SHARE)
+        g_array_index(snapshot->cpus, CpuSample, busiest).bystanders =
+            (Bystanders){count, count * NICE_0_WEIGHT, (uint64_t)total_ns};
 }
 
 static void sample_cpus(ProcSource *source, Snapshot *snapshot)
 {
     g_autoptr(GString) text = file_read("/proc/stat", MAX_PROC_STAT_BYTES, NULL);
     g_array_set_size(source->cpu_times, snapshot->cpus->len);
+    CpuSet online = {0};
+    uint64_t runnable = 0;
     for (char *rest = text ? text->str : NULL, *line; (line = strsep(&rest, "\n"));)
-        sample_cpu(source, line, snapshot);
+        if (!proc_find_number(line, "procs_running", &runnable))
+            sample_cpu(source, line, snapshot, &online);
+    guess_bystanders(snapshot, &online, runnable);
 
     /* /proc shows no run queue, so the threads that we see stand for it. */
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {

@@ -49,6 +49,13 @@ typedef struct {
     bool narrowed;         /* that lease is real */
 } ThreadSample;
 
+/* CPU-bound threads that are out of scope, summed up. Holding others must not cost them their share. */
+typedef struct {
+    uint32_t count;
+    uint32_t weight;
+    uint64_t run_ns;
+} Bystanders;
+
 typedef struct {
     uint64_t idle_ns;
     uint64_t stolen_ns;   /* by the hypervisor or by interrupts */
@@ -57,6 +64,7 @@ typedef struct {
     float mean_queue;     /* runnable threads */
     uint32_t queue;
     uint32_t balance_failures; /* the most in any of its scheduling domains */
+    Bystanders bystanders;
 } CpuSample;
 
 typedef struct {

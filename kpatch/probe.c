@@ -244,6 +244,7 @@ static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *b
         .mean_queue = (float)snapshot_share(snapshot, advance(before->swept_queue_area, now->swept_queue_area)),
         .queue = now->queue,
         .balance_failures = now->balance_failures,
+        .bystanders = {now->bystanders, now->bystander_weight, now->bystander_run_ns},
     };
 }
 

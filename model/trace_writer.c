@@ -119,6 +119,8 @@ static void append_machine(TraceWriter *writer, const Snapshot *snapshot, const 
         g_string_append_printf(next_item(text), "%d:%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%.5g:%u:%u", number,
                                cpu->idle_ns, cpu->stolen_ns, cpu->stranded_ns, cpu->idle_for_ns, cpu->mean_queue,
                                cpu->queue, cpu->balance_failures);
+        g_string_append_printf(text, ":%u:%u:%" PRIu64, cpu->bystanders.count, cpu->bystanders.weight,
+                               cpu->bystanders.run_ns);
         g_string_append_printf(next_item(layout), "%d:%d:%d:%d:%d:%d:%.5g", number, place->core, place->llc,
                                place->package, place->node, place->domain, place->speed);
     }

@@ -31,11 +31,10 @@ static void add_foreign(Pool *pool)
         located += MAX(average_value(&core->foreign), 0);
     /* A thread's run time is booked to its last CPU, so one that moved looks foreign where it was. The pool's total
      * has no such error. */
-    located = MAX(located, MAX(average_value(&pool->foreign_run), 1e-3));
+    double scale = CLAMP(average_value(&pool->foreign) / MAX(located, 1e-3), 0, 1);
     ARRAY_FOREACH (Bin, core, pool->cores) {
-        double stolen = average_value(&core->stolen);
-        core->load =
-            load_plus((Load){stolen, stolen, 0}, pool->foreign, MAX(average_value(&core->foreign), 0) / located);
+        double taken = average_value(&core->stolen) + MAX(average_value(&core->foreign), 0) * scale;
+        core->load = (Load){taken, taken, 0};
         core->domain->load = load_plus(core->domain->load, core->load, 1);
     }
 }

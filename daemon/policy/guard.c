@@ -9,7 +9,6 @@
 /* The kernel's own shares wander by about this much, so less cannot be laid at our door. */
 #define BYSTANDER_TOLERANCE 0.08
 #define BYSTANDER_LAG_PART 0.33
-#define MIN_FOREIGN_WANT 0.6
 
 /* Without BPF, take the worst case: every wait in the home fell in the idle time of a CPU outside it. */
 static double estimate_stranded(const Policy *policy, const Pool *pool, const Home *home)
@@ -67,14 +66,13 @@ static bool has_fallen_behind(const Unit *unit)
 /* Counts only bystanders that never sleep: what the others would do with more CPU time cannot be known. */
 static bool starves_bystanders(const Policy *policy, Pool *pool)
 {
-    bool foreign_counts = pool->foreign.want >= MIN_FOREIGN_WANT;
-    double share = foreign_counts ? pool->foreign.share : 0;
-    double run = foreign_counts ? average_value(&pool->foreign_run) : 0;
+    double share = pool->bystander_share;
+    double run = snapshot_share(policy->snapshot, pool->bystanders.run_ns);
     bool any_held = false;
     for (guint i = 0; i < pool->members->len; i++) {
         const ThreadState *thread = pool->members->pdata[i];
         any_held |= thread->home != NULL;
-        if (!thread->home && thread->want >= 1) {
+        if (!thread->home && thread->want >= 1 && !thread->leader) {
             share += thread->share;
             run += snapshot_share(policy->snapshot, thread->sample->run_ns);
         }

@@ -58,6 +58,7 @@ struct ThreadState {
 
     Average run;
     Average wait;
+    uint64_t awake_since_usec;
     bool cpu_bound;
     Pool *pool;
 
@@ -115,30 +116,32 @@ struct Bin {
     int cpus;
     int cores;
     Bin *domain;     /* for a core */
-    Average foreign; /* for a core: run time that is not the pool's */
+    Average foreign; /* for a core: its part of the pool's */
     Average stolen;
     Load load;
     Load floating; /* for a domain: the part of `load` that is not bound to one of its cores */
     double free_cpus;
-    Unit *units;  /* those whose home is this bin alone */
-    double votes; /* scratch */
-    bool touched; /* by a rotation in this tick */
+    Unit *units;        /* those whose home is this bin alone */
+    double votes;       /* scratch */
+    double foreign_now; /* scratch */
+    double stolen_now;  /* scratch */
+    bool touched;       /* by a rotation in this tick */
 };
 
 /* The threads that share one original mask, and so compete for the same CPUs. */
 struct Pool {
     const CpuSet *allowed;
-    GArray *cpus;        /* int: allowed and online, usable or not */
-    GArray *cores;       /* Bin */
-    GArray *domains;     /* Bin */
-    Bin **core_of_cpu;   /* NULL for a CPU that homes may not use */
-    GPtrArray *homes;    /* Home: owns them all */
-    GPtrArray *members;  /* ThreadState */
-    GArray *units;       /* Unit */
-    Average foreign_run; /* over all of `cpus` */
-    Average busy_queue;  /* runnable threads on a CPU that is not idle */
+    GArray *cpus;       /* int: allowed and online, usable or not */
+    GArray *cores;      /* Bin */
+    GArray *domains;    /* Bin */
+    Bin **core_of_cpu;  /* NULL for a CPU that homes may not use */
+    GPtrArray *homes;   /* Home: owns them all */
+    GPtrArray *members; /* ThreadState */
+    GArray *units;      /* Unit */
+    Average foreign;    /* run time that is neither its members' nor the bystanders' */
     Average stolen;
-    Load foreign;
+    Bystanders bystanders;
+    double bystander_share;
     double capacity;
     double core_scale; /* CPU time that a core is expected to give: 1 until SMT siblings are needed */
     double headroom;

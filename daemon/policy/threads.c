@@ -3,7 +3,8 @@
 #include "daemon/policy/state.h"
 
 #define CPU_BOUND_FROM 0.9
-#define CPU_BOUND_UNTIL 0.7
+#define CPU_BOUND_UNTIL 0.6
+#define SLEEPLESS_USEC (250 * USEC_PER_MSEC)
 #define MAX_ATTEMPTS 3
 #define REFUSED_REST_USEC (5 * USEC_PER_SEC)
 
@@ -41,12 +42,15 @@ static void measure_load(const Policy *policy, ThreadState *thread, float keep)
     float run = MIN(average_value(&thread->run), 1);
     float wait = MIN(average_value(&thread->wait), 1 - run);
     thread->demand = run + wait;
-    /* The kernel reports a wait when it ends, so a thread that has not slept is busier than its figures may say. */
-    bool never_slept = thread->sample->runnable && thread->sample->switches == thread->sample->preemptions;
-    thread->cpu_bound =
-        thread->cpu_bound ? thread->demand > CPU_BOUND_UNTIL || never_slept : thread->demand > CPU_BOUND_FROM;
     /* Without its waits it would do the same work, and the same sleeping, in less time. */
-    thread->want = thread->cpu_bound && thread->demand > CPU_BOUND_FROM ? 1 : run / MAX(1 - wait, 1e-3F);
+    thread->want = run / MAX(1 - wait, 1e-3F);
+    /* The kernel reports a wait only when it ends, so those figures understate a thread that waits long. */
+    bool slept = !thread->sample->runnable || thread->sample->switches > thread->sample->preemptions;
+    if (slept || thread->awake_since_usec == 0)
+        thread->awake_since_usec = policy->now_usec;
+    if (thread->want > CPU_BOUND_FROM || policy->now_usec >= thread->awake_since_usec + SLEEPLESS_USEC)
+        thread->want = thread->demand = 1;
+    thread->cpu_bound = thread->want > (thread->cpu_bound ? CPU_BOUND_UNTIL : CPU_BOUND_FROM);
 }
 
 static Pool *find_pool(Policy *policy, const ThreadSample *sample)

@@ -6,6 +6,8 @@
 #include "kpatch/bpf/shared.h"
 
 #define MAX_CGROUP_DEPTH 32
+/* Of 1024: a thread that is runnable this much counts as CPU-bound. */
+#define CPU_BOUND_RUNNABLE 900
 
 /* Set before loading. */
 const volatile __u32 scope_kind;
@@ -160,6 +162,14 @@ static __noinline struct probe_thread *enrol(const struct task_struct *task, __u
     }
     thread->task = address_of(task);
     return thread;
+}
+
+/* A CPU-bound thread outside the scope gets a slot too, but the daemon sees only sums of such threads. */
+static __always_inline void admit_bystander(const struct task_struct *task)
+{
+    __u32 key = BPF_CORE_READ(task, pid) | PROBE_BYSTANDER;
+    if (!find_thread(key) && !is_in_scope(task))
+        enrol(task, key);
 }
 
 /* The thread's slot, made if it is in scope and has none; else NULL. */

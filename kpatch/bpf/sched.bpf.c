@@ -62,6 +62,8 @@ static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_st
 
     __u64 runnable = BPF_CORE_READ(previous, se.avg.runnable_avg);
     const struct probe_thread *thread = runnable >= MIN_RUNNABLE ? admit(previous) : NULL;
+    if (!thread && runnable >= CPU_BOUND_RUNNABLE)
+        admit_bystander(previous);
     if (thread && dormant && runnable >= BUSY_RUNNABLE && thread->sweep == 0) {
         dormant = 0;
         emit(PROBE_EVENT_ALARM, 0, 0, 0, true);

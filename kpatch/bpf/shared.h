@@ -10,6 +10,7 @@
 #define PROBE_MAX_PROCESSES 32768
 #define PROBE_NAME_SIZE 16
 #define PROBE_NO_PEER (-1)
+#define PROBE_BYSTANDER 0x80000000U
 
 enum probe_scope {
     PROBE_SCOPE_SYSTEM,
@@ -34,7 +35,7 @@ struct probe_thread {
     __u64 last_fork_ns;
     __u64 last_ran_ns;
     __u32 host_tid;
-    __u32 tid;
+    __u32 tid; /* for a bystander, its host tid with PROBE_BYSTANDER set */
     __u32 pid;
     __u32 sweep; /* the number of the last sweep that found it alive */
     __u32 held;  /* written by the daemon */
@@ -77,6 +78,9 @@ struct probe_cpu {
     __u64 stolen_ns;
     __u32 queue;
     __u32 balance_failures;
+    __u32 bystanders;
+    __u32 bystander_weight;
+    __u64 bystander_run_ns;
 
     /* Written by the daemon. */
     __s32 peer;

@@ -53,6 +53,29 @@ static __always_inline bool is_gone(const struct task_struct *task, const struct
            (BPF_CORE_READ(task, flags) & PF_EXITING);
 }
 
+static __always_inline void retire(struct probe_thread *thread, __u32 slot)
+{
+    thread->task = 0;
+    bpf_map_delete_elem(&slot_of_tid, &thread->tid);
+    bpf_map_push_elem(&free_slots, &slot, 0);
+}
+
+/* False if it is no longer one. */
+static __always_inline bool count_bystander(const struct task_struct *task, const struct probe_thread *thread)
+{
+    struct probe_cpu *cpu = cpu_state(BPF_CORE_READ(task, se.cfs_rq, rq, cpu));
+    if (!cpu || !thread->runnable || is_gone(task, thread) || is_in_scope(task) ||
+        BPF_CORE_READ(task, se.avg.runnable_avg) < CPU_BOUND_RUNNABLE)
+        return false;
+    /* One that the kernel may not move, or that takes what it wants, is owed nothing by us. */
+    if (BPF_CORE_READ(task, nr_cpus_allowed) > 1 && !is_realtime(BPF_CORE_READ(task, policy))) {
+        cpu->bystanders++;
+        cpu->bystander_weight += effective_weight(task);
+        cpu->bystander_run_ns += since(thread->before.run_ns, thread->now.run_ns);
+    }
+    return true;
+}
+
 static long sweep_thread(__u32 slot, struct sweep *sweep)
 {
     __u32 key = slot;
@@ -64,6 +87,11 @@ static long sweep_thread(__u32 slot, struct sweep *sweep)
     read_counters(task, &thread->now);
     __builtin_memcpy(thread->now.migrations, thread->migrations, sizeof thread->migrations);
     thread->runnable = BPF_CORE_READ(task, __state) == TASK_RUNNING;
+    if (thread->tid & PROBE_BYSTANDER) {
+        if (!count_bystander(task, thread))
+            retire(thread, key);
+        return 0;
+    }
     if (thread->runnable || thread->now.run_ns != thread->before.run_ns || thread->last_ran_ns == 0)
         thread->last_ran_ns = sweep->now_ns;
 
@@ -71,9 +99,7 @@ static long sweep_thread(__u32 slot, struct sweep *sweep)
                               (__u64)BPF_CORE_READ(task, real_cred));
     bool left_scope = scope_kind == PROBE_SCOPE_CGROUP && setting_stamp != thread->setting_stamp && !is_in_scope(task);
     if (is_gone(task, thread) || left_scope || since(thread->last_ran_ns, sweep->now_ns) > RETIRE_AFTER_NS) {
-        thread->task = 0;
-        bpf_map_delete_elem(&slot_of_tid, &thread->tid);
-        bpf_map_push_elem(&free_slots, &key, 0);
+        retire(thread, key);
         return 0;
     }
     thread->setting_stamp = setting_stamp;
@@ -108,6 +134,8 @@ static long sweep_cpu(__u32 number, struct sweep *sweep)
         domain = BPF_CORE_READ(domain, parent);
     }
     cpu->balance_failures = failures;
+    cpu->bystanders = cpu->bystander_weight = 0;
+    cpu->bystander_run_ns = 0;
     return 0;
 }
 
