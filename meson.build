@@ -25,3 +25,8 @@ subdir('ctl')
 # Side by side at the top of the build directory, as plbctl starts the plbd that is beside it.
 plbd = executable('plbd', 'daemon/service/main.c', dependencies: service, install: true)
 plbctl = executable('plbctl', 'ctl/main.c', dependencies: ctl, install: true)
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests')
+endif

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A load for the live tests. It reads one command a line, and answers each with the tids that it made.
+ *
+ *   hogs N          N threads that spin            sleepers N     N threads that sleep
+ *   pair            two that wake each other       timer          one that only its timer wakes
+ *   churn           keeps making short-lived busy threads
+ *   name TID TEXT   renames a thread; \n in TEXT is a newline
+ *   TID thread      that hog makes a thread        TID fork       ... a process
+ *   TID orphan      ... a process whose parent exits
+ *   TID storm       ... processes that make processes, without end; it does not answer with their pids
+ *   TID exit        it exits                       TID rest       it sleeps from now on
+ *   TID exec PATH   it execs PATH, which answers with its pid
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STORM_PAUSE_USEC 3000
+#define STORM_LIFE_USEC 1500000
+#define SMALL_STACK_BYTES 65536
+
+typedef struct {
+    void (*work)(long);
+    long argument;
+    int announce;
+} Job;
+
+static atomic_int addressee;
+static char order[4096];
+
+static void need(int succeeded, const char *what)
+{
+    if (!succeeded) {
+        perror(what);
+        _exit(1);
+    }
+}
+
+static void *begin(void *pointer)
+{
+    Job job = *(Job *)pointer;
+    pid_t tid = gettid();
+    need(write(job.announce, &tid, sizeof tid) == sizeof tid, "write");
+    job.work(job.argument);
+    return NULL;
+}
+
+static pid_t start_thread(void (*work)(long), long argument)
+{
+    int ends[2];
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pid_t tid = 0;
+    need(pipe(ends) == 0, "pipe");
+    Job job = {work, argument, ends[1]};
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, (size_t)SMALL_STACK_BYTES + (size_t)sysconf(_SC_THREAD_STACK_MIN));
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    need(pthread_create(&thread, &attributes, begin, &job) == 0, "pthread_create");
+    need(read(ends[0], &tid, sizeof tid) == sizeof tid, "read");
+    close(ends[0]);
+    close(ends[1]);
+    return tid;
+}
+
+static void rest(long unused)
+{
+    for (;;)
+        pause();
+}
+
+static void spin(long loops)
+{
+    for (volatile long i = 0; i < loops; i++)
+        continue;
+}
+
+static pid_t make_process(void)
+{
+    pid_t pid = fork();
+    need(pid >= 0, "fork");
+    if (pid == 0) {
+        close(STDOUT_FILENO);
+        rest(0);
+    }
+    return pid;
+}
+
+static void make_orphan(void)
+{
+    pid_t middle = fork();
+    if (middle == 0) {
+        dprintf(STDOUT_FILENO, "%d", make_process());
+        _exit(0);
+    }
+    waitpid(middle, NULL, 0);
+}
+
+static void storm(void)
+{
+    signal(SIGCHLD, SIG_IGN);
+    dprintf(STDOUT_FILENO, "\n");
+    for (;;) {
+        spin(STORM_PAUSE_USEC * 1000L);
+        if (fork() == 0) {
+            need(fork() >= 0, "fork");
+            usleep(STORM_LIFE_USEC);
+            _exit(0);
+        }
+    }
+}
+
+static void hog(long unused)
+{
+    for (pid_t self = gettid();;) {
+        while (addressee != self)
+            continue;
+        addressee = 0;
+        char verb = order[0];
+        if (strcmp(order, "thread") == 0)
+            dprintf(STDOUT_FILENO, "%d", start_thread(rest, 0));
+        else if (strcmp(order, "fork") == 0)
+            dprintf(STDOUT_FILENO, "%d", make_process());
+        else if (strcmp(order, "orphan") == 0)
+            make_orphan();
+        else if (strcmp(order, "storm") == 0)
+            storm();
+        else if (strncmp(order, "exec ", 5) == 0)
+            need(execl(order + 5, order + 5, "execed", NULL) == 0, "exec");
+        dprintf(STDOUT_FILENO, "\n");
+        if (verb == 'e')
+            return;
+        if (verb == 'r')
+            rest(0);
+    }
+}
+
+/* The argument holds two descriptors. */
+static void bounce(long ends)
+{
+    for (char ball = 0; read((int)(ends >> 16), &ball, 1) == 1;) {
+        spin(50000);
+        need(write((int)(ends & 0xffff), &ball, 1) == 1, "write");
+    }
+}
+
+static void start_pair(void)
+{
+    int there[2];
+    int back[2];
+    need(pipe(there) == 0 && pipe(back) == 0 && write(there[1], "", 1) == 1, "pipe");
+    dprintf(STDOUT_FILENO, "%d ", start_thread(bounce, (long)there[0] << 16 | back[1]));
+    dprintf(STDOUT_FILENO, "%d", start_thread(bounce, (long)back[0] << 16 | there[1]));
+}
+
+static void follow_timer(long unused)
+{
+    for (;; usleep(1000))
+        spin(500000);
+}
+
+static void churn(long unused)
+{
+    for (;; usleep(20000))
+        start_thread(spin, 5000000);
+}
+
+static void rename_thread(char *arguments)
+{
+    char *name = NULL;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/comm", strtol(arguments, &name, 10));
+    char *escape = strstr(++name, "\\n");
+    if (escape) {
+        *escape = '\n';
+        memmove(escape + 1, escape + 2, strlen(escape + 1));
+    }
+    int file = open(path, O_WRONLY);
+    need(file >= 0 && write(file, name, strlen(name)) > 0, path);
+    close(file);
+}
+
+static void obey(char *line)
+{
+    char *arguments = strchrnul(line, ' ');
+    long count = strtol(arguments, NULL, 10);
+    if (strncmp(line, "name", 4) == 0)
+        rename_thread(arguments);
+    else if (strcmp(line, "pair") == 0)
+        start_pair();
+    else if (strcmp(line, "timer") == 0 || strcmp(line, "churn") == 0)
+        dprintf(STDOUT_FILENO, "%d", start_thread(*line == 't' ? follow_timer : churn, 0));
+    else
+        for (long i = 0; i < count; i++)
+            dprintf(STDOUT_FILENO, "%d ", start_thread(*line == 'h' ? hog : rest, 0));
+    dprintf(STDOUT_FILENO, "\n");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        dprintf(STDOUT_FILENO, "%d\n", getpid());
+    for (char line[sizeof order]; fgets(line, sizeof line, stdin);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *rest_of_line = NULL;
+        long tid = strtol(line, &rest_of_line, 10);
+        if (tid > 0) {
+            snprintf(order, sizeof order, "%s", rest_of_line + 1);
+            addressee = (int)tid;
+        } else {
+            obey(line);
+        }
+    }
+    return 0;
+}

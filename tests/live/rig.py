@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A load that does as it is told, and a daemon to watch it."""
+
+import contextlib
+import functools
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from support import BUILD, DEFAULTS, PLBD, eventually, overrides, plbctl, plbctl_json
+
+PUPPET = BUILD / "tests" / "puppet"
+# Every busy thread is held as soon as it is seen, and whatever else the machine is doing does not free it.
+EAGER = ("thresholds.risk=0", "thresholds.min_age=0", "thresholds.fork_quiet=0", "thresholds.max_slowdown=100%")
+# With these too, it is never moved.
+STEADY = (*EAGER, "thresholds.max_lag=1min", "thresholds.max_wait=10s", "thresholds.min_stay=1min")
+
+
+@functools.cache
+def bpf_lack():
+    summary = json.loads(plbctl("run", *DEFAULTS, "--json", "--output", "/dev/stdout", "--", "true").stdout)
+    return summary["sources"]["lacks"].get("activity")
+
+
+def mask(tid):
+    return os.sched_getaffinity(tid)
+
+
+def is_narrowed(tid):
+    return len(mask(tid)) == 1
+
+
+def await_held(*tids):
+    eventually(lambda: all(map(is_narrowed, tids)), f"{tids} are held")
+
+
+def run_seconds(tid):
+    return int(Path(f"/proc/{tid}/task/{tid}/schedstat").read_text().split()[0]) / 1e9
+
+
+class Load:
+    """tests/live/puppet.c, which lists the commands."""
+
+    def __init__(self, program=PUPPET, prefix=(), **options):
+        self.process = subprocess.Popen(
+            [*prefix, program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0, **options
+        )
+        self.pid = self.process.pid
+        self.tids = []
+
+    def ask(self, command):
+        """The tids that the command made."""
+        self.process.stdin.write(os.fsencode(command) + b"\n")
+        self.process.stdin.flush()
+        answer = self.process.stdout.readline()
+        assert answer, f"the load died on {command!r}"
+        tids = [int(word) for word in answer.split()]
+        self.tids += tids
+        return tids
+
+    def close(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.process.communicate()
+
+
+class Daemon:
+    def __init__(self, load, directory, settings, config=os.devnull, prefix=(), arguments=(), **options):
+        self.directory = directory
+        self.log_path = directory.with_suffix(".log")
+        scope = ("--pid", str(load.pid)) if load else ()
+        command = [*prefix, PLBD, *scope, "--runtime-dir", directory, "--config", config, *overrides(settings)]
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen([*command, *arguments], stderr=log, **options)
+        eventually(lambda: "started" in self.log or self.process.poll() is not None, "plbd starts")
+        assert self.process.poll() is None, self.log
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def status(self):
+        return plbctl_json("status", "--runtime-dir", self.directory)
+
+    def thread(self, tid):
+        return next((thread for thread in self.status()["threads"] if thread["tid"] == tid), {})
+
+    def await_reason(self, tid, *reasons):
+        eventually(lambda: self.thread(tid).get("reason") in reasons, f"{tid} has one of the reasons {reasons}")
+
+    def await_ticks(self, count):
+        goal = self.status()["ticks"] + count
+        eventually(lambda: self.status()["ticks"] >= goal, f"{count} ticks have passed")
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(15) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def restore(self):
+        return plbctl_json("restore", "--runtime-dir", self.directory)["restored"]
+
+    def end(self, how):
+        """Ends it in one of ENDINGS."""
+        if how == "stop":
+            self.stop()
+        else:
+            self.kill()
+            self.restore()
+
+    def close(self):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.stop()
+
+
+ENDINGS = ["stop", "kill"]

@@ -1,0 +1,1 @@
+executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
