@@ -1,5 +1,5 @@
 shipped_model = custom_target('shipped_model.c',
-  input: 'shipped.json',
+  input: 'plb_model/shipped.json',
   output: 'shipped_model.c',
   command: [find_program('../scripts/embed'), 'model_shipped', '@INPUT@'],
   capture: true,

@@ -17,7 +17,7 @@
 
 G_STATIC_ASSERT(FEATURE_COUNT <= MAX_WIDTH);
 
-/* Made from model/shipped.json by the build. */
+/* Made from model/plb_model/shipped.json by the build. */
 extern const unsigned char model_shipped_text[];
 extern const size_t model_shipped_length;
 

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Where a benchmark runs: the built programs, a working directory, and two CPUs."""
+
+import atexit
+import os
+import platform
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+BUILD = Path(os.environ.get("PLBD_BUILD", Path(__file__).parents[2] / "build")).resolve()
+PLBCTL = BUILD / "plbctl"
+# The shipped settings, whatever this machine has in /etc.
+SHIPPED_SETTINGS = ["--config", str(Path(__file__).resolve().parents[2] / "systemd" / "plbd.conf")]
+
+
+def scratch_directory() -> Path:
+    """One that a server's own user can reach, which the build directory may not be."""
+    path = Path(tempfile.mkdtemp(prefix="plbd-bench-"))
+    path.chmod(0o755)
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
+
+
+def enter() -> tuple[int, int]:
+    """Moves to the directory that keeps inputs and sizes, and onto two CPUs of different cores."""
+    (BUILD / "bench").mkdir(exist_ok=True)
+    os.chdir(BUILD / "bench")
+    os.environ["LC_ALL"] = "C"
+    by_core: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        by_core.setdefault(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text(), cpu)
+    if len(by_core) < 2:
+        raise SystemExit("this needs two cores: with one, there is nothing to balance")
+    first, second, *_ = by_core.values()
+    os.sched_setaffinity(0, {first, second})
+    return first, second
+
+
+def describe() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    version = ".".join(platform.release().split(".")[:2])
+    return f"2 of {os.cpu_count()} CPUs, {model[1] if model else platform.machine()}, Linux {version}"

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Interleaved runs under perf stat. No run is ever dropped: one that fails ends the benchmark."""
+
+import re
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.machine import PLBCTL, SHIPPED_SETTINGS
+from bench.workloads import Commands, Workload
+
+STOCK, PLBD, STATIC = "stock", "plbd", "static"
+
+
+@dataclass(frozen=True)
+class Run:
+    migrations: int
+    seconds: float
+    p99_us: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: Workload
+    runs: dict[str, list[Run]]
+
+    def values(self, arm: str, figure: str) -> list[float]:
+        """`figure` is migrations or cost, which is p99 latency for a server and run time for the rest."""
+        name = figure if figure != "cost" else "p99_us" if self.workload.is_server else "seconds"
+        return [getattr(run, name) for run in self.runs[arm]]
+
+    def median(self, arm: str, figure: str) -> float:
+        return statistics.median(self.values(arm, figure))
+
+    def ratios(self, arm: str, figure: str) -> list[float]:
+        """Of each run to the stock run beside it in time, so that the machine's drift cancels."""
+        pairs = zip(self.values(arm, figure), self.values(STOCK, figure), strict=True)
+        floor = 1 if figure == "migrations" else 0
+        return sorted(max(ours, floor) / max(stock, floor) for ours, stock in pairs)
+
+    def change(self, arm: str, figure: str) -> float:
+        return statistics.median(self.ratios(arm, figure)) - 1
+
+
+def run_once(command: list[str]) -> Run:
+    """perf stat is around everything, so plbd's start-up and its own moves count."""
+    began = time.monotonic()
+    done = subprocess.run(
+        ["perf", "stat", "-x,", "-e", "cpu-migrations", "-o", "perf.csv", "--", *command],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    seconds = time.monotonic() - began
+    if done.returncode != 0:
+        raise SystemExit(f"{command[-1][:200]} failed with status {done.returncode}:\n{done.stderr[-2000:]}")
+    # An unprivileged perf prints cpu-migrations:u, which is always 0.
+    count = re.search(r"^(\d+),,cpu-migrations,", Path("perf.csv").read_text(), re.MULTILINE)
+    if not count:
+        raise SystemExit("migrations were not measured: run this as root")
+    latency = re.search(r"^p99_us=(\d+)", done.stdout, re.MULTILINE)
+    return Run(int(count[1]), seconds, float(latency[1]) if latency else None)
+
+
+def arm_command(arm: str, workload: Workload, commands: Commands, settings: list[str]) -> list[str]:
+    script = commands.static if arm == STATIC else commands.free
+    shell = ["sh", "-ec", script if workload.is_server else f"exec >/dev/null; {script}"]
+    overrides = [word for setting in settings for word in ("--set", setting)]
+    return [str(PLBCTL), "run", *SHIPPED_SETTINGS, *overrides, "--", *shell] if arm == PLBD else shell
+
+
+def measure(workload: Workload, commands: Commands, rounds: dict[str, int], settings: list[str]) -> Result:
+    """`rounds` gives the number of runs of each arm. The order within a round alternates."""
+    runs: dict[str, list[Run]] = {arm: [] for arm in rounds}
+    for index in range(max(rounds.values())):
+        arms = [arm for arm in rounds if index < rounds[arm]]
+        for arm in reversed(arms) if index % 2 else arms:
+            runs[arm].append(run_once(arm_command(arm, workload, commands, settings)))
+        figures = ", ".join(f"{arm} {runs[arm][-1].migrations} in {runs[arm][-1].seconds:.2f} s" for arm in arms)
+        print(f"  {workload.name}, round {index + 1}: {figures}", file=sys.stderr, flush=True)
+    return Result(workload, runs)

@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The workloads: shell commands for two CPUs, each with the best placement that taskset could give it."""
+
+import itertools
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from bench import programs, servers
+from bench.programs import Program, size_for
+
+Cpus = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Commands:
+    free: str
+    static: str
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    make: Callable[[float, Cpus], Commands]
+    # The figure to compare is the p99_us=N that it prints, not its run time.
+    is_server: bool = False
+
+
+def together(*commands: str) -> str:
+    """Runs them at once, and fails if any does."""
+    started = " ".join(f"{command} & p{index}=$!;" for index, command in enumerate(commands))
+    return started + "".join(f" wait $p{index};" for index in range(len(commands)))
+
+
+def pinned(cpu: int, command: str) -> str:
+    return f"taskset -c {cpu} sh -ec {shlex.quote(command)}"
+
+
+def side_by_side(members: list[Program], seconds: float, cpus: Cpus) -> Commands:
+    """Each has the same amount of work, so no static placement is better than dealing them out in turn."""
+    alone = seconds * min(2 / len(members), 1)
+    commands = [program.command(size_for(program, alone)) for program in members]
+    return Commands(together(*commands), together(*map(pinned, itertools.cycle(cpus), commands)))
+
+
+def halves(whole: Program, parts: list[tuple[Program, float]], seconds: float, cpus: Cpus) -> Commands:
+    """`parts` split the whole between the CPUs, each with its part of the size."""
+    size = size_for(whole, seconds)
+    commands = [program.command(round(size * part)) for program, part in parts]
+    return Commands(whole.command(size), together(*map(pinned, cpus, commands)))
+
+
+def hackbench(options: str, groups: int) -> Workload:
+    whole = programs.hackbench(f"{options} -g {groups}".strip())
+    half = programs.hackbench(f"{options} -g {max(groups // 2, 1)}")
+    return Workload(whole.name, partial(halves, whole, [(half, 1.0)] * min(groups, 2)))
+
+
+def indivisible(name: str, program: Program) -> Workload:
+    """The only static placement of one job is on one CPU."""
+    return Workload(name, partial(halves, program, [(program, 1.0)]))
+
+
+def server(name: str, with_batch: bool) -> Workload:
+    def make(seconds: float, cpus: Cpus) -> Commands:
+        return Commands(servers.script(name, seconds, with_batch), servers.script(name, seconds, with_batch, cpus))
+
+    return Workload(f"{name} beside batch jobs" if with_batch else name, make, is_server=True)
+
+
+def mix(*members: Program) -> Workload:
+    return Workload(" + ".join(program.name for program in members), partial(side_by_side, list(members)))
+
+
+COMPRESSORS = mix(programs.GZIP, programs.BZIP2, programs.XZ)
+PLB_MIXES = [
+    mix(programs.GLPSOL, *pair)
+    for pair in itertools.combinations(
+        [programs.GZIP, programs.BZIP2, programs.GCC, programs.POVRAY, programs.STOCKFISH], 2
+    )
+]
+HACKBENCH_PIPES = [hackbench("-p -T", 2), hackbench("-p -T", 4)]
+HACKBENCH_SOCKETS = hackbench("", 2)
+PIPELINES = Workload("two zstd pipelines", partial(side_by_side, [programs.PIPELINE] * 2))
+BURSTY = Workload(
+    "five bursty workers", partial(halves, programs.bursty(5), [(programs.bursty(3), 0.6), (programs.bursty(2), 0.4)])
+)
+NOTHING_TO_GAIN = [
+    hackbench("-p -T", 1),
+    indivisible("one zstd pipeline", programs.PIPELINE),
+    indivisible("parallel build", programs.BUILD),
+    indivisible("contended lock", programs.LOCK),
+]
+SERVERS = [server(name, with_batch) for name in servers.NAMES for with_batch in (False, True)]
