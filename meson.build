@@ -2,7 +2,7 @@ project('plbd', 'c',
   version: '0.1.0',
   license: 'GPL-2.0-or-later',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'sysconfdir=/etc'],
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
 cc = meson.get_compiler('c')
@@ -21,6 +21,7 @@ subdir('kpatch')
 subdir('model')
 subdir('daemon')
 subdir('ctl')
+subdir('systemd')
 
 # Side by side at the top of the build directory, as plbctl starts the plbd that is beside it.
 plbd = executable('plbd', 'daemon/service/main.c', dependencies: service, install: true)

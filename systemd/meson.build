@@ -1,0 +1,9 @@
+configure_file(
+  input: 'plbd.service.in',
+  output: 'plbd.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system',
+)
+
+# A script, as install_data() would overwrite the operator's settings at every upgrade.
+meson.add_install_script(find_program('install-settings'), files('plbd.conf'))
