@@ -1,1 +1,17 @@
 executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
+executable('requests', 'bench/requests.c', dependencies: cc.find_library('m'))
+executable('predict', 'unit/predict.c', dependencies: model)
+
+foreach name, needs : {
+  'cpuset': base,
+  'journal': lease,
+  'lease': lease,
+  'model': model,
+  'pmu': [pmu, lease],
+  'proc': base,
+  'settings': settings,
+}
+  test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name),
+    dependencies: [needs, cmocka],
+    c_args: '-DSAMPLES_DIRECTORY="@0@"'.format(meson.current_source_dir() / 'samples')))
+endforeach

@@ -9,7 +9,7 @@
 #include "daemon/service/service.h"
 #include "daemon/settings/options.h"
 
-#define OUR_NICE (-10)
+#define OUR_NICE (-20)
 
 static bool choose_scope(const ScopeOptions *options, Scope *scope, char **cgroup, GError **error)
 {

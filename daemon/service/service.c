@@ -55,7 +55,9 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *context)
     Service *service = context;
     if (!balancer_tick(service->balancer, &service->failure))
         return sd_event_exit(service->loop, 0);
-    schedule_tick(service, balancer_rest_usec(service->balancer));
+    /* A tick that was slow, or long without a CPU, is followed by as long a rest, or we would do nothing else. */
+    uint64_t took_usec = clock_now_usec() - service->balancer->snapshot->time_usec;
+    schedule_tick(service, MAX(balancer_rest_usec(service->balancer), 2 * took_usec));
     return 0;
 }
 

@@ -84,15 +84,15 @@ static bool set_unquoted(Settings *settings, const char *section, const char *ke
     if (quoted && (length < 2 || value[length - 1] != *value))
         return fail_usage(error, "the quotation mark in %s = %.80s is not closed", key, value);
     g_autofree char *text = g_strstrip(quoted ? g_strndup(value + 1, length - 2) : g_strdup(value));
+    if (!*section && g_ascii_strcasecmp(key, "version") == 0)
+        return g_str_equal(text, FORMAT_VERSION) ||
+               fail_usage(error, "this plbd reads version " FORMAT_VERSION " of the format, not %.20s", text);
     return settings_set(settings, section, key, text, origin, error);
 }
 
 static int take_value(void *context, const char *section, const char *key, const char *value)
 {
     Reader *reader = context;
-    if (!*section && g_ascii_strcasecmp(key, "version") == 0)
-        return g_str_equal(value, FORMAT_VERSION) ||
-               fail_usage(&reader->error, "this plbd reads version " FORMAT_VERSION " of the format, not %.20s", value);
     g_autofree char *origin = g_strdup_printf("%s:%d", reader->path, reader->line_number);
     return set_unquoted(reader->settings, section, key, value, origin, &reader->error);
 }

@@ -18,8 +18,9 @@
 #define POLICY_DEADLINE 6
 #define TASK_ON_RQ_MIGRATING 2
 #define TASK_RUNNING 0
-/* In preempt_count: serving a soft interrupt, in a hard one, or in an NMI. */
-#define INTERRUPT_BITS 0x00ff0100
+/* In preempt_count: serving a soft interrupt, in a hard one, or in an NMI. The last two are bits 16 to 23 on 6.x
+ * kernels, and from bit 24 on some later ones. Bit 31 is something else. */
+#define INTERRUPT_BITS 0x7fff0100
 /* Weights are kept with this many bits more on 64-bit kernels. */
 #define WEIGHT_SHIFT 10
 

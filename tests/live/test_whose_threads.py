@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Who is held, and who is left alone with a reason."""
+
+import os
+import pwd
+import resource
+import shutil
+import subprocess
+
+import pytest
+
+from live.rig import EAGER, PUPPET, STEADY, await_held, is_narrowed, mask
+from support import eventually, plbctl
+
+GO_PROGRAM = """package main
+import ("fmt"; "os")
+func main() { fmt.Println(os.Getpid()); for {} }
+"""
+JAVA_PROGRAM = """public class Spin { public static void main(String[] arguments) {
+    int first = Runtime.getRuntime().availableProcessors();
+    System.out.println(first);
+    while (Runtime.getRuntime().availableProcessors() == first) {}
+} }
+"""
+
+
+def test_observe_mode_decides_and_changes_nothing(start_load, start_daemon, two_cpus):
+    load = start_load("hogs 3")
+    daemon = start_daemon(load, *EAGER, "balancer.mode=observe")
+    eventually(lambda: all(daemon.thread(tid).get("observed") for tid in load.tids), "all are held on paper")
+    assert all(mask(tid) == two_cpus for tid in load.tids)
+    assert not (daemon.directory / "journal").exists()
+
+
+def test_the_models_risk_starts_a_lease(start_load, start_daemon, tmp_path):
+    def constant_model(logit):
+        network = f'[{{"weights": [[0]], "bias": [{logit}]}}]'
+        path = tmp_path / f"model{logit}.json"
+        path.write_text(
+            '{"format": "plbd-model", "version": 1, "features": ["run"], "mean": [0], "scale": [1], '
+            f'"networks": {{"forced": {network}, "any": {network}}}}}'
+        )
+        return f"sources.model={path}"
+
+    load = start_load("hogs 3")
+    calm = start_daemon(load, constant_model(-8))
+    for tid in load.tids:
+        calm.await_reason(tid, "low_risk")
+    assert calm.status()["leases"]["taken"] == 0
+    calm.stop()
+    start_daemon(load, constant_model(8))
+    await_held(*load.tids)
+
+
+def test_the_young_and_the_forkers(start_load, start_daemon, source):
+    young = start_load("hogs 1")
+    daemon = start_daemon(young, source, *STEADY, "thresholds.min_age=1min")
+    daemon.await_reason(*young.tids, "too_young")
+    daemon.stop()
+
+    (hog,) = young.tids
+    daemon = start_daemon(young, source, *STEADY, "thresholds.fork_quiet=1min")
+    await_held(hog)
+    young.ask(f"{hog} fork")
+    daemon.await_reason(hog, "forker")
+    assert not is_narrowed(hog)
+
+
+def test_a_thread_that_turns_real_time_is_released(start_load, start_daemon, source):
+    load = start_load()
+    (hog,) = load.ask("hogs 1")
+    daemon = start_daemon(load, source, *STEADY)
+    await_held(hog)
+    try:
+        os.sched_setscheduler(hog, os.SCHED_RR, os.sched_param(1))
+    except PermissionError:
+        pytest.skip("real-time policies are not allowed here")
+    daemon.await_reason(hog, "realtime")
+    assert not is_narrowed(hog)
+
+
+@pytest.mark.parametrize("match", ["process=puppet", "thread=pup*", "cgroup=/*", "user=NAME", "user=NUMBER"])
+def test_an_allow_list(start_load, start_daemon, match):
+    match = match.replace("NAME", pwd.getpwuid(os.geteuid()).pw_name).replace("NUMBER", str(os.geteuid()))
+    load = start_load("hogs 1")
+    rules = ["balancer.mode=off", f"rule a.{match}", "rule a.mode=balance"]
+    daemon = start_daemon(load, *STEADY, *rules)
+    await_held(*load.tids)
+    daemon.stop()
+    start_daemon(load, *STEADY, *rules, "rule a.unit=none.service").await_reason(*load.tids, "off")
+
+
+def test_rules_match_again_after_an_exec_under_a_long_name(start_load, start_daemon, source, tmp_path):
+    renamed = shutil.copy(PUPPET, tmp_path / "systemd-journald")
+    load = start_load("hogs 1")
+    daemon = start_daemon(load, source, *STEADY, "rule a.process=systemd-journald", "rule a.mode=off")
+    await_held(*load.tids)
+    load.ask(f"{load.tids[0]} exec {renamed}")
+    eventually(lambda: not is_narrowed(load.pid), "the new program is repaired")
+    daemon.await_reason(*load.ask("hogs 1"), "off")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("a) R 1 (b", "a) R 1 (b"),
+        ("two\\nlines", "two\\x0alines"),
+        ("\udcff\x1b[2J", "\\xff\\x1b[2J"),
+        ('"<b>', '"<b>'),
+    ],
+)
+def test_awkward_names_stay_text(start_load, start_daemon, source, name, shown):
+    load = start_load()
+    (hog,) = load.ask("hogs 1")
+    load.ask(f"name {hog} {name}")
+    daemon = start_daemon(load, source, *STEADY)
+    await_held(hog)
+    assert daemon.thread(hog)["name"] == shown
+    assert plbctl("status", "--runtime-dir", daemon.directory).stdout.endswith(f" {shown}\n")
+
+
+def build_runtime_program(language, folder):
+    if not shutil.which(language):
+        pytest.skip(f"{language} is not installed")
+    if language == "java":
+        (folder / "Spin.java").write_text(JAVA_PROGRAM)
+        return ["java", folder / "Spin.java"]
+    (folder / "spin.go").write_text(GO_PROGRAM)
+    subprocess.run(["go", "build", "-ldflags=-s -w", "-o", "spin", "spin.go"], cwd=folder, check=True)
+    return [folder / "spin"]
+
+
+@pytest.mark.parametrize("language", ["go", "java"])
+def test_go_and_the_jvm_are_held_only_where_a_rule_asks(start_load, start_daemon, tmp_path, language):
+    *prefix, program = build_runtime_program(language, tmp_path)
+    load = start_load(program=program, prefix=prefix)
+    assert load.process.stdout.readline()
+    daemon = start_daemon(load, "thresholds.risk=0")
+    eventually(lambda: "runtime" in daemon.status()["reasons"], "it is recognised")
+    daemon.await_ticks(3)
+    assert daemon.status()["leases"]["taken"] == 0
+    assert load.process.poll() is None
+    daemon.stop()
+    if language == "go":
+        daemon = start_daemon(load, *STEADY, "rule a.process=spin", "rule a.hold_runtimes=yes")
+        eventually(lambda: daemon.status()["leases"]["taken"], "a thread is held")
+
+
+def test_sleeping_threads_are_not_followed(start_load, start_daemon, source):
+    load = start_load("sleepers 10000")
+    (hog,) = load.ask("hogs 1")
+    daemon = start_daemon(load, source, *STEADY)
+    await_held(hog)
+    eventually(lambda: [thread["tid"] for thread in daemon.status()["threads"]] == [hog], "only the hog is followed")
+
+
+def test_few_descriptors_many_threads_and_churn(start_load, start_daemon, two_cpus, source):
+    load = start_load("churn")
+    hogs = load.ask("hogs 200")
+    daemon = start_daemon(load, source, *EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    eventually(lambda: daemon.status()["leases"]["taken"] >= 100, "many are held", seconds=60)
+    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 56
+    daemon.stop()
+    assert "Too many" not in daemon.log
+    assert all(mask(tid) == two_cpus for tid in hogs)

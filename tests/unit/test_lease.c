@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Leases on this test's own thread. */
+#include "tests/unit/check.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/cgroup.h"
+#include "base/proc.h"
+#include "daemon/lease/journal.h"
+#include "daemon/lease/lease.h"
+#include "daemon/lease/runtime.h"
+
+#define ABSENT_CPU (CPUSET_CAPACITY - 1)
+
+typedef struct {
+    char *directory;
+    LeaseTable *leases;
+    CpuSet original;
+    CpuSet first;
+    CpuSet second;
+    LeaseRequest request;
+} Fixture;
+
+static int set_up(void **state)
+{
+    Fixture *fixture = *state = g_new0(Fixture, 1);
+    ProcStat self;
+    assert_true(proc_read_stat(getpid(), &self) && proc_read_affinity(0, &fixture->original));
+    int first = cpuset_next(&fixture->original, 0);
+    cpuset_add(&fixture->first, first);
+    cpuset_add(&fixture->second, cpuset_next(&fixture->original, first + 1));
+    fixture->directory = g_dir_make_tmp("plbd-XXXXXX", NULL);
+    fixture->leases = lease_table_open(fixture->directory, NULL);
+    fixture->request = (LeaseRequest){self.id, getpid(), &fixture->first, &fixture->original};
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    Fixture *fixture = *state;
+    assert_true(lease_restore(fixture->leases, NULL) && hold_set_mask(0, &fixture->original));
+    assert_int_equal(rmdir(fixture->directory), 0);
+    lease_table_free(fixture->leases);
+    g_free(fixture->directory);
+    g_free(fixture);
+    return 0;
+}
+
+static Fixture *with_two_cpus(void **state)
+{
+    Fixture *fixture = *state;
+    if (cpuset_is_empty(&fixture->second)) {
+        print_message("a lease needs two CPUs\n");
+        skip();
+    }
+    return fixture;
+}
+
+static void assert_mask(const CpuSet *expected)
+{
+    CpuSet mask;
+    assert_true(proc_read_affinity(0, &mask));
+    assert_memory_equal(&mask, expected, sizeof mask);
+}
+
+static void test_hold_move_and_release(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    assert_mask(&fixture->first);
+    fixture->request.home = &fixture->second;
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    assert_mask(&fixture->second);
+    lease_release(fixture->leases, fixture->request.thread);
+    assert_mask(&fixture->original);
+}
+
+static void test_a_thread_with_its_whole_cpuset_is_released_to_every_cpu(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    g_auto(Cgroups) cgroups = {0};
+    CpuSet cpuset;
+    assert_true(cgroups_read(getpid(), &cgroups));
+    cgroups_effective_cpus(&cgroups, &cpuset);
+    assert_true(hold_set_mask(0, &cpuset));
+    fixture->request.original = &cpuset;
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+
+    g_auto(JournalContent) content = {0};
+    assert_true(journal_read(fixture->directory, &content, NULL));
+    assert_int_equal(cpuset_count(((Hold *)content.holds->pdata[0])->release), CPUSET_CAPACITY);
+}
+
+static void test_a_thread_with_less_is_released_to_that(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    assert_true(hold_set_mask(0, &fixture->second));
+    fixture->request.original = &fixture->second;
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    lease_release(fixture->leases, fixture->request.thread);
+    assert_mask(&fixture->second);
+}
+
+/* A CPU that this machine lacks is to the kernel like one that the cpuset has just lost. */
+static void test_a_cpuset_that_shrinks_before_the_syscall_is_routine(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    CpuSet home = {0};
+    cpuset_add(&home, ABSENT_CPU);
+    fixture->request.home = &home;
+    GError *error = NULL;
+    assert_false(lease_take(fixture->leases, &fixture->request, &error));
+    assert_null(error);
+    assert_mask(&fixture->original);
+
+    cpuset_unite(&home, &fixture->first);
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    assert_mask(&fixture->first);
+    assert_true(lease_verify(fixture->leases, fixture->request.thread));
+    lease_release(fixture->leases, fixture->request.thread);
+    assert_mask(&fixture->original);
+}
+
+static void test_a_mask_set_since_the_decision_is_the_owners(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    assert_true(hold_set_mask(0, &fixture->second));
+    assert_false(lease_take(fixture->leases, &fixture->request, NULL));
+    assert_mask(&fixture->second);
+}
+
+static void test_a_reused_tid_is_neither_held_nor_restored(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    fixture->request.thread.start_ticks--;
+    assert_false(lease_take(fixture->leases, &fixture->request, NULL));
+    assert_mask(&fixture->original);
+
+    /* The newcomer is in another process, and has by chance the very mask that its predecessor had. */
+    Hold hold = {fixture->request.thread, INT32_MAX, &fixture->first, &fixture->original, .until_ticks = HOLD_OPEN};
+    Journal *journal = journal_new(fixture->directory);
+    assert_true(journal_append(journal, &hold, NULL) && hold_set_mask(0, &fixture->first));
+    journal_free(journal);
+    uint64_t restored = 0;
+    assert_true(runtime_restore(fixture->directory, &restored, NULL));
+    assert_int_equal(restored, 0);
+    assert_mask(&fixture->first);
+}
+
+static void test_without_a_journal_no_lease_is_taken_but_releases_go_on(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, limit.rlim_max});
+    g_autoptr(GError) error = NULL;
+    fixture->request.home = &fixture->second;
+    bool moved = lease_take(fixture->leases, &fixture->request, &error);
+    bool stayed = hold_is_carried(getpid(), &fixture->first);
+    lease_release(fixture->leases, fixture->request.thread);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    assert_true(!moved && stayed);
+    assert_mentions(error->message, "cannot write");
+    assert_mask(&fixture->original);
+}
+
+static void test_observing_changes_and_writes_nothing(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    fixture->request.observe = true;
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    assert_true(lease_find(fixture->leases, fixture->request.thread, NULL));
+    assert_mask(&fixture->original);
+    assert_false(runtime_has_journal(fixture->directory));
+}
+
+#define lease_test(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        lease_test(test_hold_move_and_release),
+        lease_test(test_a_thread_with_its_whole_cpuset_is_released_to_every_cpu),
+        lease_test(test_a_thread_with_less_is_released_to_that),
+        lease_test(test_a_cpuset_that_shrinks_before_the_syscall_is_routine),
+        lease_test(test_a_mask_set_since_the_decision_is_the_owners),
+        lease_test(test_a_reused_tid_is_neither_held_nor_restored),
+        lease_test(test_without_a_journal_no_lease_is_taken_but_releases_go_on),
+        lease_test(test_observing_changes_and_writes_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+import os
+
+import pytest
+
+from support import DEFAULTS, TOPOLOGIES, overrides, plbctl, plbctl_json
+
+# The level, the number of domains, the first of them, and the last.
+MACHINES = {
+    "amd-epyc7451-zen1": ("l3", 16, ["0-2,48-50"], "45-47,93-95"),
+    "amd-epyc9654-zen4": ("l3", 24, ["0-7,192-199"], "184-191,376-383"),
+    "intel-cascadelake-6230-interleaved": ("l3", 2, [], ",".join(map(str, range(1, 80, 2)))),
+    "intel-core2-e5345-no-l3": ("l2", 4, ["0,4", "1,5", "2,6"], "3,7"),
+    "intel-raptorlake-1370p": ("l2", 8, ["0-1", "2-3", "4-5", "6-7", "8-9", "10-11", "12-15"], "16-19"),
+    "intel-arrowlake-225u": ("l3", 3, ["0-3", "4-11"], "12-13"),
+    "arm-gb10-biglittle": ("l3", 4, ["0-4", "5-9", "10-14"], "15-19"),
+    "xeon-4s-offline-cpus": ("l3", 4, ["0,4,12", "1", "3,15"], "6"),
+    "opteron-cgroup2-restricted": ("l3", 2, ["0-3"], "4-5"),
+    "itanium-no-caches-v1": ("numa", 2, ["0-3"], "16-19"),
+    "power9-smt4-gpu-numa-v1": ("l3", 20, ["8-15"], "168-175"),
+}
+
+
+def shared(name):
+    if not TOPOLOGIES.is_dir():
+        pytest.skip("the real machines' topologies are not here: set PLBD_TOPOLOGIES to their folder")
+    return TOPOLOGIES / f"{name}.xml"
+
+
+def describe(source, *settings):
+    return plbctl_json("topology", *DEFAULTS, "--input", source, *overrides(settings))
+
+
+def domains(source, *settings):
+    return [domain["cpus"] for domain in describe(source, *settings)["domains"]]
+
+
+def members(lists):
+    ranges = [item.split("-") for text in lists for item in text.split(",")]
+    return sorted(cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1))
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_real_machines(name):
+    level, count, first, last = MACHINES[name]
+    found = domains(shared(name))
+    assert describe(shared(name))["level"] == level
+    assert (len(found), found[: len(first)], found[-1]) == (count, first, last)
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_at_every_level_each_cpu_is_in_exactly_one_domain(name):
+    cpus = members(domains(shared(name)))
+    assert len(cpus) == len(set(cpus)) == shared(name).read_text().count('<object type="PU"')
+    for level in ("package", "numa", "l3", "l2", "core"):
+        assert members(domains(shared(name), f"topology.level={level}")) == cpus
+
+
+def test_small_cores_are_slower():
+    speeds = [domain["speed"] for domain in describe(shared("arm-gb10-biglittle"))["domains"]]
+    assert speeds == pytest.approx([718 / 997, 1] * 2, abs=1e-4)
+
+
+def test_cpus_are_checked_by_membership_not_by_count():
+    assert domains(shared("xeon-4s-offline-cpus"), "topology.cpus=12,15") == ["12", "15"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "settings", "expected"),
+    [
+        ("l3:2 core:2 pu:2", [], ["0-3", "4-7"]),
+        ("l3:1 l2:2 core:2 pu:1", [], ["0-1", "2-3"]),
+        ("l3:1 l2:1 core:2 pu:2", [], ["0-1", "2-3"]),
+        ("package:2 core:2 pu:1", [], ["0-1", "2-3"]),
+        ("l3:2 numa:2 core:2 pu:1", [], ["0-1", "2-3", "4-5", "6-7"]),
+        ("pu:1", [], ["0"]),
+        ("l3:2 l2:2 core:1 pu:2", ["topology.cpus=0x0f"], ["0-1", "2-3"]),
+        ("l3:2 core:4 pu:1", ["topology.domains=0,4 1 - 2, 5"], ["0,4", "1-2,5", "3", "6-7"]),
+    ],
+)
+def test_synthetic_machines(machine, settings, expected):
+    assert domains(machine, *settings) == expected
+
+
+def test_2048_cpus():
+    found = domains("package:8 l3:16 core:8 pu:2")
+    assert (len(found), found[-1]) == (128, "2032-2047")
+
+
+def test_our_own_mask_hides_no_cpu():
+    last = max(os.sched_getaffinity(0))
+    confined = plbctl_json("topology", *DEFAULTS, preexec_fn=lambda: os.sched_setaffinity(0, {last}))
+    assert confined == plbctl_json("topology", *DEFAULTS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--input", "missing.xml"], "there is no file missing.xml"),
+        (["--input", "nonsense"], "neither a file nor a synthetic topology"),
+        (["--input", __file__], "XML|cannot read"),
+        (["--input", "pu:4", "--set", "topology.cpus=9"], "the online ones are 0-3"),
+    ],
+)
+def test_bad_input(arguments, cause):
+    message = plbctl("topology", *DEFAULTS, *arguments, expect=2).stderr
+    assert any(part in message for part in cause.split("|"))
+
+
+def test_a_substituted_topology_is_refused():
+    refused = plbctl("topology", *DEFAULTS, expect=2, env=os.environ | {"HWLOC_SYNTHETIC": "core:64 pu:1"})
+    assert "unset HWLOC_XMLFILE, HWLOC_SYNTHETIC" in refused.stderr
