@@ -19,6 +19,7 @@ typedef bool Command(Call *call, GError **error);
 Command command_check_config;
 Command command_record;
 Command command_reload;
+Command command_replay;
 Command command_restore;
 Command command_run;
 Command command_status;

@@ -21,6 +21,8 @@ static const struct {
      "plbctl check-config ./plbd.conf"},
     {"record", command_record, "--output TRACE (-- COMMAND... | --pid PID | --cgroup PATH | --system)",
      "Record a trace to train on, and change nothing", "plbctl record --output build.csv -- make -j8"},
+    {"replay", command_replay, "TRACE", "Show what the policy would do with a recorded trace",
+     "plbctl replay --set thresholds.risk=0.2 build.csv"},
 };
 
 bool call_parse(Call *call, const GOptionEntry *entries, int max_operands, GError **error)

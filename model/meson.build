@@ -5,7 +5,7 @@ shipped_model = custom_target('shipped_model.c',
   capture: true,
 )
 model = declare_dependency(
-  link_with: static_library('model', 'history.c', 'model.c', 'trace_writer.c', shipped_model,
-    dependencies: base, c_args: '-ftree-vectorize'),
+  link_with: static_library('model', 'history.c', 'model.c', 'trace_reader.c', 'trace_row.c', 'trace_writer.c',
+    shipped_model, dependencies: base, c_args: '-ftree-vectorize'),
   dependencies: base,
 )
