@@ -108,11 +108,12 @@ static const CpuSet *get_allowed(Parse *parse, CpuSetPool *masks)
 {
     char *text = get_text(parse, "allowed");
     CpuSet allowed;
+    g_autoptr(GError) cause = NULL;
     if (!text || !*text)
         return NULL;
-    if (cpuset_parse(g_strdelimit(text, " ", ','), &allowed, &parse->error))
+    if (cpuset_parse(g_strdelimit(text, " ", ','), &allowed, &cause))
         return cpuset_pool_intern(masks, &allowed);
-    g_prefix_error(&parse->error, "allowed: ");
+    fail(&parse->error, "allowed: %s", cause->message);
     return NULL;
 }
 
