@@ -37,6 +37,8 @@ bool command_status(Call *call, GError **error)
     const char *target = json_get_text(scope, json_get_text(scope, "kind"));
     printf("%-13s%s%s%s, by plbd %s (pid %s)\n", "Scope:", json_get_text(scope, "kind"), *target ? " " : "", target,
            json_get_text(status, "version"), json_get_text(status, "pid"));
+    if (json_get_bool(status, "suspended"))
+        printf("%-13sby plbctl compare --live; it resumes by itself\n", "Suspended:");
     summary_print(stdout, status);
     print_held(json_get(status, "threads"));
     return true;

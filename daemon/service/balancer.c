@@ -37,7 +37,7 @@ static void on_birth(const Birth *birth, void *leases)
 
 static void open_sources(Balancer *balancer)
 {
-    balancer->sources = sources_open(&balancer->scope, balancer->setup.settings, on_birth, balancer->leases);
+    sources_attach(balancer->sources, &balancer->scope, balancer->setup.settings, on_birth, balancer->leases);
     sources_set_topology(balancer->sources, balancer->setup.topology);
     balancer->snapshot->time_usec = clock_now_usec();
 }
@@ -57,6 +57,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .scope = *scope,
         .setup = *setup,
         .leases = leases,
+        .sources = sources_new(),
         .census = census_new(scope, runtime_directory),
         .history = history_new(),
         .policy = policy_new(setup->topology),
@@ -129,11 +130,34 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
     if (new_sources || settings->policy != old.settings->policy || settings->cross_numa != old.settings->cross_numa ||
         !topology_equal(setup->topology, balancer->setup.topology))
         replace_topology(balancer, g_steal_pointer(&setup->topology));
-    if (new_sources) {
+    if (new_sources && !balancer->suspended) {
         lease_repair_all(balancer->leases);
-        sources_close(balancer->sources);
+        sources_detach(balancer->sources);
         open_sources(balancer);
     }
+    census_invalidate(balancer->census);
+}
+
+void balancer_suspend(Balancer *balancer)
+{
+    if (balancer->suspended)
+        return;
+    release_all(balancer);
+    /* No birth will be reported from here on. */
+    lease_repair_all(balancer->leases);
+    lease_maintain(balancer->leases);
+    sources_detach(balancer->sources);
+    policy_free(balancer->policy);
+    balancer->policy = policy_new(balancer->setup.topology);
+    balancer->decision = NULL;
+    balancer->suspended = true;
+    balancer->suspensions++;
+}
+
+void balancer_resume(Balancer *balancer)
+{
+    balancer->suspended = false;
+    open_sources(balancer);
     census_invalidate(balancer->census);
 }
 

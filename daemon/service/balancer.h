@@ -40,6 +40,8 @@ typedef struct {
     uint64_t online_read_usec;
     uint64_t started_usec;
     uint64_t warned_usec;
+    bool suspended;
+    uint64_t suspensions;
     uint64_t ticks;
     uint64_t actions[REASON_COUNT];
 } Balancer;
@@ -52,6 +54,10 @@ void balancer_free(Balancer *balancer);
 
 /* Takes over the setup. Leases are kept unless the domains, the policy or the sources change. */
 void balancer_reconfigure(Balancer *balancer, Setup *setup);
+/* Releases everything and detaches the sources. There must be no tick until it is resumed. */
+void balancer_suspend(Balancer *balancer);
+/* Only for a suspended balancer. */
+void balancer_resume(Balancer *balancer);
 /* Fails only if the trace cannot be written. */
 bool balancer_tick(Balancer *balancer, GError **error);
 /* Repairs the children born since the last call. Says whether a tick is wanted at once. */

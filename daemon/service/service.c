@@ -16,6 +16,8 @@
 #define TIMER_ACCURACY_USEC 500
 /* However often the alarm rings, ticks are this far apart. */
 #define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
+/* Whoever suspends us must keep asking, so that its death cannot leave us off. */
+#define SUSPENSION_USEC (5 * USEC_PER_SEC)
 
 typedef struct {
     const ServiceOptions *options;
@@ -46,19 +48,11 @@ static bool check(int result, const char *what, GError **error)
 
 static void schedule_tick(Service *service, uint64_t rest_usec)
 {
+    /* The timer is then set for the end of the suspension. */
+    if (service->balancer->suspended)
+        return;
     sd_event_source_set_time(service->timer, service->balancer->snapshot->time_usec + rest_usec);
     sd_event_source_set_enabled(service->timer, SD_EVENT_ONESHOT);
-}
-
-static int on_timer(sd_event_source *source, uint64_t usec, void *context)
-{
-    Service *service = context;
-    if (!balancer_tick(service->balancer, &service->failure))
-        return sd_event_exit(service->loop, 0);
-    /* A tick that was slow, or long without a CPU, is followed by as long a rest, or we would do nothing else. */
-    uint64_t took_usec = clock_now_usec() - service->balancer->snapshot->time_usec;
-    schedule_tick(service, MAX(balancer_rest_usec(service->balancer), 2 * took_usec));
-    return 0;
 }
 
 static int on_news(sd_event_source *source, int descriptor, uint32_t events, void *context)
@@ -76,6 +70,42 @@ static bool watch_news(Service *service, GError **error)
     return descriptor < 0 ||
            check(sd_event_add_io(service->loop, &service->news, descriptor, EPOLLIN | EPOLLET, on_news, service),
                  "watch the kernel's events", error);
+}
+
+static void suspend(Service *service)
+{
+    if (!service->balancer->suspended)
+        log_info("suspended: nothing is held or watched");
+    service->news = sd_event_source_disable_unref(service->news);
+    balancer_suspend(service->balancer);
+    sd_event_source_set_time(service->timer, clock_now_usec() + SUSPENSION_USEC);
+    sd_event_source_set_enabled(service->timer, SD_EVENT_ONESHOT);
+}
+
+static void resume(Service *service)
+{
+    if (!service->balancer->suspended)
+        return;
+    balancer_resume(service->balancer);
+    schedule_tick(service, service->balancer->setup.settings->interval_usec);
+    if (!watch_news(service, &service->failure))
+        sd_event_exit(service->loop, 0);
+    log_info("resumed");
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *context)
+{
+    Service *service = context;
+    if (service->balancer->suspended) {
+        resume(service);
+        return 0;
+    }
+    if (!balancer_tick(service->balancer, &service->failure))
+        return sd_event_exit(service->loop, 0);
+    /* A tick that was slow, or long without a CPU, is followed by as long a rest, or we would do nothing else. */
+    uint64_t took_usec = clock_now_usec() - service->balancer->snapshot->time_usec;
+    schedule_tick(service, MAX(balancer_rest_usec(service->balancer), 2 * took_usec));
+    return 0;
 }
 
 static bool reload(Service *service, GError **error)
@@ -119,13 +149,21 @@ static json_object *on_request(const char *command, bool privileged, void *conte
     Service *service = context;
     if (g_str_equal(command, "status"))
         return status_describe(service->balancer, privileged);
-    if (!g_str_equal(command, "reload"))
-        fail_usage(error, "there is no command \"%.40s\": give status or reload", command);
-    else if (!privileged)
+    if (!g_strv_contains((const char *const[]){"reload", "suspend", "resume", NULL}, command)) {
+        fail_usage(error, "there is no command \"%.40s\": give status, reload, suspend or resume", command);
+        return NULL;
+    }
+    if (!privileged) {
         fail(error, "only root may %s: try sudo", command);
-    else if (reload(service, error))
-        return settings_to_json(service->balancer->setup.settings);
-    return NULL;
+        return NULL;
+    }
+    if (g_str_equal(command, "reload"))
+        return reload(service, error) ? settings_to_json(service->balancer->setup.settings) : NULL;
+    if (g_str_equal(command, "suspend"))
+        suspend(service);
+    else
+        resume(service);
+    return status_describe(service->balancer, false);
 }
 
 static bool watch_signals(Service *service, GError **error)

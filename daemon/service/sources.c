@@ -13,11 +13,11 @@
 
 struct Sources {
     Probe *probe;       /* or NULL */
-    ProcSource *proc;   /* if there is no probe */
+    ProcSource *proc;   /* if there is no probe, unless we are detached */
     Counters *counters; /* or NULL */
     char *probe_lack;
     char *ipc_lack;
-    uint64_t untraced_migrations;
+    MigrationTotals migrations; /* all but those of the present probe */
 };
 
 static void open_activity(Sources *sources, const Scope *scope, bool use_bpf, BirthHook *on_birth, void *context)
@@ -44,21 +44,30 @@ static void open_counters(Sources *sources, unsigned max_threads)
         log_warning("IPC is unknown: %s", sources->ipc_lack);
 }
 
-Sources *sources_open(const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context)
+Sources *sources_new(void)
 {
-    Sources *sources = g_new0(Sources, 1);
+    return g_new0(Sources, 1);
+}
+
+void sources_attach(Sources *sources, const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context)
+{
     open_activity(sources, scope, settings->use_bpf, on_birth, context);
     open_counters(sources, (unsigned)settings->counted_threads);
-    return sources;
+}
+
+void sources_detach(Sources *sources)
+{
+    sources->migrations = sources_migrations(sources);
+    g_clear_pointer(&sources->probe, probe_close);
+    g_clear_pointer(&sources->proc, proc_source_free);
+    g_clear_pointer(&sources->counters, counters_close);
+    g_clear_pointer(&sources->probe_lack, g_free);
+    g_clear_pointer(&sources->ipc_lack, g_free);
 }
 
 void sources_close(Sources *sources)
 {
-    g_clear_pointer(&sources->probe, probe_close);
-    g_clear_pointer(&sources->proc, proc_source_free);
-    g_clear_pointer(&sources->counters, counters_close);
-    g_free(sources->probe_lack);
-    g_free(sources->ipc_lack);
+    sources_detach(sources);
     g_free(sources);
 }
 
@@ -75,7 +84,9 @@ int sources_descriptor(const Sources *sources)
 
 News sources_drain(Sources *sources)
 {
-    return sources->probe ? probe_drain(sources->probe) : (News){.births_lost = !proc_source_drain(sources->proc)};
+    if (sources->probe)
+        return probe_drain(sources->probe);
+    return (News){.births_lost = sources->proc && !proc_source_drain(sources->proc)};
 }
 
 void sources_sample(Sources *sources, Snapshot *snapshot)
@@ -88,8 +99,10 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
         proc_source_sample(sources->proc, snapshot);
     if (sources->counters)
         counters_sample(sources->counters, snapshot);
-    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
-        sources->untraced_migrations += thread->migrations[CAUSE_UNKNOWN];
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
+        sources->migrations.by_cause[CAUSE_UNKNOWN] += thread->migrations[CAUSE_UNKNOWN];
+        sources->migrations.by_distance[DISTANCE_UNKNOWN] += thread->migrations[CAUSE_UNKNOWN];
+    }
 }
 
 void sources_mark_held(Sources *sources, pid_t tid, bool held)
@@ -111,10 +124,12 @@ void sources_arm(Sources *sources, const GArray *watches, bool report_births, bo
 
 MigrationTotals sources_migrations(const Sources *sources)
 {
-    if (sources->probe)
-        return probe_migrations(sources->probe);
-    return (MigrationTotals){.by_cause[CAUSE_UNKNOWN] = sources->untraced_migrations,
-                             .by_distance[DISTANCE_UNKNOWN] = sources->untraced_migrations};
+    MigrationTotals totals = sources->probe ? probe_migrations(sources->probe) : (MigrationTotals){0};
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        totals.by_cause[cause] += sources->migrations.by_cause[cause];
+    for (int distance = 0; distance < DISTANCE_COUNT; distance++)
+        totals.by_distance[distance] += sources->migrations.by_distance[distance];
+    return totals;
 }
 
 static void describe_counters(const CountersState *state, json_object *object)
@@ -129,10 +144,11 @@ void sources_describe(const Sources *sources, json_object *object)
 {
     const CountersState *state = sources->counters ? counters_state(sources->counters) : NULL;
     bool counts = state && !state->migrations_lack;
+    const char *without_probe = sources->proc ? "proc" : "none";
     json_set_text(object, "verdicts", "none");
-    json_set_text(object, "activity", sources->probe ? "bpf" : "proc");
-    json_set_text(object, "ipc", sources->ipc_lack ? "unknown" : "perf");
-    json_set_text(object, "migrations", sources->probe ? "bpf" : counts ? "perf" : "proc");
+    json_set_text(object, "activity", sources->probe ? "bpf" : without_probe);
+    json_set_text(object, "ipc", sources->ipc_lack || !state ? "unknown" : "perf");
+    json_set_text(object, "migrations", sources->probe ? "bpf" : counts ? "perf" : without_probe);
     json_set_text(object, "binding", "sched_setaffinity");
     json_object *lacks = json_set_object(object, "lacks");
     if (sources->probe_lack)

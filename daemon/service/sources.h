@@ -7,8 +7,12 @@
 
 typedef struct Sources Sources;
 
+/* Detached at first. */
+Sources *sources_new(void);
 /* Cannot fail: /proc is always there. Warns once of each source that it has to do without. */
-Sources *sources_open(const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context);
+void sources_attach(Sources *sources, const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context);
+/* Takes every probe and counter out of the kernel, and keeps the totals. Take no sample until the next attach. */
+void sources_detach(Sources *sources);
 void sources_close(Sources *sources);
 void sources_set_topology(Sources *sources, const Topology *topology);
 

@@ -96,6 +96,8 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     json_set_int(status, "pid", getpid());
     describe_scope(status, &balancer->scope);
     json_set_text(status, "mode", mode_names[settings->profile.mode]);
+    json_set_bool(status, "suspended", balancer->suspended);
+    json_set_int(status, "suspensions", (int64_t)balancer->suspensions);
     json_set_text(status, "policy", policy_names[settings->policy]);
     json_set_number(status, "uptime_seconds", usec_to_seconds(clock_now_usec() - balancer->started_usec));
     json_set_number(status, "cpu_seconds", usec_to_seconds(clock_read_usec(CLOCK_PROCESS_CPUTIME_ID)));
