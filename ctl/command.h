@@ -17,6 +17,7 @@ typedef struct {
 typedef bool Command(Call *call, GError **error);
 
 Command command_check_config;
+Command command_compare;
 Command command_record;
 Command command_reload;
 Command command_replay;

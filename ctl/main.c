@@ -13,6 +13,8 @@ static const struct {
 } commands[] = {
     {"run", command_run, "-- COMMAND...", "Run one command under a balancer of its own",
      "perf stat -e cpu-migrations plbctl run -- hackbench -p -T -g 2"},
+    {"compare", command_compare, "(-- COMMAND... | --live DURATION)", "Measure a workload with and without plbd",
+     "plbctl compare --runs 10 -- hackbench -p -T -g 2"},
     {"status", command_status, "", "Show what a running plbd sees and holds", "plbctl status --json"},
     {"reload", command_reload, "", "Have a running plbd read its settings again", "sudo plbctl reload"},
     {"restore", command_restore, "", "Give back the masks that a killed plbd left narrowed", "sudo plbctl restore"},

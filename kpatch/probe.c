@@ -32,6 +32,7 @@ struct Probe {
     struct probe_thread *threads;
     struct probe_cpu *cpus_before; /* at the last sweep */
     int cpu_limit;
+    bool only_measure;
     BirthHook *on_birth;
     void *context;
     GArray *wakes;
@@ -112,7 +113,10 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf_map__set_max_entries(bpf->maps.cpus, (__u32)probe->cpu_limit);
     bpf_map__set_max_entries(bpf->maps.events, RING_BYTES);
     bpf_map__set_max_entries(bpf->maps.tree, scope->kind == SCOPE_PID ? PROBE_MAX_PROCESSES : 1);
-    bpf_program__set_autoload(bpf->progs.on_exit, scope->kind == SCOPE_PID);
+    bpf_program__set_autoload(bpf->progs.on_exit, scope->kind == SCOPE_PID || probe->only_measure);
+    bpf_program__set_autoload(bpf->progs.on_switch, !probe->only_measure);
+    bpf_program__set_autoload(bpf->progs.on_waking, !probe->only_measure);
+    bpf->rodata->only_measure = probe->only_measure;
     if (sched__load(bpf) != 0)
         return fail_bpf(error, "load the programs");
 
@@ -123,7 +127,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
         return fail_bpf(error, "map the programs' memory");
     for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
         probe->cpus[cpu] = (struct probe_cpu){.peer = PROBE_NO_PEER, .sampled_peer = PROBE_NO_PEER, .core = -1};
-    add_slots(probe, SLOT_BATCH);
+    add_slots(probe, probe->only_measure ? 0 : SLOT_BATCH);
     return true;
 }
 
@@ -143,6 +147,7 @@ Probe *probe_open(const Scope *scope, BirthHook *on_birth, void *context, GError
     libbpf_set_print(log_libbpf);
     g_autoptr(Probe) probe = g_new(Probe, 1);
     *probe = (Probe){.cpu_limit = proc_cpu_limit(), .on_birth = on_birth, .context = context, .wakes = array_new(Wake)};
+    probe->only_measure = on_birth == NULL;
     probe->cpus_before =
         g_aligned_alloc0((gsize)probe->cpu_limit, sizeof(struct probe_cpu), _Alignof(struct probe_cpu));
     bool ready =
@@ -311,4 +316,9 @@ MigrationTotals probe_migrations(const Probe *probe)
 uint64_t probe_lost_threads(const Probe *probe)
 {
     return probe->unseen_threads;
+}
+
+uint64_t probe_exited_wait_ns(const Probe *probe)
+{
+    return probe->bpf->bss->exited_wait_ns;
 }

@@ -7,7 +7,8 @@
 
 typedef struct Probe Probe;
 
-/* The error says what this machine lacks. Everything is detached when the probe is closed or the process dies. */
+/* The error says what this machine lacks. Everything is detached when the probe is closed or the process dies.
+ * Without `on_birth` it only measures: nothing runs at a switch or a wake-up, and it has totals but no samples. */
 Probe *probe_open(const Scope *scope, BirthHook *on_birth, void *context, GError **error);
 void probe_close(Probe *probe);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Probe, probe_close)
@@ -32,3 +33,5 @@ void probe_arm(Probe *probe, bool report_births, bool dormant);
 MigrationTotals probe_migrations(const Probe *probe);
 /* How often an active thread found no free slot, and so went unseen. */
 uint64_t probe_lost_threads(const Probe *probe);
+/* Of a probe that only measures: the lifelong run-queue wait of the threads that have exited since it was opened. */
+uint64_t probe_exited_wait_ns(const Probe *probe);

@@ -3,6 +3,7 @@ executable('requests', 'bench/requests.c', dependencies: cc.find_library('m'))
 executable('predict', 'unit/predict.c', dependencies: model)
 
 foreach name, needs : {
+  'compare': ctl,
   'cpuset': base,
   'journal': lease,
   'lease': lease,

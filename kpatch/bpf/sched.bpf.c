@@ -17,6 +17,10 @@ const volatile __u64 migration_cost_ns = 500000;
 const volatile __u64 wake_sample_ns = 500000;
 /* From a CPU's run queue to its preempt_count, where that is per-CPU data; else 0. */
 const volatile __s64 preempt_count_offset;
+const volatile bool only_measure;
+
+/* With only_measure: the run-queue wait of the threads in scope that have exited, which /proc has forgotten. */
+__u64 exited_wait_ns;
 
 /* Set by the daemon. */
 __u32 report_births;
@@ -231,6 +235,8 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
     __u32 pid = local_pid(task);
+    if (only_measure && is_in_scope(task))
+        __sync_fetch_and_add(&exited_wait_ns, task->sched_info.run_delay);
     if (task->signal->live.counter == 0)
         bpf_map_delete_elem(&tree, &pid);
     return 0;

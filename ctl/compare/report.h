@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The result of a finished trial, and its verdict. */
+#pragma once
+
+#include "ctl/compare/trial.h"
+
+json_object *report_describe(const Trial *trial);
+/* The same as text, on standard output. */
+void report_print(const Trial *trial);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What pairs of readings say about the difference between two arms. NAN stands for "not measured" throughout. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum {
+    SHIFT_UNKNOWN, /* not measured, or only once */
+    SHIFT_NONE,    /* the interval includes no change */
+    SHIFT_DOWN,
+    SHIFT_UP,
+} Shift;
+
+typedef struct {
+    double off, on;   /* the means */
+    double ratio;     /* on / off; NAN if `off` is 0 */
+    double low, high; /* its 95% interval */
+    Shift shift;
+} Estimate;
+
+/* Student's t interval of the mean difference within pairs, as a share of the mean of `off`. One missing reading
+ * makes the whole figure not measured. For `counts` of events, the spread is taken to be at least Poisson's. */
+Estimate estimate_paired(const double *off, const double *on, size_t pairs, bool counts);
