@@ -9,7 +9,6 @@ const char *const match_names[] = {"unit", "cgroup", "process", "thread", "user"
 static const char *const group_by_names[] = {"wakeups", "process", "cgroup", NULL};
 static const char *const level_choices[] = {"auto", "package", "numa", "l3", "l2", "core", NULL};
 
-/* NOLINTNEXTLINE(bugprone-sizeof-expression): some members are pointers. */
 #define AT(member) offsetof(Settings, member), sizeof(((Settings *)0)->member)
 
 const SettingRow setting_rows[] = {

@@ -19,9 +19,7 @@ def run_train(options: argparse.Namespace) -> None:
     model.save(trained, options.output)
     card = trained.card
     print(f"Trained on {card['rows']} rows of {card['traces']} traces, with {len(trained.features)} features.")
-    print(
-        f"Of those rows, {card['positives']['any']} came before a migration, {card['positives']['forced']} a forced one."
-    )
+    print("Of those rows, {any} came before a migration, {forced} a forced one.".format(**card["positives"]))
 
 
 def run_evaluate(options: argparse.Namespace) -> None:

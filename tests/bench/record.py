@@ -37,7 +37,7 @@ def main() -> None:
     for run, bpf in enumerate(SOURCES):
         for workload in WORKLOADS:
             trace = options.directory / f"{re.sub(r'[^A-Za-z0-9]+', '-', workload.name)}.{run}.csv"
-            record = [machine.PLBCTL, "record", *machine.SHIPPED_SETTINGS, "--set", f"sources.bpf={bpf}"]
+            record = [str(machine.PLBCTL), "record", *machine.SHIPPED_SETTINGS, "--set", f"sources.bpf={bpf}"]
             script = workload.make(options.seconds, cpus).free
             subprocess.run([*record, "--output", trace, "sh", "-ec", script], stdout=subprocess.DEVNULL, check=True)
 
