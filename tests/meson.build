@@ -16,3 +16,7 @@ foreach name, needs : {
     dependencies: [needs, cmocka],
     c_args: '-DSAMPLES_DIRECTORY="@0@"'.format(meson.current_source_dir() / 'samples')))
 endforeach
+
+executable('simulate',
+  'sim/kernel.c', 'sim/leases.c', 'sim/oracle.c', 'sim/scenario.c', 'sim/simulate.c', 'sim/sources.c',
+  dependencies: policy)

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+import pytest
+
+from sim.scenario import run_scenario
+from support import TOPOLOGIES
+
+
+@pytest.fixture
+def simulate():
+    """Runs a scenario. Its topology is an hwloc synthetic description, or the name of a real machine's file."""
+
+    def run(topology, **scenario):
+        if topology.endswith(".xml"):
+            if not (TOPOLOGIES / topology).exists():
+                pytest.skip(f"{TOPOLOGIES / topology} is absent: set PLBD_TOPOLOGIES")
+            topology = str(TOPOLOGIES / topology)
+        return run_scenario(topology=topology, **scenario)
+
+    return run

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A plain scheduler: each CPU is shared by weight, and threads go to the best CPU that their masks allow. */
+#include "base/clock.h"
+#include "tests/sim/world.h"
+
+#define BALANCE_SECONDS 0.004
+/* How often a queued thread is moved though that evens out nothing. Such moves are what makes the kernel fair. */
+#define FORCE_SECONDS 0.1
+#define SHARED_CORE_SPEED 0.6
+#define NEARNESS 1e-4
+
+static void count(World *world, const Task *task, int sign)
+{
+    Cpu *cpu = world_cpu(world, task->sample.cpu);
+    cpu->queue += sign;
+    cpu->weight += sign * (double)task->sample.weight;
+    world->core_queue[cpu->place->core] += sign;
+}
+
+static void set_runnable(World *world, Task *task, bool runnable)
+{
+    if (task->sample.runnable != runnable)
+        count(world, task, runnable ? 1 : -1);
+    task->sample.runnable = runnable;
+}
+
+/* How fast the thread, which is in no queue, would run there. */
+static double prospect(const World *world, const Task *task, const Cpu *cpu)
+{
+    if (cpu->queue > 0)
+        return 0.1 * task->sample.weight / (cpu->weight + task->sample.weight);
+    return cpu->place->speed * (world->core_queue[cpu->place->core] > 0 ? SHARED_CORE_SPEED : 1);
+}
+
+typedef enum {
+    REACH_NODE,    /* a wake-up */
+    REACH_MACHINE, /* periodic balancing */
+    REACH_FORCED,  /* any other CPU that is no worse */
+} Reach;
+
+static void choose_cpu(World *world, Task *task, Reach reach)
+{
+    const Cpu *from = world_cpu(world, task->sample.cpu);
+    bool may_stay = !task->sample.narrowed || cpuset_has(task->sample.home, task->sample.cpu);
+    double best = may_stay ? prospect(world, task, from) : -1;
+    if (best >= 1)
+        return;
+    best *= reach == REACH_FORCED ? 1 - 4 * NEARNESS : 1;
+    guint first = (guint)g_rand_int_range(world->random, 0, (gint32)task->mask->len);
+    for (guint i = 0; i < task->mask->len; i++) {
+        int number = g_array_index(task->mask, int, (first + i) % task->mask->len);
+        const Cpu *to = world_cpu(world, number);
+        bool remote = to->place->node != from->place->node;
+        if (to == from || (remote && may_stay && (reach == REACH_NODE || to->queue >= MAX(from->queue, 1) * 0.75)))
+            continue;
+        double value = prospect(world, task, to) * (1 - NEARNESS * (1 + (to->place->llc != from->place->llc) + remote));
+        if (value > best) {
+            best = value;
+            task->sample.cpu = number;
+        }
+    }
+}
+
+static void migrate(World *world, Task *task, Reach reach)
+{
+    bool runnable = task->sample.runnable;
+    set_runnable(world, task, false);
+    choose_cpu(world, task, reach);
+    set_runnable(world, task, runnable);
+}
+
+void kernel_set_mask(World *world, Task *task, const CpuSet *home)
+{
+    task->sample.narrowed = home != NULL;
+    task->mask = world_list_cpus(world, home ?: task->allowed);
+    if (home && !cpuset_has(home, task->sample.cpu))
+        migrate(world, task, REACH_MACHINE);
+}
+
+static double draw_around(World *world, double mean)
+{
+    return mean * g_rand_double_range(world->random, 0.5, 1.5);
+}
+
+static void follow_script(World *world, Task *task)
+{
+    task->phase = NULL;
+    if (world->now >= task->start && world->now < task->end)
+        ARRAY_FOREACH (Phase, phase, task->phases)
+            task->phase = phase->from <= world->now ? phase : task->phase;
+    double duty = task->phase ? task->phase->duty : 0;
+    if (task->sample.runnable && (duty <= 0 || (duty < 1 && task->work_left <= 0))) {
+        set_runnable(world, task, false);
+        task->sample.switches++;
+        task->wakes_at = world->now + (duty > 0 ? draw_around(world, task->burst * (1 - duty) / duty) : 0);
+    }
+    if (!task->sample.runnable && duty > 0 && (duty >= 1 || world->now + world->step / 2 >= task->wakes_at)) {
+        task->work_left += draw_around(world, task->burst);
+        choose_cpu(world, task, REACH_NODE);
+        set_runnable(world, task, true);
+    }
+}
+
+static void balance(World *world, Task *task)
+{
+    if (!task->sample.runnable || task->mask->len == 1 || !world_chance(world, world->step / BALANCE_SECONDS))
+        return;
+    bool queued = world_cpu(world, task->sample.cpu)->queue > 1;
+    bool forced = queued && world_chance(world, MAX(world->step, BALANCE_SECONDS) / FORCE_SECONDS);
+    migrate(world, task, forced ? REACH_FORCED : REACH_MACHINE);
+}
+
+static uint64_t to_ns(double seconds)
+{
+    return (uint64_t)(seconds * 1e9 + 0.5);
+}
+
+static void run_task(World *world, Task *task)
+{
+    Cpu *cpu = world_cpu(world, task->sample.cpu);
+    double run = world->step * task->sample.weight / cpu->weight;
+    task->work_left -= task->phase->duty < 1 ? run : 0;
+    task->sample.run_ns += to_ns(run);
+    task->sample.wait_ns += to_ns(world->step - run);
+    task->sample.switches += cpu->queue > 1;
+    task->sample.preemptions += cpu->queue > 1;
+    task->run += world->now >= world->warm_up ? run : 0;
+    cpu->held += task->sample.narrowed;
+}
+
+/* Returns whether its watch raises the alarm. */
+static bool run_cpu(World *world, Cpu *cpu)
+{
+    cpu->sample.idle_ns += cpu->queue == 0 ? to_ns(world->step) : 0;
+    cpu->sample.mean_queue += (float)(cpu->queue * world->step);
+    cpu->idle_for = cpu->queue == 0 ? cpu->idle_for + world->step : 0;
+    cpu->crowded_for = cpu->queue > 1 ? cpu->crowded_for + world->step : 0;
+    const Cpu *peer = world->traced && cpu->watch.peer >= 0 ? world_cpu(world, cpu->watch.peer) : NULL;
+    if (!peer || peer->queue > 0 || cpu->queue <= 1)
+        return false;
+    cpu->sample.stranded_ns += to_ns(world->step);
+    if (MIN(cpu->crowded_for, peer->idle_for) < usec_to_seconds(cpu->watch.max_wait_usec))
+        return false;
+    cpu->crowded_for = 0;
+    return true;
+}
+
+bool kernel_step(World *world)
+{
+    ARRAY_FOREACH (Task, task, world->tasks)
+        follow_script(world, task);
+    ARRAY_FOREACH (Task, task, world->tasks)
+        balance(world, task);
+    ARRAY_FOREACH (Cpu, cpu, world->cpus)
+        cpu->held = 0;
+    ARRAY_FOREACH (Task, task, world->tasks)
+        if (task->sample.runnable)
+            run_task(world, task);
+    bool alarm = false;
+    ARRAY_FOREACH (Cpu, cpu, world->cpus)
+        if (cpu->place->online)
+            alarm |= run_cpu(world, cpu);
+    return alarm;
+}

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The words that scenarios are written in, and what comes of running one.
+
+A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judged), `seed`, `step`, `untraced`,
+`stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise` and `unlogged`.
+
+A thread has `cpu` (where it starts), `allowed`, `weight`, `process`, `cgroup`, `traits`, `start`, `end`, `burst`,
+`group`, `wakes` (wake-ups a second, by group), `bystander`, `refuses` and `forks`. It also has `duty`, `ipc`,
+`pressure` and `risk`, which each of its `phases` may change `at` some time. world.h says what they mean.
+"""
+
+import json
+import subprocess
+from types import SimpleNamespace
+
+from support import BUILD
+
+NICE_5_WEIGHT = 335
+TWO_CORES = "l3:1 l2:2 core:1 pu:1"
+
+
+def machine(domains, cores, smt=1):
+    return f"pack:1 l3:{domains} core:{cores} pu:{smt}"
+
+
+def hog(**facts):
+    return facts
+
+
+def bursty(duty=0.4, burst=0.02, **facts):
+    return {"duty": duty, "burst": burst, **facts}
+
+
+def talkers(name, count, duty=0.5, rate=1000, also=None, **facts):
+    return [{"group": name, "duty": duty, "wakes": {name: rate, **(also or {})}, **facts}] * count
+
+
+class Run(SimpleNamespace):
+    @property
+    def holds(self):
+        return [action for action in self.actions if action.home]
+
+    @property
+    def moves(self):
+        """Leases begun, changed or ended after the warm-up."""
+        return sum(action.time >= self.warm_up for action in self.actions)
+
+    @property
+    def cpu_shares(self):
+        return [thread.share for thread in self.threads]
+
+    @property
+    def held(self):
+        """The share of the time for which the average thread was held."""
+        return sum(thread.held for thread in self.threads) / len(self.threads)
+
+    def times(self, reason, thread=None):
+        return [action.time for action in self.actions if action.reason == reason and thread in (None, action.thread)]
+
+    def domains(self, first, count):
+        """Those that these threads end up held in. They must all have one home."""
+        threads = self.threads[first : first + count]
+        assert len({thread.home for thread in threads}) == 1, [(thread.home, thread.reason) for thread in threads]
+        return set(threads[0].domains)
+
+
+def run_scenario(**scenario):
+    done = subprocess.run(
+        [BUILD / "tests" / "simulate"], input=json.dumps(scenario), capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    run = Run(**vars(json.loads(done.stdout, object_hook=lambda members: SimpleNamespace(**members))))
+    assert run.broken_actions == 0
+    return run

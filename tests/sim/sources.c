@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the daemon's sources would report of the simulated machine: wake-ups are sampled, and IPC is noisy. */
+#include "base/clock.h"
+#include "tests/sim/world.h"
+
+/* The machine has been up this long, and threads that are there at the start are as old. */
+#define UPTIME_SECONDS 100
+
+static uint64_t to_clock_usec(double seconds)
+{
+    return (uint64_t)((UPTIME_SECONDS + seconds) * USEC_PER_SEC + 0.5);
+}
+
+static void sample_wakes(World *world, const Task *task, const Talk *talk, Snapshot *snapshot)
+{
+    double expected = talk->per_second * usec_to_seconds(snapshot->span_usec) / world->wake_sampling;
+    /* Many unlikely trials, so that the count scatters as a sample's does. */
+    int trials = 4 * (int)(expected + 1);
+    for (int trial = 0; trial < trials && talk->group->len > 0; trial++) {
+        if (!world_chance(world, expected / trials))
+            continue;
+        guint pick = g_rand_int(world->random);
+        const Task *wakee = world_chance(world, world->stray)
+                                ? &g_array_index(world->tasks, Task, pick % world->tasks->len)
+                                : talk->group->pdata[pick % talk->group->len];
+        Wake wake = {task->sample.id.tid, wakee->sample.id.tid, (uint32_t)world->wake_sampling};
+        if (wakee != task && wakee->phase)
+            g_array_append_val(snapshot->wakes, wake);
+    }
+}
+
+static double pressure_of(const Task *task)
+{
+    return task->phase ? task->phase->pressure * task->phase->duty : 0;
+}
+
+/* CPUs that are in no domain share the first place. */
+static int cache_of(const World *world, const Task *task)
+{
+    return world_cpu(world, task->sample.cpu)->place->domain + 1;
+}
+
+static void report_task(World *world, Task *task, const double *pressures, Snapshot *snapshot)
+{
+    ThreadSample *sample = &task->sample;
+    double contention = task->phase->pressure * (pressures[cache_of(world, task)] - pressure_of(task));
+    double noise = world->ipc_noise * g_rand_double_range(world->random, -1, 1);
+    sample->has_ipc = task->phase->ipc > 0;
+    sample->ipc = (float)(task->phase->ipc * (1 + noise) / (1 + contention));
+    sample->process_start_usec = task->start > 0 ? to_clock_usec(task->start) : 0;
+    sample->last_fork_usec = task->forks ? snapshot->time_usec : 0;
+    g_array_append_val(snapshot->threads, *sample);
+    if (world->traced && task->phase->duty > 0)
+        ARRAY_FOREACH (Talk, talk, task->talks)
+            sample_wakes(world, task, talk, snapshot);
+}
+
+static void report_bystander(World *world, const Task *task)
+{
+    Bystanders *bystanders = &world_cpu(world, task->sample.cpu)->sample.bystanders;
+    bystanders->count++;
+    bystanders->weight += task->sample.weight;
+    bystanders->run_ns += task->sample.run_ns;
+}
+
+static void report_cpus(World *world, Snapshot *snapshot)
+{
+    for (guint i = 0; i < world->cpus->len; i++) {
+        Cpu *cpu = world_cpu(world, (int)i);
+        cpu->sample.mean_queue /= (float)usec_to_seconds(snapshot->span_usec);
+        cpu->sample.queue = (uint32_t)cpu->queue;
+        cpu->sample.idle_for_ns = world->traced ? (uint64_t)(cpu->idle_for * 1e9) : 0;
+        g_array_index(snapshot->cpus, CpuSample, i) = cpu->sample;
+        cpu->sample = (CpuSample){0};
+    }
+}
+
+void sources_fill(World *world, Snapshot *snapshot, GArray *risks)
+{
+    snapshot->time_usec = snapshot->time_usec ?: to_clock_usec(0);
+    snapshot_begin(snapshot, to_clock_usec(world->now));
+    snapshot->traced = world->traced;
+    g_array_set_size(risks, 0);
+    g_autofree double *pressures = g_new0(double, world->topology->domains->len + 1);
+    ARRAY_FOREACH (Task, task, world->tasks)
+        pressures[cache_of(world, task)] += pressure_of(task);
+    ARRAY_FOREACH (Task, task, world->tasks) {
+        if (task->phase && !task->bystander) {
+            report_task(world, task, pressures, snapshot);
+            Risk risk = {.any = (float)task->phase->risk};
+            g_array_append_val(risks, risk);
+        } else if (task->phase && task->phase->duty >= 1) {
+            report_bystander(world, task);
+        }
+        task->sample.run_ns = task->sample.wait_ns = 0;
+        task->sample.switches = task->sample.preemptions = 0;
+    }
+    report_cpus(world, snapshot);
+}

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Whoever stops the kernel's forced migrations owes their fairness."""
+
+import pytest
+
+from sim.scenario import NICE_5_WEIGHT, TWO_CORES, hog, machine, talkers
+
+
+@pytest.mark.parametrize("untraced", [False, True])
+@pytest.mark.parametrize(
+    ("topology", "cpus", "hogs", "most_moves"),
+    [
+        (TWO_CORES, 2, 3, 20),
+        (TWO_CORES, 2, 5, 20),
+        (machine(2, 4), 8, 12, 80),
+        (machine(2, 4), 8, 9, 40),
+        (machine(2, 4), 8, 15, 60),
+    ],
+)
+def test_equal_hogs_get_equal_shares_with_few_moves(simulate, topology, cpus, hogs, most_moves, untraced):
+    run = simulate(topology=topology, threads=[hog()] * hogs, seconds=12, untraced=untraced)
+    assert run.held > 0.99
+    assert run.cpu_shares == pytest.approx([cpus / hogs] * hogs, rel=0.1)
+    assert min(run.cpu_shares) >= 0.9 * max(run.cpu_shares)
+    assert run.moves <= most_moves
+    assert run.stranded == 0
+
+
+def test_hogs_that_divide_evenly_are_never_moved(simulate):
+    run = simulate(topology=machine(2, 2), threads=[hog()] * 8, seconds=30)
+    assert run.held > 0.99
+    assert run.moves == 0
+
+
+@pytest.mark.parametrize(("topology", "cpus", "hogs"), [(TWO_CORES, 2, 2), (TWO_CORES, 2, 3), (machine(2, 2), 4, 6)])
+def test_a_niced_thread_keeps_its_share(simulate, topology, cpus, hogs):
+    run = simulate(topology=topology, threads=[hog(weight=NICE_5_WEIGHT)] + [hog()] * hogs, seconds=22)
+    weights = [NICE_5_WEIGHT] + [1024] * hogs
+    assert run.held > 0.9
+    assert run.cpu_shares == pytest.approx([cpus * weight / sum(weights) for weight in weights], rel=0.1)
+
+
+def test_three_groups_on_two_domains_share_fairly(simulate):
+    threads = [thread for name in "abc" for thread in talkers(name, 6, duty=0.8)]
+    run = simulate(topology=machine(2, 4), threads=threads, seconds=22)
+    assert run.held > 0.9
+    assert min(run.cpu_shares) >= 0.9 * max(run.cpu_shares)
+
+
+@pytest.mark.parametrize(("topology", "hogs"), [(TWO_CORES, 2), (TWO_CORES, 4), (machine(2, 4), 11)])
+def test_a_bystander_keeps_the_share_that_the_kernel_would_give_it(simulate, topology, hogs):
+    scenario = {"topology": topology, "threads": [hog(bystander=True)] + [hog()] * hogs, "seconds": 40}
+    run, free = simulate(**scenario), simulate(**scenario, settings=["balancer.mode=off"])
+    assert run.holds
+    assert run.threads[0].share >= 0.9 * free.threads[0].share

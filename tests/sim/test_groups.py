@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Threads that wake each other belong together, but never at the price of idle CPUs."""
+
+import pytest
+
+from sim.scenario import TWO_CORES, hog, machine, talkers
+
+SEEDS = pytest.mark.parametrize("seed", range(3))
+
+
+@SEEDS
+@pytest.mark.parametrize(
+    ("topology", "groups", "size", "duty"),
+    [
+        (TWO_CORES, 2, 2, 0.9),
+        (TWO_CORES, 2, 40, 0.2),
+        (machine(4, 4), 4, 4, 0.6),
+        (machine(4, 4), 2, 4, 0.6),
+        (machine(4, 4, smt=2), 4, 6, 0.5),
+        ("intel-core2-e5345-no-l3.xml", 4, 2, 0.7),
+    ],
+)
+def test_talking_groups_end_up_in_a_domain_each(simulate, topology, groups, size, duty, seed):
+    threads = [thread for group in range(groups) for thread in talkers(f"g{group}", size, duty=duty)]
+    run = simulate(topology=topology, threads=threads, seed=seed)
+    homes = [run.domains(group * size, size) for group in range(groups)]
+    assert all(len(home) == 1 for home in homes)
+    assert len(set.union(*homes)) == groups
+    assert run.moves == 0
+    assert run.stranded <= 0.02
+
+
+@SEEDS
+def test_two_groups_that_share_only_a_logger_stay_apart(simulate, seed):
+    threads = [thread for name in "ab" for thread in talkers(name, 4, also={"log": 30})]
+    run = simulate(topology=machine(2, 6), threads=[*threads, {"group": "log", "duty": 0.05}], seconds=30, seed=seed)
+    assert len(run.domains(0, 4)) == len(run.domains(4, 4)) == 1
+    assert run.domains(0, 4) != run.domains(4, 4)
+    assert not [action for action in run.actions if action.thread < 8 and action.time > run.warm_up]
+
+
+@SEEDS
+def test_a_pipeline_is_one_group(simulate, seed):
+    threads = [
+        {"group": f"{line}{stage}", "duty": 0.6, "wakes": {f"{line}{stage + 1}": 1000}}
+        for line in "ab"
+        for stage in range(4)
+    ]
+    run = simulate(topology=machine(2, 4), threads=threads, seed=seed)
+    assert run.domains(0, 4) | run.domains(4, 4) == {0, 1}
+    assert run.moves == 0
+
+
+def test_a_group_that_needs_the_whole_machine_is_left_alone(simulate):
+    run = simulate(topology=machine(2, 4), threads=talkers("a", 16, duty=0.8))
+    assert {(thread.home, thread.reason) for thread in run.threads} == {(None, "too_big")}
+    assert run.moves == 0
+
+
+@SEEDS
+def test_a_group_too_big_for_one_domain_gets_the_fewest(simulate, seed):
+    run = simulate(topology=machine(4, 4), threads=talkers("a", 7, duty=0.85), seed=seed)
+    assert len(run.domains(0, 7)) == 2
+    assert (run.moves, run.stranded) == (0, 0)
+
+
+@pytest.mark.parametrize("group_by", ["wakeups", "process"])
+@pytest.mark.parametrize(("domains", "count"), [(4, 16), (8, 16), (8, 17), (8, 5)])
+def test_busy_threads_of_one_process_are_never_squeezed(simulate, domains, count, group_by):
+    threads = talkers("a", count, duty=1, process=1)
+    run = simulate(topology=machine(domains, 4), threads=threads, warm_up=0, settings=[f"balancer.group_by={group_by}"])
+    assert min(run.cpu_shares) >= 0.99
+
+
+def test_a_group_that_grows_gets_more_room(simulate):
+    threads = talkers("a", 3, duty=0.9) + talkers("a", 4, duty=0.9, start=3)
+    run = simulate(topology=machine(4, 4), threads=threads)
+    assert len(run.domains(0, 7)) == 2
+    assert run.stranded <= 0.02
+
+
+def test_a_group_outlives_its_first_thread(simulate):
+    run = simulate(topology=machine(2, 4), threads=talkers("a", 1, end=4) + talkers("a", 3))
+    assert len(run.domains(1, 3)) == 1
+    assert [action.reason for action in run.actions if action.time > run.warm_up] == ["gone"]
+
+
+@pytest.mark.parametrize("label", ["process", "cgroup"])
+def test_group_by_keeps_silent_threads_together(simulate, label):
+    threads = [hog(cpu=2 * i % 8 + i // 4, **{label: 1 + i // 3}) for i in range(6)]
+    run = simulate(topology=machine(2, 4), threads=threads, settings=[f"balancer.group_by={label}"])
+    assert run.domains(0, 3) | run.domains(3, 3) == {0, 1}
+    assert (run.moves, run.stranded) == (0, 0)
+
+
+def test_groups_do_not_share_cores_while_others_idle(simulate):
+    threads = talkers("a", 4, duty=1) + talkers("b", 4, duty=1) + talkers("c", 4, duty=1, start=1)
+    run = simulate(topology=machine(4, 4, smt=2), threads=threads, warm_up=3)
+    assert run.held > 0.99
+    assert (run.moves, run.misplaced) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "topology", ["arm-gb10-biglittle.xml", "intel-arrowlake-225u.xml", "intel-raptorlake-1370p.xml"]
+)
+@pytest.mark.parametrize("count", [2, 4, 7])
+def test_a_busy_group_is_not_held_on_slow_cores_while_fast_ones_idle(simulate, topology, count):
+    run = simulate(topology=topology, threads=talkers("a", count, duty=1))
+    assert run.misplaced <= 0.02
+    assert run.moves <= 2 * count

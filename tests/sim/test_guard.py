@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Who is left alone, and when the policy lets go."""
+
+from itertools import pairwise
+
+import pytest
+
+from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
+
+# In the order of the bits of Trait.
+TRAIT_REASONS = ["unexamined", "system", "realtime", "own_affinity", "throttled", "runtime", "claimed"]
+BARS = [({"traits": 1 << bit}, reason) for bit, reason in enumerate(TRAIT_REASONS)]
+
+
+@pytest.mark.parametrize("policy", ["predictive", "ipc"])
+@pytest.mark.parametrize(("facts", "reason"), [*BARS, ({"forks": True}, "forker"), ({"start": 2.8}, "too_young")])
+def test_a_barred_thread_is_never_held_and_says_why(simulate, facts, reason, policy):
+    threads = [hog(ipc=1, **facts), hog(ipc=1)]
+    run = simulate(topology=machine(2, 2), threads=threads, seconds=3, settings=[f"balancer.policy={policy}"])
+    assert run.threads[0].reason == reason
+    assert {action.thread for action in run.actions} == {1}
+
+
+def test_a_group_is_left_alone_if_most_of_it_is_barred(simulate):
+    run = simulate(topology=machine(2, 4), threads=talkers("a", 1) + talkers("a", 3, forks=True))
+    assert (run.threads[0].home, run.threads[0].reason) == (None, "partners")
+
+
+def test_without_bpf_only_hogs_are_held(simulate):
+    run = simulate(topology=machine(2, 4), threads=[hog(), *talkers("a", 3)], untraced=True)
+    assert [thread.reason for thread in run.threads] == ["at_risk"] + ["needs_bpf"] * 3
+
+
+def test_risk_below_the_threshold_starts_no_lease(simulate):
+    run = simulate(topology=TWO_CORES, threads=[hog(risk=0.49)] * 3, settings=["thresholds.risk=0.5"])
+    assert not run.actions
+    assert {thread.reason for thread in run.threads} == {"low_risk"}
+
+
+def test_risk_only_starts_a_lease_and_quiet_ends_it(simulate):
+    phases = [{"at": 2, "risk": 0.9}, {"at": 3, "risk": 0}, {"at": 6, "duty": 0}]
+    run = simulate(topology=TWO_CORES, threads=[hog(risk=0, phases=phases)])
+    assert run.times("at_risk")[0] == pytest.approx(2, abs=0.06)
+    assert run.times("quiet") == [pytest.approx(7.5, abs=0.5)]
+
+
+def test_observe_mode_narrows_nothing(simulate):
+    run = simulate(topology=TWO_CORES, threads=[hog()] * 3, settings=["balancer.mode=observe"])
+    assert run.holds
+    assert run.held == 0
+
+
+def test_a_refused_lease_is_seldom_tried_again(simulate):
+    run = simulate(topology=machine(2, 2), threads=[hog(refuses=True), hog()], seconds=12)
+    assert run.threads[0].reason == "refused"
+    assert sum(action.thread == 0 for action in run.holds) <= 9
+    assert run.threads[1].held > 0.99
+
+
+def assert_backs_off(run, reason):
+    releases = run.times(reason, thread=0)
+    holds = [action.time for action in run.holds if action.thread == 0]
+    rests = [min(time for time in holds if time > release) - release for release in releases if release < holds[-1]]
+    assert len(rests) >= 3
+    assert all(later >= 1.8 * earlier for earlier, later in pairwise(rests)), rests
+
+
+def test_stranded_threads_are_let_go_for_ever_longer(simulate):
+    run = simulate(topology=TWO_CORES, threads=talkers("a", 2, duty=0.4, burst=0.01), seconds=70)
+    assert_backs_off(run, "stranded")
+    assert run.stranded <= 0.02
+
+
+def test_a_starved_bystander_ends_leases_for_ever_longer(simulate):
+    run = simulate(topology=TWO_CORES, threads=[hog(), hog(), hog(bystander=True)], seconds=70)
+    assert_backs_off(run, "bystander")
+    assert run.threads[2].share >= 0.95 * 2 / 3
+
+
+def test_a_thread_is_not_left_waiting_when_a_cpu_falls_idle(simulate):
+    run = simulate(topology=TWO_CORES, threads=[hog(end=3)] * 2 + [hog()] * 2, warm_up=3.02, seconds=4)
+    assert run.holds
+    assert run.stranded == 0
+
+
+@pytest.mark.parametrize("policy", ["predictive", "ipc"])
+def test_an_overdue_tick_releases_everything(simulate, policy):
+    threads = [hog(ipc=1)] * 3 + talkers("a", 3, ipc=1)
+    settings = [f"balancer.policy={policy}"]
+    run = simulate(topology=machine(2, 4), threads=threads, stall_from=3, stall_until=5, seconds=5, settings=settings)
+    assert len(run.times("overdue")) == len(threads)
+    assert not any(thread.home for thread in run.threads)
+
+
+@pytest.mark.parametrize(
+    "threads",
+    [[hog()] * 100, [bursty()] * 60, [thread for name in "abcdefgh" for thread in talkers(name, 8, duty=0.9)]],
+    ids=["hogs", "bursty", "groups"],
+)
+def test_max_moves_holds(simulate, threads):
+    run = simulate(topology=machine(8, 8), threads=threads, step=0.002, settings=["balancer.max_moves=20"])
+    times = [action.time for action in run.holds]
+    assert len(times) >= 60
+    # A quarter of a second's moves may be saved up, and a group moves as a whole.
+    for seconds in (1, 4):
+        assert max(sum(start <= time < start + seconds for time in times) for start in times) <= 20 * seconds + 5 + 8
