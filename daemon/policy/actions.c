@@ -49,13 +49,23 @@ void thread_release(Policy *policy, ThreadState *thread, Reason reason)
     g_array_append_val(policy->decision.actions, action);
 }
 
+bool thread_may_enter(const Policy *policy, const ThreadState *thread, const Home *home)
+{
+    const CpuPlace *place =
+        thread->home ? &home_bin(thread->home)->place : topology_place(policy->topology, thread->sample->cpu);
+    return policy->settings->cross_numa || place->node == home_bin(home)->place.node;
+}
+
 void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason)
 {
     unit->home = home;
     unit->settled = true;
-    UNIT_FOREACH (member, unit)
-        if (member->home != home)
+    UNIT_FOREACH (member, unit) {
+        if (!thread_may_enter(policy, member, home))
+            thread_release(policy, member, REASON_NO_ROOM);
+        else if (member->home != home)
             thread_hold(policy, member, home, reason);
+    }
 }
 
 void unit_release(Policy *policy, Unit *unit, Reason reason)

@@ -106,6 +106,21 @@ double bin_throughput(const Bin *bin, Load load)
     return bin->place.speed * (on_cores + SMT_YIELD * on_siblings);
 }
 
+double home_throughput(const Home *home, double want)
+{
+    double work = 0;
+    for (int siblings = 0; siblings <= 1; siblings++) {
+        for (guint i = 0; i < home->bins->len; i++) {
+            const Bin *bin = home->bins->pdata[i];
+            double room = siblings ? bin->cpus - MAX(bin->load.want, bin->cores) : bin->cores - bin->load.want;
+            double taken = CLAMP(room, 0, want);
+            work += taken * bin->place.speed * (siblings ? SMT_YIELD : 1);
+            want -= taken;
+        }
+    }
+    return work;
+}
+
 double bin_shortfall(const Bin *bin, Load load)
 {
     return load.share > 1e-6 ? 1 - MIN(load.want, bin->cpus) / load.share : 0;

@@ -11,7 +11,12 @@
 /* The share of a cluster's wake-ups that must go outward. What was together stays together for less. */
 #define JOIN_SHARE 0.15F
 #define STAY_SHARE 0.04F
+/* An edge within the old group counts this many times, or a logger would follow whoever spoke most last. */
+#define LOYALTY 3
 #define MAX_ROUNDS 16
+/* On a busy CPU one sample stands for hundreds of wake-ups, so a few prove nothing. */
+#define MIN_SAMPLES 8
+#define STAY_EVIDENCE 0.25
 
 typedef struct {
     guint from;
@@ -22,9 +27,11 @@ typedef struct {
 typedef struct {
     guint parent;
     pid_t old_group;
+    bool talks; /* of the thread at this index */
     float total;
     float outward;
     const Edge *strongest;
+    float strength;
 } Cluster;
 
 ThreadState *group_leader(ThreadState *thread)
@@ -40,6 +47,7 @@ static bool is_present(const Partner *partner)
 /* A newcomer takes the weakest place, so a frequent partner soon gets in and a chance one soon goes. */
 static void note_partner(ThreadState *thread, ThreadState *other, float wakes)
 {
+    thread->wake_samples++;
     Partner *weakest = &thread->partners[0];
     for (Partner *partner = thread->partners; partner < thread->partners + MAX_PARTNERS; partner++) {
         if (partner->tid == other->record.id.tid) {
@@ -64,8 +72,8 @@ static void note_wakes(const Policy *policy)
     }
 }
 
-/* Fades the thread's partners, and lists them as edges if it talks enough. */
-static void list_edges(ThreadState *thread, float keep, GArray *edges)
+/* Fades the thread's partners, and lists them as edges if it talks enough. Returns whether it does. */
+static bool list_edges(ThreadState *thread, float keep, GArray *edges)
 {
     Edge found[MAX_PARTNERS];
     guint count = 0;
@@ -80,9 +88,27 @@ static void list_edges(ThreadState *thread, float keep, GArray *edges)
         }
     }
     double enough = (double)thread->profile->min_wakeups * WAKE_MEMORY_SECONDS;
+    double evidence = MIN(total / enough, thread->wake_samples / MIN_SAMPLES);
+    thread->wake_samples *= keep;
     bool had_company = thread->leader_tid != 0;
-    if (thread->profile->group_by == GROUP_BY_WAKEUPS && total >= (had_company ? enough / 4 : enough))
-        g_array_append_vals(edges, found, count);
+    if (thread->profile->group_by != GROUP_BY_WAKEUPS || evidence < (had_company ? STAY_EVIDENCE : 1))
+        return false;
+    g_array_append_vals(edges, found, count);
+    return true;
+}
+
+/* Both ends must talk enough. Else one stray wake-up, being all that a silent thread has, would tie it to a group. */
+static void weigh_edges(Cluster *clusters, GArray *edges)
+{
+    guint kept = 0;
+    ARRAY_FOREACH (Edge, edge, edges) {
+        if (!clusters[edge->to].talks)
+            continue;
+        clusters[edge->from].total += edge->wakes;
+        clusters[edge->to].total += edge->wakes;
+        g_array_index(edges, Edge, kept++) = *edge;
+    }
+    g_array_set_size(edges, kept);
 }
 
 static guint find_root(Cluster *clusters, guint index)
@@ -103,11 +129,18 @@ static bool unite(Cluster *clusters, guint left, guint right)
     return true;
 }
 
-static void note_outward(Cluster *cluster, const Edge *edge)
+static bool were_together(const Cluster *clusters, const Edge *edge)
+{
+    return clusters[edge->from].old_group == clusters[edge->to].old_group;
+}
+
+static void note_outward(Cluster *cluster, const Edge *edge, float strength)
 {
     cluster->outward += edge->wakes;
-    if (!cluster->strongest || edge->wakes > cluster->strongest->wakes)
+    if (!cluster->strongest || strength > cluster->strength) {
         cluster->strongest = edge;
+        cluster->strength = strength;
+    }
 }
 
 /* One round. Edges that have become internal are dropped, so each round is cheaper than the last. */
@@ -121,14 +154,14 @@ static bool merge_clusters(Cluster *clusters, guint count, GArray *edges)
             continue;
         Edge *outward = &g_array_index(edges, Edge, kept++);
         *outward = *edge;
-        note_outward(&clusters[from], outward);
-        note_outward(&clusters[to], outward);
+        float strength = outward->wakes * (were_together(clusters, outward) ? LOYALTY : 1);
+        note_outward(&clusters[from], outward, strength);
+        note_outward(&clusters[to], outward, strength);
     }
     /* All are judged before any is united, as uniting changes the totals. */
     for (Cluster *cluster = clusters; cluster < clusters + count; cluster++) {
         const Edge *edge = cluster->strongest;
-        bool were_together = edge && clusters[edge->from].old_group == clusters[edge->to].old_group;
-        if (cluster->outward < cluster->total * (were_together ? STAY_SHARE : JOIN_SHARE))
+        if (edge && cluster->outward < cluster->total * (were_together(clusters, edge) ? STAY_SHARE : JOIN_SHARE))
             cluster->strongest = NULL;
         cluster->outward = 0;
     }
@@ -188,12 +221,9 @@ static void regroup(Policy *policy)
     for (guint i = 0; i < count; i++) {
         ThreadState *thread = policy->threads->pdata[i];
         clusters[i] = (Cluster){.parent = i, .old_group = thread->leader_tid ?: thread->record.id.tid};
-        list_edges(thread, keep, edges);
+        clusters[i].talks = list_edges(thread, keep, edges);
     }
-    ARRAY_FOREACH (Edge, edge, edges) {
-        clusters[edge->from].total += edge->wakes;
-        clusters[edge->to].total += edge->wakes;
-    }
+    weigh_edges(clusters, edges);
     for (int round = 0; round < MAX_ROUNDS && merge_clusters(clusters, count, edges); round++)
         continue;
     unite_by_label(policy, clusters, GROUP_BY_PROCESS);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Where holding hurts, let go: the thread waits beside an idle CPU, falls behind, or starves a bystander. */
+#include <math.h>
+
 #include "daemon/policy/state.h"
 
 /* A unit may lose max_slowdown of this much time at one go. */
@@ -25,23 +27,65 @@ static double estimate_stranded(const Policy *policy, const Pool *pool, const Ho
     return MIN(idle, waiting);
 }
 
-static double stranded_share(const Policy *policy, const Pool *pool, Home *home)
+static double idle_share(const Policy *policy, int cpu)
+{
+    return MIN(snapshot_share(policy->snapshot, snapshot_cpu(policy->snapshot, cpu)->idle_ns), 0.999);
+}
+
+/* Of the time that the CPU's peer was idle, the share in which a thread waited on the CPU. */
+static double crowded_share(const Policy *policy, int cpu)
+{
+    double stranded = snapshot_share(policy->snapshot, snapshot_cpu(policy->snapshot, cpu)->stranded_ns);
+    if (stranded <= 0)
+        return 0;
+    return stranded / MAX(idle_share(policy, g_array_index(policy->watched, Watch, cpu).peer), stranded);
+}
+
+/* Sums over a set of CPUs. */
+typedef struct {
+    double idle;
+    double log_busy; /* of the chance that all are busy at once, if each is so independently */
+    double crowded;
+    double stranded;
+} Idleness;
+
+static Idleness sum_idleness(const Policy *policy, const GArray *cpus)
+{
+    Idleness sum = {0};
+    ARRAY_FOREACH (int, cpu, cpus) {
+        double idle = idle_share(policy, *cpu);
+        sum.idle += idle;
+        sum.log_busy += idle > 0 ? log1p(-idle) : 0;
+        sum.crowded += crowded_share(policy, *cpu);
+        sum.stranded += snapshot_share(policy->snapshot, snapshot_cpu(policy->snapshot, *cpu)->stranded_ns);
+    }
+    return sum;
+}
+
+/* A CPU watches one peer, but any idle CPU outside the home would have served, so the peer is only a sample. And an
+ * idle CPU serves one thread, however many watched it. */
+static double extrapolate_stranded(const Idleness *pool, const Idleness *home)
+{
+    double any_idle = -expm1(pool->log_busy - home->log_busy);
+    double stranded = MAX(home->crowded * any_idle, home->stranded);
+    double all_stranded = MAX(pool->crowded * any_idle, pool->stranded);
+    return all_stranded > pool->idle ? stranded * pool->idle / all_stranded : stranded;
+}
+
+static double stranded_share(const Policy *policy, const Pool *pool, const Idleness *idleness, Home *home)
 {
     if (home->visited_tick == policy->tick)
         return home->stranded_share;
-    double stranded = policy->snapshot->traced ? 0 : estimate_stranded(policy, pool, home);
-    double busy = 0;
-    ARRAY_FOREACH (int, cpu, home->cpu_list) {
-        const CpuSample *sample = snapshot_cpu(policy->snapshot, *cpu);
-        stranded += snapshot_share(policy->snapshot, sample->stranded_ns);
-        busy += 1 - snapshot_share(policy->snapshot, sample->idle_ns);
-    }
+    Idleness own = sum_idleness(policy, home->cpu_list);
+    double stranded =
+        policy->snapshot->traced ? extrapolate_stranded(idleness, &own) : estimate_stranded(policy, pool, home);
+    double busy = home->cpu_list->len - own.idle;
     home->visited_tick = policy->tick;
     home->stranded_share = (float)MIN(stranded / MAX(busy, 0.01), 1);
     return home->stranded_share;
 }
 
-static bool has_lost_too_much(const Policy *policy, const Pool *pool, Unit *unit)
+static bool has_lost_too_much(const Policy *policy, const Pool *pool, const Idleness *idleness, Unit *unit)
 {
     double run = 0;
     double wait = 0;
@@ -51,7 +95,7 @@ static bool has_lost_too_much(const Policy *policy, const Pool *pool, Unit *unit
         wait += (double)member->sample->wait_ns;
         harm += member->harm / (double)unit->size;
     }
-    double loss = MIN(stranded_share(policy, pool, unit->home), wait / MAX(run, 1));
+    double loss = MIN(stranded_share(policy, pool, idleness, unit->home), wait / MAX(run, 1));
     harm = MAX(harm + (loss - unit->profile->max_slowdown) * policy->seconds, 0);
     UNIT_FOREACH (member, unit)
         member->harm = (float)harm;
@@ -88,10 +132,11 @@ static bool starves_bystanders(const Policy *policy, Pool *pool)
 void guard_check(Policy *policy, Pool *pool)
 {
     bool starving = starves_bystanders(policy, pool);
+    Idleness idleness = sum_idleness(policy, pool->cpus);
     ARRAY_FOREACH (Unit, unit, pool->units) {
         if (!unit->home)
             continue;
-        if (has_lost_too_much(policy, pool, unit))
+        if (has_lost_too_much(policy, pool, &idleness, unit))
             unit_back_off(policy, unit, REASON_STRANDED);
         else if (has_fallen_behind(unit))
             unit_back_off(policy, unit, REASON_UNFAIR);

@@ -24,6 +24,7 @@ Policy *policy_new(const Topology *topology)
     policy->pools = g_hash_table_new(NULL, NULL);
     policy->pool_list = g_ptr_array_new_with_free_func((GDestroyNotify)pool_free);
     policy->holds = array_new(Action);
+    policy->watched = array_new(Watch);
     policy->decision = (Decision){
         .actions = array_new(Action),
         .verdicts = array_new(Verdict),
@@ -39,6 +40,7 @@ void policy_free(Policy *policy)
     g_hash_table_unref(policy->pools);
     g_ptr_array_unref(policy->pool_list);
     g_array_unref(policy->holds);
+    g_array_unref(policy->watched);
     g_array_unref(policy->decision.actions);
     g_array_unref(policy->decision.verdicts);
     g_array_unref(policy->decision.watches);
@@ -57,6 +59,8 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
     policy->decision.dormant = true;
     g_array_set_size(policy->decision.actions, 0);
     g_array_set_size(policy->holds, 0);
+    g_array_set_size(policy->watched, 0);
+    g_array_append_vals(policy->watched, policy->decision.watches->data, policy->decision.watches->len);
     ARRAY_FOREACH (Watch, watch, policy->decision.watches)
         *watch = (Watch){.peer = -1};
 

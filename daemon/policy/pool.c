@@ -62,6 +62,7 @@ Pool *pool_new(const Topology *topology, const CpuSet *allowed)
     ARRAY_FOREACH (Bin, core, pool->cores) {
         core->home->is_core = true;
         core->cores = 1;
+        pool->top_speed = MAX(pool->top_speed, core->place.speed);
         core->domain = domains[core->place.domain];
         core->domain->cores++;
         ARRAY_FOREACH (int, cpu, core->home->cpu_list)
@@ -87,6 +88,12 @@ Bin *pool_core(const Policy *policy, const Pool *pool, int cpu)
     return cpu >= 0 && (guint)cpu < policy->topology->places->len ? pool->core_of_cpu[cpu] : NULL;
 }
 
+static gint compare_fastest_first(gconstpointer left, gconstpointer right)
+{
+    float difference = (*(Bin *const *)right)->place.speed - (*(Bin *const *)left)->place.speed;
+    return (difference > 0) - (difference < 0);
+}
+
 Home *pool_span(Pool *pool, const GPtrArray *domains)
 {
     if (domains->len == 1)
@@ -99,5 +106,6 @@ Home *pool_span(Pool *pool, const GPtrArray *domains)
             return pool->homes->pdata[i];
     Home *home = add_home(pool, &cpus);
     g_ptr_array_extend(home->bins, (GPtrArray *)domains, NULL, NULL);
+    g_ptr_array_sort(home->bins, compare_fastest_first);
     return home;
 }

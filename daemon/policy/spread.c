@@ -6,6 +6,11 @@
 #define MIN_GAIN 0.12
 #define DISTANCE_COST 0.005
 #define MAX_MOVES_FROM_BIN 4
+#define LONGEST_GAP_USEC (50 * USEC_PER_MSEC)
+/* In CPUs. */
+#define MIN_EXTRA_ROOM 0.75
+/* Of a group's work. */
+#define MIN_REHOUSING_GAIN 0.05
 
 typedef struct {
     Unit *unit;
@@ -53,6 +58,44 @@ static void spread_level(Policy *policy, GArray *bins)
     }
 }
 
+/* Bursts collide in a domain whose mean load fits. So a unit that the guard has begun to count against tries a roomier
+ * one before it is let go, and there is no time for its minimum stay. */
+static void relieve(Policy *policy, const Pool *pool, Unit *unit)
+{
+    const Bin *from = home_bin(unit->home);
+    double most_room = from->cpus - from->load.want + unit->load.want + MIN_EXTRA_ROOM;
+    Bin *best = NULL;
+    ARRAY_FOREACH (Bin, to, pool->domains) {
+        double room = to->cpus - to->load.want;
+        if (room > most_room && bin_distance(policy, from, to) >= 0 &&
+            home_throughput(to->home, unit->load.want) >= unit->load.want * from->place.speed - MIN_GAIN) {
+            best = to;
+            most_room = room;
+        }
+    }
+    if (best)
+        bins_move(policy, unit, best, REASON_SPREAD);
+}
+
+static bool needs_relief(const Policy *policy, const Unit *unit)
+{
+    return !unit->settled && policy->move_budget > 0 && unit->members->harm > 0 && !unit->home->is_core &&
+           unit->home->bins->len == 1;
+}
+
+/* A move from one bin to another cannot help a group whose home, or whose better home, is several domains. */
+static void rehouse(Policy *policy, Pool *pool, Unit *unit)
+{
+    Home *home = unit->home;
+    bins_add(unit, home, -1);
+    double enough = home_throughput(home, unit->load.want) * (1 + MIN_REHOUSING_GAIN) + MIN_GAIN;
+    Reason obstacle = REASON_NONE;
+    Home *other = enough < unit->load.want * pool->top_speed ? unit_find_home(policy, pool, unit, &obstacle) : NULL;
+    if (other && (home->bins->len > 1 || other->bins->len > 1) && home_throughput(other, unit->load.want) > enough)
+        unit_hold(policy, unit, other, REASON_SPREAD);
+    bins_add(unit, unit->home, 1);
+}
+
 static bool has_stranded_thread(const Policy *policy, const Bin *bin)
 {
     uint32_t queued = 0;
@@ -67,6 +110,15 @@ static uint64_t idle_for_usec(const Policy *policy, const Bin *bin)
     ARRAY_FOREACH (int, cpu, bin->home->cpu_list)
         longest_ns = MAX(longest_ns, snapshot_cpu(policy->snapshot, *cpu)->idle_for_ns);
     return longest_ns / NSEC_PER_USEC;
+}
+
+/* A bursty thread that moved into each gap between its neighbours' bursts would only be moved back. So it needs a bin
+ * that is emptier on average too, or that has been idle for longer than such a gap. */
+static bool is_refuge(const Policy *policy, const Bin *from, const Bin *to, const Unit *unit)
+{
+    bool lasting = unit->members->cpu_bound ||
+                   to->load.want + unit->load.want - to->cpus < from->load.want - from->cpus - MIN_GAIN;
+    return idle_for_usec(policy, to) >= MAX(unit->profile->max_wait_usec, lasting ? 0 : LONGEST_GAP_USEC);
 }
 
 static Unit *find_runnable_loner(const Bin *bin, int *runnable)
@@ -99,7 +151,7 @@ static void rescue_level(Policy *policy, GArray *bins)
         for (guint i = 0; i < idle->len; i++) {
             Bin *to = idle->pdata[i];
             int distance = bin_distance(policy, from, to);
-            if (to != from && distance >= 0 && idle_for_usec(policy, to) >= unit->profile->max_wait_usec &&
+            if (to != from && distance >= 0 && is_refuge(policy, from, to, unit) &&
                 (!nearest || distance < bin_distance(policy, from, nearest)))
                 nearest = to;
         }
@@ -114,6 +166,14 @@ void spread_load(Policy *policy, Pool *pool)
 {
     double budget = policy->move_budget;
     spread_level(policy, pool->domains);
+    ARRAY_FOREACH (Unit, unit, pool->units) {
+        if (pool->saturated || !unit->home)
+            continue;
+        if (needs_relief(policy, unit))
+            relieve(policy, pool, unit);
+        if (unit->size > 1 && unit_may_move(policy, unit))
+            rehouse(policy, pool, unit);
+    }
     if (policy->move_budget < budget)
         bins_fill(pool);
     spread_level(policy, pool->cores);

@@ -19,7 +19,7 @@ typedef struct Pool Pool;
 typedef struct {
     CpuSet cpus;
     GArray *cpu_list; /* int */
-    GPtrArray *bins;  /* Bin */
+    GPtrArray *bins;  /* Bin, the fastest first */
     bool is_core;
     uint64_t visited_tick;
     float stranded_share; /* of its busy time, as of that tick */
@@ -83,6 +83,7 @@ struct ThreadState {
     int strikes;
 
     IpcState ipc;
+    float wake_samples; /* a fading count */
     Partner partners[MAX_PARTNERS];
 };
 
@@ -103,7 +104,8 @@ struct Unit {
     double demand;
     Home *home;
     Unit *next_in_bin;
-    bool settled; /* nothing more happens to it in this tick */
+    bool displaced; /* its members still have leases, but it needs a new home */
+    bool settled;   /* nothing more happens to it in this tick */
 };
 
 #define UNIT_FOREACH(member, unit) \
@@ -147,6 +149,7 @@ struct Pool {
     double headroom;
     bool saturated;
     double starvation;
+    float top_speed;
     uint64_t used_usec;
 };
 
@@ -157,7 +160,8 @@ struct Policy {
     GHashTable *pools;  /* allowed mask -> Pool */
     GPtrArray *pool_list;
     Decision decision;
-    GArray *holds; /* Action: appended to the releases at the end */
+    GArray *holds;   /* Action: appended to the releases at the end */
+    GArray *watched; /* Watch: those of the last decision, under which the snapshot was taken */
     double move_budget;
     uint64_t regrouped_usec;
     uint64_t tick;
@@ -173,6 +177,9 @@ struct Policy {
 /* actions.c */
 void thread_hold(Policy *policy, ThreadState *thread, Home *home, Reason reason);
 void thread_release(Policy *policy, ThreadState *thread, Reason reason);
+/* False if it would have to cross a NUMA node that it may not. */
+bool thread_may_enter(const Policy *policy, const ThreadState *thread, const Home *home);
+/* Members that may not enter go free, until the kernel brings them over. */
 void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason);
 void unit_release(Policy *policy, Unit *unit, Reason reason);
 /* Releases it, and leaves it alone for twice as long as the last time. */
@@ -205,6 +212,8 @@ void bins_add(Unit *unit, const Home *home, double sign);
 Load load_plus(Load load, Load other, double factor);
 /* Work done, in cores of the fastest kind. */
 double bin_throughput(const Bin *bin, Load load);
+/* The work that `want` more would get done there, given that the kernel fills whole, fast cores first. */
+double home_throughput(const Home *home, double want);
 /* The part of their share that its threads go without; negative where they get more. */
 double bin_shortfall(const Bin *bin, Load load);
 /* 0 within a domain, and more with each boundary crossed; -1 if a move between them is not allowed. */
@@ -215,6 +224,15 @@ static inline Bin *home_bin(const Home *home)
 {
     return home->bins->pdata[0];
 }
+
+/* fit.c */
+bool unit_belongs_on_core(const Unit *unit);
+/* How much of the home the unit needs; above 1 if it is too small. */
+double unit_fullness(const Pool *pool, const Unit *unit, const Home *home);
+/* Whether it would fit with ease into fewer domains. */
+bool unit_rattles(const Pool *pool, const Unit *unit, const Home *home);
+/* For a unit whose load is in no bin. NULL, with a reason, if there is no place to hold it. */
+Home *unit_find_home(const Policy *policy, Pool *pool, const Unit *unit, Reason *obstacle);
 
 /* One step each of policy `predictive`, in the order in which they run. */
 void guard_check(Policy *policy, Pool *pool);

@@ -41,7 +41,7 @@ def test_a_niced_thread_keeps_its_share(simulate, topology, cpus, hogs):
 
 
 def test_three_groups_on_two_domains_share_fairly(simulate):
-    threads = [thread for name in "abc" for thread in talkers(name, 6, duty=0.8)]
+    threads = [thread for name in "abc" for thread in talkers(name, 6, duty=1)]
     run = simulate(topology=machine(2, 4), threads=threads, seconds=22)
     assert run.held > 0.9
     assert min(run.cpu_shares) >= 0.9 * max(run.cpu_shares)

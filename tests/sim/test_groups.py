@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import TWO_CORES, hog, machine, talkers
+from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
@@ -37,6 +37,7 @@ def test_two_groups_that_share_only_a_logger_stay_apart(simulate, seed):
     assert len(run.domains(0, 4)) == len(run.domains(4, 4)) == 1
     assert run.domains(0, 4) != run.domains(4, 4)
     assert not [action for action in run.actions if action.thread < 8 and action.time > run.warm_up]
+    assert run.moves <= 1
 
 
 @SEEDS
@@ -108,3 +109,39 @@ def test_a_busy_group_is_not_held_on_slow_cores_while_fast_ones_idle(simulate, t
     run = simulate(topology=topology, threads=talkers("a", count, duty=1))
     assert run.misplaced <= 0.02
     assert run.moves <= 2 * count
+
+
+@pytest.mark.parametrize(
+    ("topology", "hogs"),
+    [("arm-gb10-biglittle.xml", 10), ("intel-arrowlake-225u.xml", 2), ("intel-raptorlake-1370p.xml", 6)],
+)
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_a_group_moves_to_fast_cores_once_they_are_free(simulate, topology, hogs, count):
+    threads = [hog(end=3)] * hogs + talkers("a", count, duty=1, start=1)
+    run = simulate(topology=topology, threads=threads, warm_up=4)
+    assert run.domains(hogs, count)
+    assert (run.moves, run.misplaced) == (0, 0)
+
+
+def test_a_group_that_shrinks_gives_up_domains(simulate):
+    run = simulate(topology=machine(8, 4), threads=talkers("a", 7, duty=1) + talkers("a", 8, duty=1, end=3))
+    assert len(run.domains(0, 7)) == 2
+
+
+@SEEDS
+def test_stray_wake_ups_tie_no_silent_thread_to_a_group(simulate, seed):
+    run = simulate(topology=machine(4, 4), threads=[hog()] * 8 + talkers("a", 3), seconds=30, seed=seed)
+    assert [thread.group for thread in run.threads] == [*range(8), 8, 8, 8]
+    assert run.moves == 0
+
+
+@SEEDS
+@pytest.mark.parametrize("topology", ["amd-epyc7451-zen1.xml", "intel-raptorlake-1370p.xml", machine(4, 4, smt=2)])
+def test_a_mixed_load_loses_little_and_does_not_flap(simulate, topology, seed):
+    threads = [hog()] * 3 + [bursty()] * 4 + talkers("a", 6) + talkers("b", 3, duty=0.9) + talkers("c", 8, duty=0.3)
+    scenario = {"topology": topology, "threads": threads, "seconds": 30, "seed": seed}
+    run, free = simulate(**scenario), simulate(**scenario, settings=["balancer.mode=off"])
+    assert run.holds
+    assert all(held >= 0.95 * unheld for held, unheld in zip(run.cpu_shares, free.cpu_shares, strict=True))
+    assert run.moves <= 28 * len(threads) / 2
+    assert run.node_crossings == 0
