@@ -49,11 +49,13 @@ void thread_release(Policy *policy, ThreadState *thread, Reason reason)
     g_array_append_val(policy->decision.actions, action);
 }
 
-bool thread_may_enter(const Policy *policy, const ThreadState *thread, const Home *home)
+Reason thread_why_not_enter(const Policy *policy, const ThreadState *thread, const Home *home)
 {
+    if (thread->blocked_reason == REASON_REFUSED && policy->now_usec < thread->blocked_until_usec)
+        return REASON_REFUSED;
     const CpuPlace *place =
         thread->home ? &home_bin(thread->home)->place : topology_place(policy->topology, thread->sample->cpu);
-    return policy->settings->cross_numa || place->node == home_bin(home)->place.node;
+    return policy->settings->cross_numa || place->node == home_bin(home)->place.node ? REASON_NONE : REASON_NO_ROOM;
 }
 
 void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason)
@@ -61,8 +63,9 @@ void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason)
     unit->home = home;
     unit->settled = true;
     UNIT_FOREACH (member, unit) {
-        if (!thread_may_enter(policy, member, home))
-            thread_release(policy, member, REASON_NO_ROOM);
+        Reason obstacle = thread_why_not_enter(policy, member, home);
+        if (obstacle != REASON_NONE)
+            thread_release(policy, member, obstacle);
         else if (member->home != home)
             thread_hold(policy, member, home, reason);
     }

@@ -19,12 +19,6 @@
 #define STAY_EVIDENCE 0.25
 
 typedef struct {
-    guint from;
-    guint to;
-    float wakes;
-} Edge;
-
-typedef struct {
     guint parent;
     pid_t old_group;
     bool talks; /* of the thread at this index */
@@ -217,7 +211,7 @@ static void regroup(Policy *policy)
     float keep = average_keep(usec_to_seconds(elapsed_usec), WAKE_MEMORY_SECONDS);
     policy->regrouped_usec = policy->now_usec;
     g_autofree Cluster *clusters = g_new(Cluster, count);
-    g_autoptr(GArray) edges = g_array_sized_new(FALSE, FALSE, sizeof(Edge), count);
+    GArray *edges = g_array_set_size(policy->edges, 0);
     for (guint i = 0; i < count; i++) {
         ThreadState *thread = policy->threads->pdata[i];
         clusters[i] = (Cluster){.parent = i, .old_group = thread->leader_tid ?: thread->record.id.tid};

@@ -34,12 +34,13 @@ static bool renew(const Policy *policy, const Unit *unit, bool fits, uint64_t *f
     return policy->now_usec < busy_usec + unit->profile->lease_usec;
 }
 
-/* Groups that have just merged have several homes, and none was chosen with room for them all. */
-static bool is_scattered(const Unit *unit)
+/* When groups merge, no home that one of them had was chosen with room for them all. */
+static bool is_scattered(const Policy *policy, const Unit *unit)
 {
     int elsewhere = 0;
     UNIT_FOREACH (member, unit)
-        elsewhere += member->home && member->home != unit->home;
+        elsewhere +=
+            member->home ? member->home != unit->home : thread_why_not_enter(policy, member, unit->home) == REASON_NONE;
     return elsewhere >= unit->size * SCATTERED_PART;
 }
 
@@ -55,7 +56,8 @@ static void review(Policy *policy, const Pool *pool, Unit *unit)
         unit_release(policy, unit, unwanted);
         return;
     }
-    if (fullness > BURSTS_HOME || policy->now_usec > fitted_usec + OVERSIZE_PATIENCE_USEC || is_scattered(unit)) {
+    if (fullness > BURSTS_HOME || policy->now_usec > fitted_usec + OVERSIZE_PATIENCE_USEC ||
+        is_scattered(policy, unit)) {
         unit->home = NULL;
         unit->displaced = true;
         return;
@@ -75,8 +77,9 @@ static void review(Policy *policy, const Pool *pool, Unit *unit)
     UNIT_FOREACH (member, unit) {
         if (member->home == home)
             continue;
-        if (!thread_may_enter(policy, member, home)) {
-            thread_release(policy, member, REASON_NO_ROOM);
+        Reason obstacle = thread_why_not_enter(policy, member, home);
+        if (obstacle != REASON_NONE) {
+            thread_release(policy, member, obstacle);
         } else if (policy->move_budget > 0) {
             unit_hold(policy, unit, home, unit->size > 1 ? REASON_JOINED : member->held_reason);
             break;

@@ -25,6 +25,7 @@ Policy *policy_new(const Topology *topology)
     policy->pool_list = g_ptr_array_new_with_free_func((GDestroyNotify)pool_free);
     policy->holds = array_new(Action);
     policy->watched = array_new(Watch);
+    policy->edges = array_new(Edge);
     policy->decision = (Decision){
         .actions = array_new(Action),
         .verdicts = array_new(Verdict),
@@ -41,6 +42,7 @@ void policy_free(Policy *policy)
     g_ptr_array_unref(policy->pool_list);
     g_array_unref(policy->holds);
     g_array_unref(policy->watched);
+    g_array_unref(policy->edges);
     g_array_unref(policy->decision.actions);
     g_array_unref(policy->decision.verdicts);
     g_array_unref(policy->decision.watches);

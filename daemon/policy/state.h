@@ -31,6 +31,13 @@ typedef struct {
     float wakes; /* a fading count, in both directions */
 } Partner;
 
+/* Between two threads, by their indices in the snapshot. */
+typedef struct {
+    guint from;
+    guint to;
+    float wakes;
+} Edge;
+
 typedef struct {
     float best;
     float speed; /* of the core on which `best` was read */
@@ -163,6 +170,7 @@ struct Policy {
     GArray *holds;   /* Action: appended to the releases at the end */
     GArray *watched; /* Watch: those of the last decision, under which the snapshot was taken */
     double move_budget;
+    GArray *edges; /* for groups.c; kept, as mapping it anew costs more than filling it */
     uint64_t regrouped_usec;
     uint64_t tick;
     uint64_t unit_stamp;
@@ -177,9 +185,9 @@ struct Policy {
 /* actions.c */
 void thread_hold(Policy *policy, ThreadState *thread, Home *home, Reason reason);
 void thread_release(Policy *policy, ThreadState *thread, Reason reason);
-/* False if it would have to cross a NUMA node that it may not. */
-bool thread_may_enter(const Policy *policy, const ThreadState *thread, const Home *home);
-/* Members that may not enter go free, until the kernel brings them over. */
+/* What keeps one member from following its unit: a NUMA boundary, or a recent refusal. */
+Reason thread_why_not_enter(const Policy *policy, const ThreadState *thread, const Home *home);
+/* Members that may not enter go free. */
 void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason);
 void unit_release(Policy *policy, Unit *unit, Reason reason);
 /* Releases it, and leaves it alone for twice as long as the last time. */

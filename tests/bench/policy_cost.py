@@ -11,6 +11,7 @@ SIMULATE = Path(os.environ.get("PLBD_BUILD", ROOT / "build")) / "tests" / "simul
 TOPOLOGY = Path(os.environ.get("PLBD_TOPOLOGIES", ROOT.parent / "shared" / "topologies")) / "amd-epyc9654-zen4.xml"
 CPUS = 384
 GROUP_SIZE = 10
+RUNS = 3
 
 
 def lone_hog(index: int) -> dict[str, object]:
@@ -36,7 +37,9 @@ def measure() -> dict[str, float]:
     figures: dict[str, float] = {}
     for kind, make in (("hogs", lone_hog), ("groups", talker)):
         for count in (1000, 10000):
-            ticks = time_ticks([make(index) for index in range(count)])
+            # Every run does the same work, so the one with the middle mean stands for them all.
+            runs = [time_ticks([make(index) for index in range(count)]) for _ in range(RUNS)]
+            ticks = sorted(runs, key=lambda run: run["mean_ms"])[RUNS // 2]
             figures |= {f"{kind}_{count}_{name}": value for name, value in ticks.items()}
         figures[f"{kind}_growth"] = figures[f"{kind}_10000_mean_ms"] / figures[f"{kind}_1000_mean_ms"]
     return figures

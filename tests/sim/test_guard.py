@@ -57,6 +57,13 @@ def test_a_refused_lease_is_seldom_tried_again(simulate):
     assert run.threads[1].held > 0.99
 
 
+def test_a_member_that_refuses_does_not_unsettle_its_group(simulate):
+    run = simulate(topology=machine(2, 4), threads=talkers("a", 1, refuses=True) + talkers("a", 3), seconds=12)
+    assert run.threads[0].reason == "refused"
+    assert sum(action.thread == 0 for action in run.holds) <= 12
+    assert min(thread.held for thread in run.threads[1:]) > 0.99
+
+
 def assert_backs_off(run, reason):
     releases = run.times(reason, thread=0)
     holds = [action.time for action in run.holds if action.thread == 0]

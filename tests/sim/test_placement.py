@@ -96,6 +96,14 @@ def test_a_group_that_straddles_nodes_is_not_pulled_across(simulate):
     assert run.node_crossings == 0
 
 
+def test_groups_that_merge_are_not_pulled_across_nodes(simulate):
+    threads = talkers("a", 3, cpu=0, also={"b": 1000}) + talkers("b", 3, cpu=8, start=3)
+    run = simulate(topology="pack:2 numa:1 l3:1 core:8 pu:1", threads=threads)
+    assert run.holds
+    assert len({thread.group for thread in run.threads}) == 1
+    assert run.node_crossings == 0
+
+
 def test_homes_lie_within_the_mask_and_the_usable_cpus(simulate):
     run = simulate(topology=machine(2, 4), threads=[hog(allowed="2-7")] * 3, settings=["topology.cpus=0-5"])
     assert run.holds
