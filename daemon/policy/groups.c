@@ -100,6 +100,7 @@ static void weigh_edges(Cluster *clusters, GArray *edges)
             continue;
         clusters[edge->from].total += edge->wakes;
         clusters[edge->to].total += edge->wakes;
+        edge->together = clusters[edge->from].old_group == clusters[edge->to].old_group;
         g_array_index(edges, Edge, kept++) = *edge;
     }
     g_array_set_size(edges, kept);
@@ -112,20 +113,14 @@ static guint find_root(Cluster *clusters, guint index)
     return index;
 }
 
-static bool unite(Cluster *clusters, guint left, guint right)
+static void unite(Cluster *clusters, guint left, guint right)
 {
     left = find_root(clusters, left);
     right = find_root(clusters, right);
     if (left == right)
-        return false;
+        return;
     clusters[right].parent = left;
     clusters[left].total += clusters[right].total;
-    return true;
-}
-
-static bool were_together(const Cluster *clusters, const Edge *edge)
-{
-    return clusters[edge->from].old_group == clusters[edge->to].old_group;
 }
 
 static void note_outward(Cluster *cluster, const Edge *edge, float strength)
@@ -137,34 +132,43 @@ static void note_outward(Cluster *cluster, const Edge *edge, float strength)
     }
 }
 
-/* One round. Edges that have become internal are dropped, so each round is cheaper than the last. */
-static bool merge_clusters(Cluster *clusters, guint count, GArray *edges)
+/* One round. It drops the edges and the roots that have become internal, so each round is cheaper than the last. */
+static bool merge_clusters(Cluster *clusters, guint *roots, guint *root_count, GArray *edges)
 {
     guint kept = 0;
     ARRAY_FOREACH (Edge, edge, edges) {
-        guint from = find_root(clusters, edge->from);
-        guint to = find_root(clusters, edge->to);
+        guint from = clusters[edge->from].parent;
+        guint to = clusters[edge->to].parent;
         if (from == to)
             continue;
         Edge *outward = &g_array_index(edges, Edge, kept++);
-        *outward = *edge;
-        float strength = outward->wakes * (were_together(clusters, outward) ? LOYALTY : 1);
+        *outward = (Edge){from, to, edge->wakes, edge->together};
+        float strength = outward->wakes * (outward->together ? LOYALTY : 1);
         note_outward(&clusters[from], outward, strength);
         note_outward(&clusters[to], outward, strength);
     }
     /* All are judged before any is united, as uniting changes the totals. */
-    for (Cluster *cluster = clusters; cluster < clusters + count; cluster++) {
+    for (guint i = 0; i < *root_count; i++) {
+        Cluster *cluster = &clusters[roots[i]];
         const Edge *edge = cluster->strongest;
-        if (edge && cluster->outward < cluster->total * (were_together(clusters, edge) ? STAY_SHARE : JOIN_SHARE))
+        if (edge && cluster->outward < cluster->total * (edge->together ? STAY_SHARE : JOIN_SHARE))
             cluster->strongest = NULL;
         cluster->outward = 0;
     }
-    bool merged = false;
-    for (Cluster *cluster = clusters; cluster < clusters + count; cluster++) {
-        if (cluster->strongest)
-            merged |= unite(clusters, cluster->strongest->from, cluster->strongest->to);
-        cluster->strongest = NULL;
+    for (guint i = 0; i < *root_count; i++) {
+        const Edge *edge = g_steal_pointer(&clusters[roots[i]].strongest);
+        if (edge)
+            unite(clusters, edge->to, edge->from);
     }
+    guint left = 0;
+    for (guint i = 0; i < *root_count; i++) {
+        /* The edges end at these, so the next round finds their roots in one step. */
+        clusters[roots[i]].parent = find_root(clusters, roots[i]);
+        if (clusters[roots[i]].parent == roots[i])
+            roots[left++] = roots[i];
+    }
+    bool merged = left < *root_count;
+    *root_count = left;
     g_array_set_size(edges, kept);
     return merged;
 }
@@ -211,14 +215,18 @@ static void regroup(Policy *policy)
     float keep = average_keep(usec_to_seconds(elapsed_usec), WAKE_MEMORY_SECONDS);
     policy->regrouped_usec = policy->now_usec;
     g_autofree Cluster *clusters = g_new(Cluster, count);
+    g_autofree guint *roots = g_new(guint, count);
+    guint root_count = 0;
     GArray *edges = g_array_set_size(policy->edges, 0);
     for (guint i = 0; i < count; i++) {
         ThreadState *thread = policy->threads->pdata[i];
         clusters[i] = (Cluster){.parent = i, .old_group = thread->leader_tid ?: thread->record.id.tid};
         clusters[i].talks = list_edges(thread, keep, edges);
+        if (clusters[i].talks)
+            roots[root_count++] = i;
     }
     weigh_edges(clusters, edges);
-    for (int round = 0; round < MAX_ROUNDS && merge_clusters(clusters, count, edges); round++)
+    for (int round = 0; round < MAX_ROUNDS && merge_clusters(clusters, roots, &root_count, edges); round++)
         continue;
     unite_by_label(policy, clusters, GROUP_BY_PROCESS);
     unite_by_label(policy, clusters, GROUP_BY_CGROUP);

@@ -31,11 +31,12 @@ typedef struct {
     float wakes; /* a fading count, in both directions */
 } Partner;
 
-/* Between two threads, by their indices in the snapshot. */
+/* Between two threads, or the clusters that they are in, by index in the snapshot. */
 typedef struct {
     guint from;
     guint to;
     float wakes;
+    bool together; /* they were in one group before */
 } Edge;
 
 typedef struct {
