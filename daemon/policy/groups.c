@@ -7,7 +7,11 @@
 #include "daemon/policy/state.h"
 
 #define WAKE_MEMORY_SECONDS 1.5
-#define REGROUP_USEC (100 * USEC_PER_MSEC)
+/* Grouping is the dearest step, and thousands of threads cannot be moved at once anyway, so they are grouped less
+ * often. */
+#define REGROUP_USEC_PER_THREAD UINT64_C(40)
+#define MIN_REGROUP_USEC (100 * USEC_PER_MSEC)
+#define MAX_REGROUP_USEC (500 * USEC_PER_MSEC)
 /* The share of a cluster's wake-ups that must go outward. What was together stays together for less. */
 #define JOIN_SHARE 0.15F
 #define STAY_SHARE 0.04F
@@ -242,7 +246,8 @@ void groups_update(Policy *policy)
         ThreadState *thread = policy->threads->pdata[i];
         leaderless |= thread->leader && group_leader(thread) != thread->leader;
     }
-    if (policy->threads->len > 0 && (leaderless || policy->now_usec >= policy->regrouped_usec + REGROUP_USEC))
+    uint64_t period_usec = CLAMP(policy->threads->len * REGROUP_USEC_PER_THREAD, MIN_REGROUP_USEC, MAX_REGROUP_USEC);
+    if (policy->threads->len > 0 && (leaderless || policy->now_usec >= policy->regrouped_usec + period_usec))
         regroup(policy);
     for (guint i = 0; i < policy->threads->len; i++) {
         ThreadState *thread = policy->threads->pdata[i];

@@ -47,9 +47,8 @@ def test_three_groups_on_two_domains_share_fairly(simulate):
     assert min(run.cpu_shares) >= 0.9 * max(run.cpu_shares)
 
 
-@pytest.mark.parametrize(("topology", "hogs"), [(TWO_CORES, 2), (TWO_CORES, 4), (machine(2, 4), 11)])
-def test_a_bystander_keeps_the_share_that_the_kernel_would_give_it(simulate, topology, hogs):
-    scenario = {"topology": topology, "threads": [hog(bystander=True)] + [hog()] * hogs, "seconds": 40}
-    run, free = simulate(**scenario), simulate(**scenario, settings=["balancer.mode=off"])
+@pytest.mark.parametrize(("topology", "cpus", "hogs"), [(TWO_CORES, 2, 2), (TWO_CORES, 2, 4), (machine(2, 4), 8, 11)])
+def test_a_bystander_keeps_its_fair_share(simulate, topology, cpus, hogs):
+    run = simulate(topology=topology, threads=[hog(bystander=True)] + [hog()] * hogs, seconds=40)
     assert run.holds
-    assert run.threads[0].share >= 0.9 * free.threads[0].share
+    assert run.threads[0].share >= 0.9 * cpus / (hogs + 1)
