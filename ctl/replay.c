@@ -128,7 +128,7 @@ static bool replay_file(Replay *replay, const char *path, GError **error)
     g_autoptr(TraceReader) reader = trace_reader_open(path, error);
     for (TraceTick tick; reader && trace_reader_next(reader, &tick, error);) {
         if (!tick.snapshot)
-            return replay->ticks > 0 || fail(error, "%s has no rows: record for longer, or a busier command", path);
+            return replay->topology || fail(error, "%s has no rows: record for longer, or a busier command", path);
         if (tick.places)
             replace_topology(replay, tick.places);
         replay_tick(replay, tick.snapshot);

@@ -37,7 +37,7 @@ class Result:
 
     def ratios(self, arm: str, figure: str) -> list[float]:
         """Of each run to the stock run beside it in time, so that the machine's drift cancels."""
-        pairs = zip(self.values(arm, figure), self.values(STOCK, figure), strict=True)
+        pairs = zip(self.values(arm, figure), self.values(STOCK, figure), strict=False)
         floor = 1 if figure == "migrations" else 0
         return sorted(max(ours, floor) / max(stock, floor) for ours, stock in pairs)
 

@@ -6,8 +6,10 @@ import os
 import subprocess
 from pathlib import Path
 
+from bench.machine import BUILD
+
 ROOT = Path(__file__).resolve().parents[2]
-SIMULATE = Path(os.environ.get("PLBD_BUILD", ROOT / "build")) / "tests" / "simulate"
+SIMULATE = BUILD / "tests" / "simulate"
 TOPOLOGY = Path(os.environ.get("PLBD_TOPOLOGIES", ROOT.parent / "shared" / "topologies")) / "amd-epyc9654-zen4.xml"
 CPUS = 384
 GROUP_SIZE = 10
@@ -45,7 +47,10 @@ def measure() -> dict[str, float]:
     return figures
 
 
-if __name__ == "__main__":
+def main() -> None:
+    if not TOPOLOGY.exists():
+        print(f"The policy's cost was not measured: set PLBD_TOPOLOGIES to the folder that has {TOPOLOGY.name}.")
+        return
     print(f"Thread CPU time of one policy tick, on simulated input ({TOPOLOGY.name}):")
     for label, figure in measure().items():
         print(f"  {label:24} {figure:8.3f}")

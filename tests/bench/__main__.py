@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Measures plbd against the stock scheduler and the best static placement. All of it takes about 100 minutes."""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+from bench import daemon_cost, machine, policy_cost, table
+from bench.measure import PLBD, STATIC, STOCK, measure
+
+PARTS = ("workloads", "cost", "fairness", "policy")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
+    parser.add_argument("--only", action="append", metavar="TEXT", help="the workloads whose names contain this")
+    parser.add_argument("--pairs", type=int, metavar="N", help="default: 10, and 5 for a mix")
+    parser.add_argument("--static-runs", type=int, metavar="N", help="default: as many as pairs")
+    parser.add_argument("--seconds", type=float, default=8.5, help="the length of one run; default: 8.5")
+    parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="for the workloads")
+    options = parser.parse_args()
+    if (options.pairs is not None and options.pairs < 1) or options.seconds < 1:
+        parser.error("give at least 1 pair, of at least 1 second")
+    return options
+
+
+def run_workloads(options: argparse.Namespace, cpus: tuple[int, int]) -> None:
+    rows = [row for row in table.ROWS if any(text in row.workload.name for text in options.only or [""])]
+    if not rows:
+        raise SystemExit("no workload has such a name: " + ", ".join(row.workload.name for row in table.ROWS))
+    print(f"\n{table.HEADING}", flush=True)
+    mixes = []
+    for row in rows:
+        pairs = options.pairs or row.pairs
+        static_runs = pairs if options.static_runs is None else min(options.static_runs, pairs)
+        rounds = {STOCK: pairs, PLBD: pairs} | ({STATIC: static_runs} if static_runs > 0 else {})
+        result = measure(row.workload, row.workload.make(options.seconds, cpus), rounds, options.set)
+        runs = {arm: [dataclasses.asdict(run) for run in runs] for arm, runs in result.runs.items()}
+        with Path("runs.jsonl").open("a") as log:
+            print(json.dumps({"workload": row.workload.name, "settings": options.set, "runs": runs}), file=log)
+        print(table.format_row(row, result), flush=True)
+        if row in table.MIXES:
+            mixes.append(result)
+            if not any(later in table.MIXES for later in rows[rows.index(row) + 1 :]):
+                print(table.format_mean_of_mixes(mixes), flush=True)
+
+
+def main() -> None:
+    options = parse_options()
+    parts = options.part or (["workloads"] if options.only else PARTS)
+    cpus = machine.enter()
+    print(f"On {machine.describe()}. Every run is kept in {Path('runs.jsonl').resolve()}.")
+    if "workloads" in parts:
+        run_workloads(options, cpus)
+    for part, lines in (("cost", daemon_cost.costs(cpus[0])), ("fairness", daemon_cost.fairness())):
+        if part in parts:
+            print(f"\n| {part} | measured | target |\n|---|---|---|")
+            for line in lines:
+                print("| " + " | ".join(line) + " |", flush=True)
+    if "policy" in parts:
+        print()
+        policy_cost.main()
+
+
+if __name__ == "__main__":
+    main()

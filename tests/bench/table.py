@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The rows of the benchmark, the target of each, and how the results are printed."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from bench import workloads
+from bench.measure import PLBD, STATIC, STOCK, Result
+from bench.workloads import Workload
+
+# A count is "no more, beyond noise" unless plbd's is the higher in so many pairs that chance would do it 1 time in 20.
+SIGN_TEST_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: Workload
+    # The greatest change that meets the target. None for migrations means no more, beyond noise.
+    migrations: float | None
+    cost: float
+    pairs: int = 10
+
+
+# The targets of the mixes are for their mean, and no mix may have more migrations.
+MIXES = [Row(workload, -0.70, 0.02, pairs=5) for workload in workloads.PLB_MIXES]
+ROWS = [
+    *MIXES,
+    *(Row(workload, -0.85, -0.20) for workload in workloads.HACKBENCH_PIPES),
+    Row(workloads.HACKBENCH_SOCKETS, -0.80, 0),
+    Row(workloads.PIPELINES, -0.80, 0.02),
+    Row(workloads.BURSTY, -0.80, 0.02),
+    *(Row(workload, None, 0.02) for workload in workloads.NOTHING_TO_GAIN),
+    *(Row(workload, None, 0.05) for workload in workloads.SERVERS),
+]
+
+HEADING = (
+    "| workload | migrations: stock, plbd | change | time or p99: stock, plbd | change (quartiles) "
+    "| static: migrations, time or p99 | short of its target in |\n|---|---|---|---|---|---|---|"
+)
+
+
+def rose_beyond_noise(ratios: list[float]) -> bool:
+    decided = [ratio for ratio in ratios if ratio != 1]
+    higher = sum(ratio > 1 for ratio in decided)
+    chance: float = sum(math.comb(len(decided), count) for count in range(higher, len(decided) + 1)) / 2 ** len(decided)
+    return chance < SIGN_TEST_LEVEL
+
+
+def shortfalls(row: Row, result: Result) -> list[str]:
+    if row in MIXES:
+        return ["migrations"] if result.change(PLBD, "migrations") > 0 else []
+    if row.migrations is None:
+        too_many = rose_beyond_noise(result.ratios(PLBD, "migrations"))
+    else:
+        too_many = result.change(PLBD, "migrations") > row.migrations
+    too_slow = result.change(PLBD, "cost") > row.cost
+    return ["migrations"] * too_many + ["p99" if row.workload.is_server else "time"] * too_slow
+
+
+def format_row(row: Row, result: Result) -> str:
+    unit, digits = ("µs", 0) if row.workload.is_server else ("s", 2)
+    ratios = result.ratios(PLBD, "cost")
+    low, _, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
+    has_static = STATIC in result.runs
+    cells = [
+        row.workload.name,
+        f"{result.median(STOCK, 'migrations'):.0f}, {result.median(PLBD, 'migrations'):.0f}",
+        f"{result.change(PLBD, 'migrations'):+.0%}",
+        f"{result.median(STOCK, 'cost'):.{digits}f}, {result.median(PLBD, 'cost'):.{digits}f} {unit}",
+        f"{result.change(PLBD, 'cost'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})",
+        f"{result.change(STATIC, 'migrations'):+.0%}, {result.change(STATIC, 'cost'):+.0%}" if has_static else "",
+        ", ".join(shortfalls(row, result)),
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def format_mean_of_mixes(results: list[Result]) -> str:
+    migrations, cost = (
+        statistics.mean(result.change(PLBD, figure) for result in results) for figure in ("migrations", "cost")
+    )
+    target = MIXES[0]
+    short = ["migrations"] * (migrations > (target.migrations or 0)) + ["time"] * (cost > target.cost)
+    return f"| mean of {len(results)} mixes | | {migrations:+.0%} | | {cost:+.1%} | | {', '.join(short)} |"
