@@ -47,6 +47,7 @@ typedef struct {
     const CpuSet *allowed; /* the mask that it would have without us; equal sets have one address */
     const CpuSet *home;    /* of its lease, if only on paper in observe mode; or NULL */
     bool narrowed;         /* that lease is real */
+    bool deferred;         /* the last tick had no time for its hold or move */
 } ThreadSample;
 
 /* CPU-bound threads that are out of scope, summed up. Holding others must not cost them their share. */

@@ -73,7 +73,8 @@ static void reconcile(Policy *policy, ThreadState *thread)
     bool in_right_mode = sample->narrowed == (thread->profile->mode == MODE_BALANCE);
     if (sample->home && in_right_mode && (thread->attempts == 0 || cpuset_equal(sample->home, &thread->home->cpus))) {
         thread->attempts = 0;
-    } else if (thread->attempts < MAX_ATTEMPTS) {
+    } else if (sample->deferred || thread->attempts < MAX_ATTEMPTS) {
+        thread->attempts = sample->deferred ? 0 : thread->attempts;
         thread_hold(policy, thread, thread->home, thread->held_reason);
     } else {
         thread_release(policy, thread, REASON_REFUSED);

@@ -63,6 +63,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .policy = policy_new(setup->topology),
         .snapshot = snapshot_new(proc_cpu_limit()),
         .risks = array_new(Risk),
+        .deferred = g_hash_table_new(NULL, NULL),
         .started_usec = clock_now_usec(),
     };
     *setup = (Setup){0};
@@ -81,6 +82,7 @@ void balancer_free(Balancer *balancer)
     lease_table_free(balancer->leases);
     snapshot_free(balancer->snapshot);
     g_array_unref(balancer->risks);
+    g_hash_table_unref(balancer->deferred);
     setup_clear(&balancer->setup);
     g_free(balancer);
 }
@@ -209,9 +211,12 @@ static void log_action(const Action *action)
 static void act(Balancer *balancer)
 {
     uint64_t deadline_usec = clock_now_usec() + MAX(balancer->setup.settings->interval_usec / 2, MIN_MOVE_BUDGET_USEC);
+    g_hash_table_remove_all(balancer->deferred);
     ARRAY_FOREACH (Action, action, balancer->decision->actions) {
-        if (action->home && clock_now_usec() > deadline_usec)
-            break;
+        if (action->home && clock_now_usec() > deadline_usec) {
+            g_hash_table_add(balancer->deferred, GINT_TO_POINTER(action->thread.tid));
+            continue;
+        }
         if (log_wants(LOG_DEBUG))
             log_action(action);
         balancer->actions[action->reason]++;
@@ -249,6 +254,8 @@ bool balancer_tick(Balancer *balancer, GError **error)
     const Setup *setup = &balancer->setup;
     sources_sample(balancer->sources, snapshot);
     census_annotate(balancer->census, snapshot, setup->settings, balancer->leases);
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
+        thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
     const FeatureRow *rows = history_update(balancer->history, snapshot, &setup->topology->online);
     forecast(balancer, rows);
     balancer->decision =

@@ -35,6 +35,7 @@ typedef struct {
     Snapshot *snapshot;
     GArray *risks;
     const Decision *decision;
+    GHashTable *deferred; /* the tids whose holds it had no time for */
 
     CpuSet online; /* as /sys said when the topology was loaded */
     uint64_t online_read_usec;
