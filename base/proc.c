@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 #define MAX_STATUS_BYTES (1024 * 1024)
 
@@ -49,6 +50,7 @@ bool proc_parse_stat(const char *text, ProcStat *stat)
         .parent = (pid_t)fields[STAT_PARENT],
         .session = (pid_t)fields[STAT_SESSION],
         .kernel_thread = (fields[STAT_FLAGS] & PF_KTHREAD) != 0,
+        .never_execed = (fields[STAT_FLAGS] & PF_FORKNOEXEC) != 0,
         .realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE,
         .nice = (int)fields[STAT_NICE],
         .cpu = (int)fields[STAT_CPU],

@@ -12,6 +12,7 @@ typedef struct {
     pid_t parent;
     pid_t session;
     bool kernel_thread;
+    bool never_execed;
     bool realtime;
     int nice;
     int cpu;

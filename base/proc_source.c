@@ -25,6 +25,8 @@ typedef struct {
     ThreadRecord record;
     uint64_t cpu_usec;
     uint64_t last_fork_usec;
+    uint64_t stack_address;
+    uint64_t exec_usec; /* when we saw the stack address change */
 } Process;
 
 typedef struct {
@@ -157,6 +159,15 @@ static void activate_threads(ProcSource *source, pid_t pid, uint64_t now_usec)
     }
 }
 
+static void note_exec(Process *process, const ProcStat *stat, uint64_t now_usec)
+{
+    if (stat->stack_address == 0)
+        return;
+    if (process->stack_address != 0 && process->stack_address != stat->stack_address)
+        process->exec_usec = now_usec;
+    process->stack_address = stat->stack_address;
+}
+
 static void search(ProcSource *source, uint64_t now_usec)
 {
     uint64_t began_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
@@ -170,6 +181,7 @@ static void search(ProcSource *source, uint64_t now_usec)
             clock_getcpuclockid(*pid, &cpu_clock) != 0)
             continue;
         Process *process = thread_table_touch(source->processes, stat.id);
+        note_exec(process, &stat, now_usec);
         uint64_t cpu_usec = clock_read_usec(cpu_clock);
         if ((double)advance(process->cpu_usec, cpu_usec) > enough_usec)
             activate_threads(source, *pid, now_usec);
@@ -183,13 +195,14 @@ static void search(ProcSource *source, uint64_t now_usec)
 
 static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec, ThreadSample *sample)
 {
-    const Process *process = thread_table_find(source->processes, thread->pid);
+    Process *process = thread_table_find(source->processes, thread->pid);
     pid_t tid = thread->record.id.tid;
     ProcStat stat;
     Thread now = *thread;
     if (!process || !proc_read_stat(tid, &stat) || !thread_id_equal(stat.id, thread->record.id) || stat.state == 'Z' ||
         !read_counters(tid, &now))
         return false;
+    note_exec(process, &stat, now_usec);
     *sample = (ThreadSample){
         .id = stat.id,
         .pid = thread->pid,
@@ -202,10 +215,10 @@ static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec,
         .migrations[CAUSE_UNKNOWN] = (uint32_t)advance(thread->migrations, now.migrations),
         /* Each step of nice is worth a quarter. */
         .weight = (uint32_t)(NICE_0_WEIGHT * pow(1.25, -stat.nice)),
-        .process_start_usec = process->record.id.start_ticks * USEC_PER_TICK,
+        .process_start_usec = MAX(process->record.id.start_ticks * USEC_PER_TICK, process->exec_usec),
         .last_fork_usec = process->last_fork_usec,
         .setting_stamp = (uint32_t)(stat.stack_address >> 4),
-        .traits = stat.realtime ? TRAIT_REALTIME : 0,
+        .traits = (stat.realtime ? TRAIT_REALTIME : 0) | (stat.never_execed ? TRAIT_WORKER : 0),
     };
     memcpy(sample->name, stat.name, sizeof sample->name);
     if (sample->run_ns > 0 || sample->runnable)

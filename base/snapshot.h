@@ -18,6 +18,7 @@ typedef enum {
     TRAIT_THROTTLED = 1 << 4,
     TRAIT_READS_MASK = 1 << 5, /* Go or a JVM */
     TRAIT_CLAIMED = 1 << 6,    /* by another instance */
+    TRAIT_WORKER = 1 << 7,     /* not a program's main thread: a later thread, or a process that has not execed */
 } Trait;
 
 /* Counts and times cover the snapshot's span. */
@@ -32,11 +33,11 @@ typedef struct {
     uint32_t switches;
     uint32_t preemptions;
     uint32_t migrations[CAUSE_COUNT];
-    uint32_t weight; /* by nice and cgroup weight */
-    uint64_t process_start_usec;
-    uint64_t last_fork_usec; /* 0 if none was seen */
-    uint32_t mask_stamp;     /* changes when the affinity does; 0 if the source cannot tell */
-    uint32_t setting_stamp;  /* changes at exec and with the cgroup or the user */
+    uint32_t weight;             /* by nice and cgroup weight */
+    uint64_t process_start_usec; /* or its last exec, if that was seen */
+    uint64_t last_fork_usec;     /* 0 if none was seen */
+    uint32_t mask_stamp;         /* changes when the affinity does; 0 if the source cannot tell */
+    uint32_t setting_stamp;      /* changes at exec and with the cgroup or the user */
 
     bool has_ipc;
     float ipc;
@@ -127,6 +128,12 @@ const CpuSample *snapshot_cpu(const Snapshot *snapshot, int cpu);
 static inline double snapshot_share(const Snapshot *snapshot, uint64_t nanoseconds)
 {
     return (double)nanoseconds / (1000.0 * (double)MAX(snapshot->span_usec, 1));
+}
+
+/* Programs size their pools from the mask while they start. By the time that there are workers, that is mostly done. */
+static inline bool thread_is_young(const ThreadSample *thread, uint64_t min_age_usec, uint64_t now_usec)
+{
+    return now_usec < thread->process_start_usec + (thread->traits & TRAIT_WORKER ? min_age_usec / 4 : min_age_usec);
 }
 
 /* Cache-hot pulls and active balances. */

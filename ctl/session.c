@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -12,6 +13,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "ctl/child.h"
+#include "daemon/lease/hold.h"
 #include "daemon/lease/runtime.h"
 
 #define REPORT_DESCRIPTOR 3
@@ -201,6 +203,15 @@ static void supervise(Session *session)
     result->status = json_parse_object(session->received->str, session->received->len, NULL);
 }
 
+/* The user counts migrations around all of us, and we and the daemon have no reason to add any. The command has its
+ * mask already. */
+static void stay_on_this_cpu(void)
+{
+    CpuSet here = {0};
+    cpuset_add(&here, sched_getcpu());
+    hold_set_mask(0, &here);
+}
+
 static bool run_in(const SessionPlan *plan, const char *directory, SessionResult *result, GError **error)
 {
     static const int passed_on[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
@@ -221,6 +232,7 @@ static bool run_in(const SessionPlan *plan, const char *directory, SessionResult
     Session session = {plan, result, directory, .report = -1, .signals = signals, .received = received};
     if (plan->command && !child_fork(&session.command, plan->command, &original, error))
         return false;
+    stay_on_this_cpu();
     bool spawned = spawn_daemon(&session, error);
     if (spawned)
         supervise(&session);

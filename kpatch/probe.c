@@ -16,7 +16,7 @@
 #include "kpatch/sched.skel.h"
 
 /* Wake-ups are sampled this often on each CPU, or more seldom where that would pass the rate for the machine. */
-#define MIN_WAKE_SAMPLE_NS 500000
+#define MIN_WAKE_SAMPLE_NS 250000
 #define MAX_WAKE_SAMPLES_PER_SECOND 20000
 /* A second of samples, with room for births. */
 #define RING_BYTES (1024 * 1024)
@@ -227,7 +227,7 @@ static ThreadSample read_thread(const struct probe_thread *thread)
         .last_fork_usec = thread->last_fork_ns / NSEC_PER_USEC,
         .mask_stamp = thread->mask_stamp,
         .setting_stamp = thread->setting_stamp,
-        .traits = thread->realtime ? TRAIT_REALTIME : 0,
+        .traits = (thread->realtime ? TRAIT_REALTIME : 0) | (thread->never_execed ? TRAIT_WORKER : 0),
     };
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sample.migrations[cause] = now->migrations[cause] - before->migrations[cause];

@@ -10,7 +10,7 @@
 /* Grouping is the dearest step, and thousands of threads cannot be moved at once anyway, so they are grouped less
  * often. */
 #define REGROUP_USEC_PER_THREAD UINT64_C(40)
-#define MIN_REGROUP_USEC (100 * USEC_PER_MSEC)
+#define MIN_REGROUP_USEC (40 * USEC_PER_MSEC)
 #define MAX_REGROUP_USEC (500 * USEC_PER_MSEC)
 /* The share of a cluster's wake-ups that must go outward. What was together stays together for less. */
 #define JOIN_SHARE 0.15F
@@ -21,6 +21,8 @@
 /* On a busy CPU one sample stands for hundreds of wake-ups, so a few prove nothing. */
 #define MIN_SAMPLES 8
 #define STAY_EVIDENCE 0.25
+#define GROWING_FACTOR 1.25
+#define UNDECIDED_USEC (250 * USEC_PER_MSEC)
 
 typedef struct {
     guint parent;
@@ -30,11 +32,21 @@ typedef struct {
     float outward;
     const Edge *strongest;
     float strength;
+    guint size;
 } Cluster;
 
 ThreadState *group_leader(ThreadState *thread)
 {
     return thread->leader && thread->leader->record.id.tid == thread->leader_tid ? thread->leader : thread;
+}
+
+bool group_is_forming(const Policy *policy, const Unit *unit)
+{
+    if (unit->size > 1)
+        return unit->leader->group_grows;
+    const ThreadState *thread = unit->members;
+    return !thread->cpu_bound &&
+           (thread->group_size == 0 || policy->now_usec < thread->undecided_usec + UNDECIDED_USEC);
 }
 
 static bool is_present(const Partner *partner)
@@ -71,7 +83,7 @@ static void note_wakes(const Policy *policy)
 }
 
 /* Fades the thread's partners, and lists them as edges if it talks enough. Returns whether it does. */
-static bool list_edges(ThreadState *thread, float keep, GArray *edges)
+static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArray *edges)
 {
     Edge found[MAX_PARTNERS];
     guint count = 0;
@@ -87,6 +99,8 @@ static bool list_edges(ThreadState *thread, float keep, GArray *edges)
     }
     double enough = (double)thread->profile->min_wakeups * WAKE_MEMORY_SECONDS;
     double evidence = MIN(total / enough, thread->wake_samples / MIN_SAMPLES);
+    if (thread->group_size == 0 || (total >= enough && evidence < 1))
+        thread->undecided_usec = now_usec;
     thread->wake_samples *= keep;
     bool had_company = thread->leader_tid != 0;
     if (thread->profile->group_by != GROUP_BY_WAKEUPS || evidence < (had_company ? STAY_EVIDENCE : 1))
@@ -201,13 +215,17 @@ static void appoint_leaders(const Policy *policy, Cluster *clusters)
     g_autofree ThreadState **leaders = g_new0(ThreadState *, count);
     for (guint i = 0; i < count; i++) {
         guint root = find_root(clusters, i);
+        clusters[root].size++;
         if (root == i)
             continue;
         const ThreadState *leader = leaders[root] ?: threads[root];
         leaders[root] = threads[i]->record.id.tid < leader->record.id.tid ? threads[i] : threads[leader->index];
     }
     for (guint i = 0; i < count; i++) {
-        threads[i]->leader = leaders[find_root(clusters, i)];
+        guint root = find_root(clusters, i);
+        threads[i]->group_grows = clusters[root].size > threads[i]->group_size * GROWING_FACTOR;
+        threads[i]->group_size = clusters[root].size;
+        threads[i]->leader = leaders[root];
         threads[i]->leader_tid = threads[i]->leader ? threads[i]->leader->record.id.tid : 0;
     }
 }
@@ -225,7 +243,7 @@ static void regroup(Policy *policy)
     for (guint i = 0; i < count; i++) {
         ThreadState *thread = policy->threads->pdata[i];
         clusters[i] = (Cluster){.parent = i, .old_group = thread->leader_tid ?: thread->record.id.tid};
-        clusters[i].talks = list_edges(thread, keep, edges);
+        clusters[i].talks = list_edges(thread, keep, policy->now_usec, edges);
         if (clusters[i].talks)
             roots[root_count++] = i;
     }

@@ -19,12 +19,17 @@ static Reason why_not_wanted(const Policy *policy, const Unit *unit)
     return REASON_NONE;
 }
 
+static bool is_busy(const Pool *pool, const Unit *unit)
+{
+    return unit->demand >= unit->profile->min_busy * pool->busy_scale;
+}
+
 /* Renewal is only this: no syscall. */
-static bool renew(const Policy *policy, const Unit *unit, bool fits, uint64_t *fitted_usec)
+static bool renew(const Policy *policy, const Pool *pool, const Unit *unit, bool fits, uint64_t *fitted_usec)
 {
     uint64_t busy_usec = 0;
     UNIT_FOREACH (member, unit) {
-        if (member->home && unit->demand >= unit->profile->min_busy)
+        if (member->home && is_busy(pool, unit))
             member->busy_usec = policy->now_usec;
         if (member->home && fits)
             member->fitted_usec = policy->now_usec;
@@ -50,7 +55,7 @@ static void review(Policy *policy, const Pool *pool, Unit *unit)
     bool rattles = unit_rattles(pool, unit, unit->home);
     uint64_t fitted_usec = 0;
     Reason unwanted = why_not_wanted(policy, unit);
-    if (!renew(policy, unit, fullness <= FITS_TO_STAY && !rattles, &fitted_usec))
+    if (!renew(policy, pool, unit, fullness <= FITS_TO_STAY && !rattles, &fitted_usec))
         unwanted = REASON_QUIET;
     if (unwanted != REASON_NONE) {
         unit_release(policy, unit, unwanted);
@@ -121,8 +126,11 @@ static Reason assign(Policy *policy, Pool *pool, Unit *unit, bool crowded)
     Reason obstacle = find_block(policy, unit) ?: why_not_wanted(policy, unit);
     if (obstacle != REASON_NONE)
         return obstacle;
-    if (unit->demand < unit->profile->min_busy)
+    if (!is_busy(pool, unit))
         return REASON_QUIET;
+    /* Parts of a group that are placed apart stall each other, and have to be moved again. */
+    if (!unit->displaced && group_is_forming(policy, unit))
+        return REASON_PARTNERS;
     bool at_risk = is_at_risk(unit);
     if (!unit->displaced && !at_risk && !(crowded && unit->profile->risk < 1))
         return REASON_LOW_RISK;

@@ -119,8 +119,8 @@ static void write_verdicts(Policy *policy)
             .reason = thread->home ? thread->held_reason : thread->reason,
             .group = leader->record.id.tid,
         };
-        bool has_prospects = thread->eligible || thread->reason == REASON_TOO_YOUNG;
-        if (thread->home || (has_prospects && leader->group_want >= thread->profile->min_busy / 2))
+        bool has_prospects = thread->eligible || thread->reason == REASON_TOO_YOUNG || thread->reason == REASON_FORKER;
+        if (thread->home || (has_prospects && MAX(leader->group_want, thread->demand) >= thread->profile->min_busy / 2))
             decision->dormant = false;
     }
     g_array_append_vals(decision->actions, policy->holds->data, policy->holds->len);

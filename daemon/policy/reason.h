@@ -14,7 +14,7 @@
     X(FORKER, "forker", "made a process or a thread lately") \
     X(THROTTLED, "throttled", "a CPU quota throttled its cgroup lately") \
     X(RUNTIME, "runtime", "Go or a JVM, which size their pools from the mask") \
-    X(PARTNERS, "partners", "the threads that it talks to may not be held") \
+    X(PARTNERS, "partners", "the threads that it talks to are not known yet, or may not be held") \
     X(NEEDS_BPF, "needs_bpf", "not CPU-bound, and without BPF its partners are unknown") \
     X(QUIET, "quiet", "not busy enough") \
     X(LOW_RISK, "low_risk", "no migration is expected") \

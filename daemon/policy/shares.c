@@ -4,6 +4,7 @@
 
 /* A home keeps this much spare for bursts, while the pool has it to give. */
 #define HEADROOM 1.15
+#define SATURATED_BUSY_SCALE 0.25
 #define MAX_FILL_PASSES 32
 
 /* Run time that we can only plan around: of threads that are pinned, real-time, the kernel's, or out of scope. */
@@ -80,6 +81,8 @@ void shares_divide(const Policy *policy, Pool *pool)
     for (guint i = 0; i < pool->members->len; i++)
         want += ((ThreadState *)pool->members->pdata[i])->want;
     pool->saturated = want > pool->capacity;
+    /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
+    pool->busy_scale = pool->saturated ? SATURATED_BUSY_SCALE : 1;
     double level = pool->saturated ? find_level(pool) : 1;
     pool->bystander_share = MIN(pool->bystanders.count, level * pool->bystanders.weight);
     for (guint i = 0; i < pool->members->len; i++) {

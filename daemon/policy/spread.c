@@ -4,6 +4,9 @@
 
 /* In cores. Less than this is within the noise of the measured loads. */
 #define MIN_GAIN 0.12
+/* Each further thread that a move takes along must be paid for, up to a point. */
+#define THREAD_COST 0.01
+#define MAX_COSTED_THREADS 25
 #define DISTANCE_COST 0.005
 #define MAX_MOVES_FROM_BIN 4
 #define LONGEST_GAP_USEC (50 * USEC_PER_MSEC)
@@ -27,7 +30,7 @@ static void consider(const Policy *policy, const Bin *from, Unit *unit, const GP
         if (to == from || distance < 0 || unit->load.share > to->cpus * 1.1)
             continue;
         double gain = bin_throughput(to, load_plus(to->load, unit->load, 1)) - bin_throughput(to, to->load) - loss -
-                      DISTANCE_COST * distance;
+                      DISTANCE_COST * distance - THREAD_COST * MIN(unit->size - 1, MAX_COSTED_THREADS);
         if (gain > best->gain)
             *best = (Move){unit, to, gain};
     }

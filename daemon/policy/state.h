@@ -91,7 +91,10 @@ struct ThreadState {
     int strikes;
 
     IpcState ipc;
-    float wake_samples; /* a fading count */
+    float wake_samples;      /* a fading count */
+    uint64_t undecided_usec; /* when it was new, or last seemed to talk with too few samples to say with whom */
+    guint group_size;
+    bool group_grows;
     Partner partners[MAX_PARTNERS];
 };
 
@@ -155,6 +158,7 @@ struct Pool {
     double capacity;
     double core_scale; /* CPU time that a core is expected to give: 1 until SMT siblings are needed */
     double headroom;
+    double busy_scale; /* of min_busy */
     bool saturated;
     double starvation;
     float top_speed;
@@ -201,6 +205,8 @@ void threads_update(Policy *policy, const Risk *risks);
 /* groups.c */
 void groups_update(Policy *policy);
 ThreadState *group_leader(ThreadState *thread);
+/* Whether more members are likely to be found. */
+bool group_is_forming(const Policy *policy, const Unit *unit);
 
 /* pool.c */
 Pool *pool_new(const Topology *topology, const CpuSet *allowed);

@@ -16,8 +16,7 @@ static Reason why_not_eligible(const ThreadSample *thread, const Profile *profil
         return REASON_SYSTEM;
     if (thread->traits & TRAIT_REALTIME)
         return REASON_REALTIME;
-    /* Runtimes size their thread pools from the mask while they start. */
-    if (now_usec < thread->process_start_usec + profile->min_age_usec)
+    if (thread_is_young(thread, profile->min_age_usec, now_usec))
         return REASON_TOO_YOUNG;
     if (profile->mode == MODE_OFF)
         return REASON_OFF;
@@ -29,8 +28,10 @@ static Reason why_not_eligible(const ThreadSample *thread, const Profile *profil
         return REASON_THROTTLED;
     if ((thread->traits & TRAIT_READS_MASK) && !profile->hold_runtimes)
         return REASON_RUNTIME;
-    /* A child can read the mask that it inherits before anyone repairs it. */
-    if (thread->last_fork_usec > 0 && now_usec < thread->last_fork_usec + profile->fork_quiet_usec)
+    /* A child can read the mask that it inherits before anyone repairs it. Making helpers while it starts, as most
+     * programs do, does not show that a thread will make more. */
+    if (thread->last_fork_usec > thread->process_start_usec + profile->min_age_usec &&
+        now_usec < thread->last_fork_usec + profile->fork_quiet_usec)
         return REASON_FORKER;
     return REASON_NONE;
 }

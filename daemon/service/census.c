@@ -303,12 +303,12 @@ void census_annotate(Census *census, Snapshot *snapshot, const Settings *setting
     int examinations = 0;
     ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
         ThreadFacts *thread = thread_table_touch(census->threads, sample->id);
-        ProcessFacts *process =
-            thread_table_touch(census->processes, (ThreadId){sample->pid, sample->process_start_usec / USEC_PER_TICK});
+        /* A reused pid shows in the setting stamp. */
+        ProcessFacts *process = thread_table_touch(census->processes, (ThreadId){.tid = sample->pid});
         bool unchanged = is_fresh(census, thread->examined_usec, lifetime_usec) &&
                          thread->setting_stamp == sample->setting_stamp && g_str_equal(thread->name, sample->name);
         /* Most processes are gone before they come of age, and cost no read at all. */
-        bool of_age = census->now_usec >= sample->process_start_usec + min_age_usec;
+        bool of_age = !thread_is_young(sample, min_age_usec, census->now_usec);
         if (!unchanged && of_age && examinations++ < MAX_EXAMINATIONS_PER_TICK)
             examine(census, thread, process, sample, settings);
         annotate(census, thread, sample, leases);

@@ -58,8 +58,9 @@ static void schedule_tick(Service *service, uint64_t rest_usec)
 static int on_news(sd_event_source *source, int descriptor, uint32_t events, void *context)
 {
     Service *service = context;
+    bool holding = lease_counts(service->balancer->leases)->active > 0;
     if (balancer_attend(service->balancer))
-        schedule_tick(service, MIN_TICK_GAP_USEC);
+        schedule_tick(service, holding ? MIN_TICK_GAP_USEC : service->balancer->setup.settings->interval_usec);
     return 0;
 }
 

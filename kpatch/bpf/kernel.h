@@ -12,6 +12,7 @@
 #include <bpf/bpf_tracing.h>
 
 #define PF_EXITING 0x00000004
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 #define POLICY_FIFO 1
 #define POLICY_RR 2

@@ -10,7 +10,6 @@ char LICENSE[] SEC("license") = "GPL";
 #define MAX_WAKE_PERIOD 512
 /* Of 1024: a thread that is runnable less than this is not worth a slot unless it wakes others often. */
 #define MIN_RUNNABLE 8
-#define BUSY_RUNNABLE 200
 
 /* Set before loading. */
 const volatile __u64 migration_cost_ns = 500000;
@@ -68,7 +67,7 @@ static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_st
     const struct probe_thread *thread = runnable >= MIN_RUNNABLE ? admit(previous) : NULL;
     if (!thread && runnable >= CPU_BOUND_RUNNABLE)
         admit_bystander(previous);
-    if (thread && dormant && runnable >= BUSY_RUNNABLE && thread->sweep == 0) {
+    if (thread && dormant && runnable >= BUSY_RUNNABLE && !thread->busy) {
         dormant = 0;
         emit(PROBE_EVENT_ALARM, 0, 0, 0, true);
     }
@@ -222,12 +221,18 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
-/* A thread that execs takes its leader's tid, and so is born again. Its old tid is known only as the host's. */
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task, int old_host_tid)
 {
+    /* A thread that execs takes its leader's tid, and so is born again. Its old tid is known only as the host's. */
     if (task->pid != old_host_tid && is_in_scope(task))
         report_birth(namespace_level == 0 ? old_host_tid : 0, task, true);
+    /* The new program is young, however old its process. */
+    struct probe_thread *thread = only_measure ? NULL : admit(task);
+    if (thread)
+        thread->process_start_ns = bpf_ktime_get_boot_ns();
+    if (thread && thread->held)
+        emit(PROBE_EVENT_ALARM, 0, 0, 0, true);
     return 0;
 }
 

@@ -45,6 +45,8 @@ struct probe_thread {
     __u32 setting_stamp;
     __u8 runnable;
     __u8 realtime;
+    __u8 never_execed;
+    __u8 busy;
     char name[PROBE_NAME_SIZE];
     __u32 migrations[CAUSE_COUNT]; /* counted as they happen */
     struct probe_counters before;  /* at the sweep before the last */

@@ -7,6 +7,8 @@
 #include "kpatch/bpf/registry.h"
 
 #define RETIRE_AFTER_NS 2000000000ULL
+/* Of 1024: a thread that was not busy at the last sweep, and is now runnable this much, ends the daemon's sleep. */
+#define BUSY_RUNNABLE 200
 #define MAX_GROUP_DEPTH 8
 #define MAX_DOMAIN_DEPTH 6
 #define MAX_MASK_WORDS 128
@@ -107,6 +109,8 @@ static long sweep_thread(__u32 slot, struct sweep *sweep)
     thread->cpu = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
     thread->weight = effective_weight(task);
     thread->realtime = is_realtime(BPF_CORE_READ(task, policy));
+    thread->never_execed = (BPF_CORE_READ(task, flags) & PF_FORKNOEXEC) != 0;
+    thread->busy = BPF_CORE_READ(task, se.avg.runnable_avg) >= BUSY_RUNNABLE / 2;
     BPF_CORE_READ_INTO(&thread->name, task, comm);
     thread->sweep = sweep_number;
     return 0;

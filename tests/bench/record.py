@@ -30,7 +30,7 @@ SOURCES = ("yes", "yes", "no")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=lambda text: Path(text).resolve())
-    parser.add_argument("--seconds", type=float, default=4)
+    parser.add_argument("--seconds", type=float, default=3)
     options = parser.parse_args()
     options.directory.mkdir(parents=True, exist_ok=True)
     cpus = machine.enter()

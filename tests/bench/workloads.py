@@ -82,7 +82,10 @@ PLB_MIXES = [
 ]
 HACKBENCH_PIPES = [hackbench("-p -T", 2), hackbench("-p -T", 4)]
 HACKBENCH_SOCKETS = hackbench("", 2)
-PIPELINES = Workload("two zstd pipelines", partial(side_by_side, [programs.PIPELINE] * 2))
+# Alone, a pipeline has a little more than one CPU, so two take longer than one.
+PIPELINES = Workload(
+    "two zstd pipelines", lambda seconds, cpus: side_by_side([programs.PIPELINE] * 2, 0.8 * seconds, cpus)
+)
 BURSTY = Workload(
     "five bursty workers", partial(halves, programs.bursty(5), [(programs.bursty(3), 0.6), (programs.bursty(2), 0.4)])
 )
