@@ -67,6 +67,7 @@ typedef struct {
     uint32_t queue;
     uint32_t balance_failures; /* the most in any of its scheduling domains */
     Bystanders bystanders;
+    uint64_t switches; /* of all threads; 0 if not traced */
 } CpuSample;
 
 typedef struct {
@@ -113,6 +114,7 @@ typedef void BirthHook(const Birth *birth, void *context);
 typedef struct {
     bool alarm;       /* a held thread is stranded, or a sleeping daemon has work */
     bool births_lost; /* some went unreported */
+    bool backlog;     /* some are still to be reported */
 } News;
 
 Snapshot *snapshot_new(int cpu_limit);

@@ -23,6 +23,7 @@
 /* Free slots are handed to the kernel in batches, so that a sweep visits few more than are in use. */
 #define SLOT_BATCH 256
 
+G_STATIC_ASSERT(SLOT_BATCH % PROBE_BLOCK_SLOTS == 0);
 G_STATIC_ASSERT(PROBE_NAME_SIZE == THREAD_NAME_SIZE);
 
 struct Probe {
@@ -248,6 +249,7 @@ static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *b
         .idle_for_ns = now->swept_idle_for_ns,
         .mean_queue = (float)snapshot_share(snapshot, advance(before->swept_queue_area, now->swept_queue_area)),
         .queue = now->queue,
+        .switches = advance(before->switches, now->switches),
         .balance_failures = now->balance_failures,
         .bystanders = {now->bystanders, now->bystander_weight, now->bystander_run_ns},
     };
@@ -257,11 +259,14 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
 {
     const struct sched__bss *shared = probe->bpf->bss;
     run_program(probe->bpf->progs.sweep, -1);
-    for (__u32 slot = 0; slot < shared->slots_used; slot++) {
-        if (probe->threads[slot].sweep != shared->sweep_number)
-            continue;
-        ThreadSample sample = read_thread(&probe->threads[slot]);
-        g_array_append_val(snapshot->threads, sample);
+    for (__u32 block = 0; block < shared->slots_used / PROBE_BLOCK_SLOTS; block++) {
+        const struct probe_thread *first = &probe->threads[block * PROBE_BLOCK_SLOTS];
+        for (int i = 0; shared->block_threads[block] > 0 && i < PROBE_BLOCK_SLOTS; i++) {
+            if (first[i].sweep != shared->sweep_number)
+                continue;
+            ThreadSample sample = read_thread(&first[i]);
+            g_array_append_val(snapshot->threads, sample);
+        }
     }
     for (guint number = 0; number < MIN(snapshot->cpus->len, (guint)probe->cpu_limit); number++) {
         struct probe_cpu now = probe->cpus[number];
@@ -276,6 +281,20 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
     probe->unseen_threads += shared->slots_used == PROBE_MAX_THREADS ? newly_lost : 0;
     if (newly_lost > 0 || snapshot->threads->len + SLOT_BATCH / 2 > shared->slots_used)
         add_slots(probe, newly_lost > 0 ? shared->slots_used : SLOT_BATCH);
+}
+
+void probe_detach_hot(Probe *probe)
+{
+    g_clear_pointer(&probe->bpf->links.on_switch, bpf_link__destroy);
+    g_clear_pointer(&probe->bpf->links.on_waking, bpf_link__destroy);
+}
+
+bool probe_attach_hot(Probe *probe, GError **error)
+{
+    /* What each CPU was doing when they left no longer holds. */
+    for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
+        probe->cpus[cpu].rq = probe->cpus[cpu].switched_ns = probe->cpus[cpu].idle_since_ns = 0;
+    return sched__attach(probe->bpf) == 0 || fail_bpf(error, "attach the programs again");
 }
 
 void probe_mark_held(Probe *probe, pid_t tid, bool held)

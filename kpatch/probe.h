@@ -23,6 +23,10 @@ News probe_drain(Probe *probe);
 /* Fills in the threads, CPUs and wake-ups of a snapshot that has been begun. */
 void probe_sample(Probe *probe, Snapshot *snapshot);
 
+/* The programs on every switch and wake-up. After attaching them again, call probe_set_places(). */
+void probe_detach_hot(Probe *probe);
+bool probe_attach_hot(Probe *probe, GError **error);
+
 void probe_mark_held(Probe *probe, pid_t tid, bool held);
 /* Measures the time that a thread waits on `cpu` while `peer` (-1 for none) is idle, and rings after `max_wait_usec`.
  */

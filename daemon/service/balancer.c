@@ -10,9 +10,6 @@
 
 #define HOTPLUG_CHECK_USEC USEC_PER_SEC
 #define WARNING_GAP_USEC (60 * USEC_PER_SEC)
-/* With BPF, a thread that turns busy ends the sleep. Without it we have to look. */
-#define TRACED_SLEEP_USEC (5 * USEC_PER_SEC)
-#define UNTRACED_SLEEP_USEC (250 * USEC_PER_MSEC)
 #define MIN_MOVE_BUDGET_USEC (25 * USEC_PER_MSEC)
 
 bool setup_load(const SettingsOrigin *origin, Setup *setup, GError **error)
@@ -39,6 +36,8 @@ static void open_sources(Balancer *balancer)
 {
     sources_attach(balancer->sources, &balancer->scope, balancer->setup.settings, on_birth, balancer->leases);
     sources_set_topology(balancer->sources, balancer->setup.topology);
+    balancer->pacer = (Pacer){0};
+    balancer->blind = false;
     balancer->snapshot->time_usec = clock_now_usec();
 }
 
@@ -238,15 +237,27 @@ static void forecast(Balancer *balancer, const FeatureRow *rows)
                                                       : model_predict(balancer->setup.model, &rows[i]);
 }
 
-static bool is_dormant(const Balancer *balancer)
+static void set_pace(Balancer *balancer)
 {
-    return balancer->decision && balancer->decision->dormant && !balancer->trace &&
-           !lease_may_be_inherited(balancer->leases);
+    bool masks_out = lease_may_be_inherited(balancer->leases);
+    /* A trace needs every tick. */
+    if (!balancer->trace)
+        pacer_update(&balancer->pacer, balancer->snapshot, balancer->decision, masks_out);
+    sources_arm(balancer->sources, balancer->decision->watches, masks_out, balancer->pacer.pace == PACE_DORMANT);
+    balancer->blind = balancer->pacer.pace == PACE_BLIND;
+    if (balancer->blind)
+        sources_close_eyes(balancer->sources);
 }
 
 bool balancer_tick(Balancer *balancer, GError **error)
 {
     Snapshot *snapshot = balancer->snapshot;
+    if (balancer->blind) {
+        sources_open_eyes(balancer->sources, balancer->setup.topology);
+        snapshot->time_usec = clock_now_usec();
+        balancer->blind = false;
+        return true;
+    }
     follow_hotplug(balancer, clock_now_usec());
     balancer_attend(balancer);
     lease_maintain(balancer->leases);
@@ -261,16 +272,16 @@ bool balancer_tick(Balancer *balancer, GError **error)
     balancer->decision =
         policy_decide(balancer->policy, snapshot, (const Risk *)(void *)balancer->risks->data, setup->settings);
     act(balancer);
-    sources_arm(balancer->sources, balancer->decision->watches, lease_may_be_inherited(balancer->leases),
-                is_dormant(balancer));
+    set_pace(balancer);
     balancer->ticks++;
     return !balancer->trace || trace_writer_add(balancer->trace, snapshot, rows, setup->topology->places, error);
 }
 
 uint64_t balancer_rest_usec(const Balancer *balancer)
 {
-    uint64_t sleep_usec = balancer->snapshot->traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC;
-    return MAX(balancer->setup.settings->interval_usec, is_dormant(balancer) ? sleep_usec : 0);
+    uint64_t interval_usec = balancer->setup.settings->interval_usec;
+    bool just_woke = balancer->pacer.pace == PACE_BLIND && !balancer->blind;
+    return just_woke ? interval_usec : pacer_rest_usec(&balancer->pacer, interval_usec, balancer->snapshot->traced);
 }
 
 bool balancer_stop(Balancer *balancer, GError **error)

@@ -5,6 +5,7 @@
 #include "daemon/lease/lease.h"
 #include "daemon/policy/policy.h"
 #include "daemon/service/census.h"
+#include "daemon/service/pace.h"
 #include "daemon/service/sources.h"
 #include "model/history.h"
 #include "model/model.h"
@@ -36,6 +37,9 @@ typedef struct {
     GArray *risks;
     const Decision *decision;
     GHashTable *deferred; /* the tids whose holds it had no time for */
+
+    Pacer pacer;
+    bool blind; /* the hot probes are detached until the next tick */
 
     CpuSet online; /* as /sys said when the topology was loaded */
     uint64_t online_read_usec;

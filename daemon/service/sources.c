@@ -105,6 +105,20 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
     }
 }
 
+void sources_close_eyes(Sources *sources)
+{
+    if (sources->probe)
+        probe_detach_hot(sources->probe);
+}
+
+void sources_open_eyes(Sources *sources, const Topology *topology)
+{
+    g_autoptr(GError) error = NULL;
+    if (sources->probe && !probe_attach_hot(sources->probe, &error))
+        log_warning("no BPF: %s", error->message);
+    sources_set_topology(sources, topology);
+}
+
 void sources_mark_held(Sources *sources, pid_t tid, bool held)
 {
     if (sources->probe)

@@ -23,6 +23,11 @@ News sources_drain(Sources *sources);
 /* Begins the snapshot and fills it with what has happened since the last. */
 void sources_sample(Sources *sources, Snapshot *snapshot);
 
+/* Detach and attach the probes on every switch and wake-up. Migrations and births are followed meanwhile; the next
+ * sample counts from the opening. */
+void sources_close_eyes(Sources *sources);
+void sources_open_eyes(Sources *sources, const Topology *topology);
+
 /* A fork by a held thread is urgent. */
 void sources_mark_held(Sources *sources, pid_t tid, bool held);
 /* Says what else is, until the next call. `watches` is the policy's array of Watch. */

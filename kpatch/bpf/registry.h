@@ -19,6 +19,7 @@ __u32 namespace_level;
 __u64 namespace_address;
 
 __u32 slots_used; /* how many the daemon has put into free_slots */
+__u32 block_threads[PROBE_BLOCKS];
 __u32 lost_births;
 __u32 lost_threads;
 
@@ -160,6 +161,8 @@ static __noinline struct probe_thread *enrol(const struct task_struct *task, __u
         bpf_map_push_elem(&free_slots, &slot, 0);
         return NULL;
     }
+    thread->enrolled_run_ns = thread->now.run_ns;
+    __sync_fetch_and_add(&block_threads[slot / PROBE_BLOCK_SLOTS % PROBE_BLOCKS], 1);
     thread->task = address_of(task);
     return thread;
 }

@@ -84,6 +84,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
     __u64 span_ns = cpu->switched_ns ? since(cpu->switched_ns, now_ns) : 0;
     __u64 queued_ns = next->sched_info.last_queued;
     cpu->switched_ns = now_ns;
+    cpu->switches++;
     cpu->queue_area += span_ns * cpu->queue_left;
     if (cpu->queue_left > 1) {
         cpu->crowded_ns += span_ns;

@@ -7,6 +7,9 @@
 #include "base/migration.h"
 
 #define PROBE_MAX_THREADS 16384
+/* Slots are counted in blocks, so that a sweep skips those that a burst of threads has left empty. */
+#define PROBE_BLOCK_SLOTS 16
+#define PROBE_BLOCKS (PROBE_MAX_THREADS / PROBE_BLOCK_SLOTS)
 #define PROBE_MAX_PROCESSES 32768
 #define PROBE_NAME_SIZE 16
 #define PROBE_NO_PEER (-1)
@@ -34,6 +37,7 @@ struct probe_thread {
     __u64 process_start_ns;
     __u64 last_fork_ns;
     __u64 last_ran_ns;
+    __u64 enrolled_run_ns;
     __u32 host_tid;
     __u32 tid; /* for a bystander, its host tid with PROBE_BYSTANDER set */
     __u32 pid;
@@ -62,6 +66,7 @@ struct probe_cpu {
     __u64 crowded_ns; /* with a thread waiting, since the last sample */
     __u64 queue_area; /* runnable threads times nanoseconds */
     __u64 sampled_ns;
+    __u64 switches;
     __u32 queue_left; /* runnable threads just after the last switch */
     __s32 wakes_to_skip;
 

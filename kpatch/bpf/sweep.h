@@ -9,6 +9,7 @@
 #define RETIRE_AFTER_NS 2000000000ULL
 /* Of 1024: a thread that was not busy at the last sweep, and is now runnable this much, ends the daemon's sleep. */
 #define BUSY_RUNNABLE 200
+#define MIN_REPORTED_RUN_NS 200000
 #define MAX_GROUP_DEPTH 8
 #define MAX_DOMAIN_DEPTH 6
 #define MAX_MASK_WORDS 128
@@ -17,6 +18,7 @@ __u32 sweep_number;
 
 struct sweep {
     __u64 now_ns;
+    __u32 first_slot;
 };
 
 /* A thread's weight against all others: each cgroup above it scales it by that group's shares over its whole load. */
@@ -58,6 +60,7 @@ static __always_inline bool is_gone(const struct task_struct *task, const struct
 static __always_inline void retire(struct probe_thread *thread, __u32 slot)
 {
     thread->task = 0;
+    __sync_fetch_and_add(&block_threads[slot / PROBE_BLOCK_SLOTS % PROBE_BLOCKS], -1);
     bpf_map_delete_elem(&slot_of_tid, &thread->tid);
     bpf_map_push_elem(&free_slots, &slot, 0);
 }
@@ -78,9 +81,9 @@ static __always_inline bool count_bystander(const struct task_struct *task, cons
     return true;
 }
 
-static long sweep_thread(__u32 slot, struct sweep *sweep)
+static long sweep_thread(__u32 index, struct sweep *sweep)
 {
-    __u32 key = slot;
+    __u32 key = sweep->first_slot + index;
     struct probe_thread *thread = bpf_map_lookup_elem(&threads, &key);
     if (!thread || !thread->task)
         return 0;
@@ -104,6 +107,9 @@ static long sweep_thread(__u32 slot, struct sweep *sweep)
         retire(thread, key);
         return 0;
     }
+    /* Every new thread looks busy to the kernel at first. One that only starts and sleeps is not worth reporting. */
+    if (!thread->sweep && !thread->runnable && thread->now.run_ns - thread->enrolled_run_ns < MIN_REPORTED_RUN_NS)
+        return 0;
     thread->setting_stamp = setting_stamp;
     thread->mask_stamp = mask_stamp(task);
     thread->cpu = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
@@ -113,6 +119,14 @@ static long sweep_thread(__u32 slot, struct sweep *sweep)
     thread->busy = BPF_CORE_READ(task, se.avg.runnable_avg) >= BUSY_RUNNABLE / 2;
     BPF_CORE_READ_INTO(&thread->name, task, comm);
     thread->sweep = sweep_number;
+    return 0;
+}
+
+static long sweep_block(__u32 block, struct sweep *sweep)
+{
+    struct sweep state = {.now_ns = sweep->now_ns, .first_slot = block * PROBE_BLOCK_SLOTS};
+    if (block_threads[block % PROBE_BLOCKS] > 0)
+        bpf_loop(PROBE_BLOCK_SLOTS, sweep_thread, &state, 0);
     return 0;
 }
 
@@ -151,7 +165,7 @@ int sweep(void *context)
     struct sweep state = {.now_ns = BPF_CORE_READ(rq, clock)};
     sweep_number++;
     bpf_loop(cpu_limit, sweep_cpu, &state, 0);
-    bpf_loop(slots_used, sweep_thread, &state, 0);
+    bpf_loop(slots_used / PROBE_BLOCK_SLOTS, sweep_block, &state, 0);
     /* The daemon is running now, but it is no load to plan for. */
     struct probe_cpu *here = cpu_state(bpf_get_smp_processor_id());
     if (here && here->queue > 0)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bench.machine import BUILD, PLBCTL, SHIPPED_SETTINGS, scratch_directory
 
-PING_PONG_PAIRS = 15
-PING_PONG_LOOPS = 400_000
+PING_PONG_PAIRS = 10
+PING_PONG_LOOPS = 1_300_000
 SETTLE_SECONDS = 3
 WINDOW_SECONDS = 10
 

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/service/pace.h"
+
+#include "base/clock.h"
+
+#define CALM_AFTER_USEC (2 * USEC_PER_SEC)
+#define CALM_REST_USEC (150 * USEC_PER_MSEC)
+/* Even an empty program on a tracepoint can add 200 ns to a switch, which at this rate on one CPU nears 1%. */
+#define FAST_SWITCHES_PER_SECOND 40000
+#define FIRST_LOOK_USEC (500 * USEC_PER_MSEC)
+/* After a blind rest we look for two ticks, as a group is held only once it has been seen not to grow. */
+#define SECOND_TICK_USEC 1
+#define BLIND_REST_USEC (900 * USEC_PER_MSEC)
+/* With BPF, a thread that turns busy ends the sleep. Without it we have to look. */
+#define TRACED_SLEEP_USEC (5 * USEC_PER_SEC)
+#define UNTRACED_SLEEP_USEC (250 * USEC_PER_MSEC)
+
+static bool switches_fast(const Snapshot *snapshot)
+{
+    ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus)
+        if ((double)cpu->switches > FAST_SWITCHES_PER_SECOND * usec_to_seconds(snapshot->span_usec))
+            return true;
+    return false;
+}
+
+void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision, bool masks_out)
+{
+    uint64_t now_usec = snapshot->time_usec;
+    if (decision->actions->len > 0 || decision->dormant || pacer->acted_usec == 0)
+        pacer->acted_usec = now_usec;
+    /* New work gets a longer look, in which to find its groups. */
+    bool fast = switches_fast(snapshot);
+    if (masks_out || !fast)
+        pacer->look_until_usec = now_usec + FIRST_LOOK_USEC;
+    else if (pacer->pace == PACE_BLIND || pacer->look_until_usec == 0)
+        pacer->look_until_usec = now_usec + (pacer->pace == PACE_BLIND ? SECOND_TICK_USEC : FIRST_LOOK_USEC);
+
+    if (decision->dormant && !masks_out && !fast)
+        pacer->pace = PACE_DORMANT;
+    else if (now_usec >= pacer->look_until_usec)
+        pacer->pace = PACE_BLIND;
+    else if (snapshot->traced && now_usec >= pacer->acted_usec + CALM_AFTER_USEC && pacer->pace != PACE_BLIND)
+        pacer->pace = PACE_CALM;
+    else
+        pacer->pace = PACE_NORMAL;
+}
+
+uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced)
+{
+    const uint64_t rests[] = {
+        [PACE_NORMAL] = 0,
+        [PACE_CALM] = CALM_REST_USEC,
+        [PACE_BLIND] = BLIND_REST_USEC,
+        [PACE_DORMANT] = traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC,
+    };
+    return MAX(interval_usec, rests[pacer->pace]);
+}
