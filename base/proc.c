@@ -19,6 +19,7 @@ enum {
     STAT_PARENT = 4,
     STAT_SESSION = 6,
     STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
     STAT_NICE = 19,
     STAT_START = 22,
     STAT_STACK = 28,
@@ -54,6 +55,7 @@ bool proc_parse_stat(const char *text, ProcStat *stat)
         .realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE,
         .nice = (int)fields[STAT_NICE],
         .cpu = (int)fields[STAT_CPU],
+        .user_ticks = fields[STAT_USER_TIME],
         .stack_address = fields[STAT_STACK],
     };
     memcpy(stat->name, name + 1, MIN((size_t)(name_end - name - 1), sizeof stat->name - 1));
@@ -106,8 +108,10 @@ bool proc_read_status(pid_t tid, ProcStatus *status)
 bool proc_is_alive(ThreadId thread)
 {
     ProcStat stat;
-    return proc_read_stat(thread.tid, &stat) && thread_id_equal(stat.id, thread) && stat.state != 'Z' &&
-           stat.state != 'X';
+    errno = ESRCH;
+    if (!proc_read_stat(thread.tid, &stat))
+        return errno != ENOENT && errno != ESRCH;
+    return thread_id_equal(stat.id, thread) && stat.state != 'Z' && stat.state != 'X';
 }
 
 bool proc_read_affinity(pid_t tid, CpuSet *mask)

@@ -16,6 +16,7 @@ typedef struct {
     bool realtime;
     int nice;
     int cpu;
+    uint64_t user_ticks;
     uint64_t stack_address; /* chosen anew at exec; 0 if we may not see it */
 } ProcStat;
 
@@ -29,7 +30,7 @@ typedef struct {
 bool proc_parse_stat(const char *text, ProcStat *stat);
 bool proc_read_stat(pid_t tid, ProcStat *stat);
 bool proc_read_status(pid_t tid, ProcStatus *status);
-/* False for a zombie too. */
+/* False for a zombie too. A thread whose file cannot be read for another cause than its absence counts as alive. */
 bool proc_is_alive(ThreadId thread);
 bool proc_read_affinity(pid_t tid, CpuSet *mask);
 

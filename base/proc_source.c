@@ -19,6 +19,7 @@
 #define RETIRE_AFTER_USEC (2 * USEC_PER_SEC)
 /* With more new pids than this between two ticks, a sweep of /proc is no dearer than trying each. */
 #define MAX_BIRTHS 4096
+#define MAX_BIRTH_ATTEMPTS 8
 #define MAX_PROC_STAT_BYTES (4 * 1024 * 1024)
 
 typedef struct {
@@ -41,6 +42,12 @@ typedef struct {
     uint64_t stolen_ticks;
 } CpuTimes;
 
+/* A pid is counted as used a little before its thread shows in /proc. */
+typedef struct {
+    pid_t tid;
+    int attempts;
+} Awaited;
+
 struct ProcSource {
     Scope scope;
     BirthHook *on_birth;
@@ -49,6 +56,7 @@ struct ProcSource {
     ThreadTable *threads;
     GArray *active; /* pid_t: the tids in `threads` */
     GArray *cpu_times;
+    GArray *awaited;
     pid_t last_pid;
     uint64_t last_search_usec;
     uint64_t next_search_usec;
@@ -72,6 +80,7 @@ ProcSource *proc_source_new(const Scope *scope, BirthHook *on_birth, void *conte
         .threads = thread_table_new(sizeof(Thread), NULL, NULL),
         .active = array_new(pid_t),
         .cpu_times = array_new(CpuTimes),
+        .awaited = array_new(Awaited),
         .last_pid = read_last_pid(),
     };
     return source;
@@ -83,6 +92,7 @@ void proc_source_free(ProcSource *source)
     thread_table_free(source->threads);
     g_array_unref(source->active);
     g_array_unref(source->cpu_times);
+    g_array_unref(source->awaited);
     g_free(source);
 }
 
@@ -100,18 +110,20 @@ static bool is_in_scope(const ProcSource *source, const ProcStat *stat)
            (known && thread_id_equal(known->record.id, stat->id)) || thread_table_find(source->processes, stat->parent);
 }
 
-static void note_birth(ProcSource *source, pid_t tid)
+/* False if there is no such thread, or none yet. */
+static bool note_birth(ProcSource *source, pid_t tid)
 {
     ProcStat stat;
     ProcStatus status;
     if (!proc_read_stat(tid, &stat) || !proc_read_status(tid, &status))
-        return;
+        return false;
     Process *maker = thread_table_find(source->processes, status.pid == tid ? stat.parent : status.pid);
     if (maker)
         maker->last_fork_usec = clock_now_usec();
     if (status.pid == tid && is_in_scope(source, &stat))
         thread_table_touch(source->processes, stat.id);
     source->on_birth(&(Birth){.child = tid}, source->context);
+    return true;
 }
 
 bool proc_source_drain(ProcSource *source)
@@ -121,7 +133,12 @@ bool proc_source_drain(ProcSource *source)
     if (first < 0 || last < first || last - first > MAX_BIRTHS)
         return false;
     for (pid_t tid = first + 1; tid <= last; tid++)
-        note_birth(source, tid);
+        g_array_append_vals(source->awaited, &(Awaited){.tid = tid}, 1);
+    guint kept = 0;
+    ARRAY_FOREACH (Awaited, awaited, source->awaited)
+        if (!note_birth(source, awaited->tid) && ++awaited->attempts < MAX_BIRTH_ATTEMPTS)
+            g_array_index(source->awaited, Awaited, kept++) = *awaited;
+    g_array_set_size(source->awaited, kept);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include <inttypes.h>
 
+#include "ctl/client.h"
 #include "ctl/command.h"
 #include "daemon/lease/runtime.h"
 
@@ -30,18 +31,24 @@ static bool restore_service(const char *directory, uint64_t *restored, GError **
 }
 
 /* A `plbctl run` that was killed together with its plbd leaves a directory that nobody else knows of. */
-static bool restore_abandoned_runs(uint64_t *restored, GError **error)
+static bool restore_abandoned_runs(uint64_t *restored)
 {
+    bool complete = true;
     g_auto(GStrv) directories = runtime_list_private();
     for (char **directory = directories; *directory; directory++) {
-        auto_close int lock = runtime_has_journal(*directory) ? runtime_lock(*directory, NULL, NULL) : -1;
-        if (lock < 0)
+        g_autoptr(json_object) alive = runtime_has_journal(*directory) ? client_ask(*directory, "status", NULL) : NULL;
+        if (alive || !runtime_has_journal(*directory))
             continue;
-        if (!runtime_restore(*directory, restored, error))
-            return false;
-        runtime_remove_private(*directory);
+        g_autoptr(GError) error = NULL;
+        if (restore_service(*directory, restored, &error)) {
+            runtime_remove_private(*directory);
+        } else {
+            /* One that fails must not keep the others narrowed. */
+            error_report(error);
+            complete = false;
+        }
     }
-    return true;
+    return complete;
 }
 
 bool command_restore(Call *call, GError **error)
@@ -49,8 +56,11 @@ bool command_restore(Call *call, GError **error)
     g_autofree char *directory = NULL;
     options_add_runtime_dir(call->context, &directory);
     uint64_t restored = 0;
-    if (!call_parse(call, NULL, 0, error) || (!directory && !restore_abandoned_runs(&restored, error)) ||
-        !restore_service(directory ?: runtime_default_directory(), &restored, error))
+    if (!call_parse(call, NULL, 0, error))
+        return false;
+    if (!directory && !restore_abandoned_runs(&restored))
+        call->exit_status = PLB_ERROR_FAILED;
+    if (!restore_service(directory ?: runtime_default_directory(), &restored, error))
         return false;
     if (call->json)
         printf("{\"restored\": %" PRIu64 "}\n", restored);

@@ -22,6 +22,7 @@
 #define RING_BYTES (1024 * 1024)
 /* Free slots are handed to the kernel in batches, so that a sweep visits few more than are in use. */
 #define SLOT_BATCH 256
+#define DRAIN_BUDGET_USEC (20 * USEC_PER_MSEC)
 
 G_STATIC_ASSERT(SLOT_BATCH % PROBE_BLOCK_SLOTS == 0);
 G_STATIC_ASSERT(PROBE_NAME_SIZE == THREAD_NAME_SIZE);
@@ -38,6 +39,7 @@ struct Probe {
     void *context;
     GArray *wakes;
     bool alarm;
+    uint64_t drain_deadline_usec;
     uint32_t lost_births;
     uint32_t lost_threads;
     uint64_t unseen_threads;
@@ -72,7 +74,8 @@ static int on_event(void *context, void *data, size_t size)
         probe->on_birth(&(Birth){(pid_t)event->to, (pid_t)event->from, (int)event->count}, probe->context);
     else
         probe->alarm = true;
-    return 0;
+    /* A held thread can make threads faster than we repair them, and only a tick can let it go. */
+    return event->kind == PROBE_EVENT_BIRTH && clock_now_usec() > probe->drain_deadline_usec ? -EAGAIN : 0;
 }
 
 static size_t map_bytes(const struct bpf_map *map)
@@ -203,8 +206,10 @@ int probe_descriptor(const Probe *probe)
 News probe_drain(Probe *probe)
 {
     uint32_t lost_births = probe->bpf->bss->lost_births;
-    ring_buffer__consume(probe->ring);
-    News news = {.alarm = probe->alarm, .births_lost = lost_births != probe->lost_births};
+    probe->drain_deadline_usec = clock_now_usec() + DRAIN_BUDGET_USEC;
+    bool backlog = ring_buffer__consume(probe->ring) < 0;
+    News news = {
+        .alarm = probe->alarm || backlog, .births_lost = lost_births != probe->lost_births, .backlog = backlog};
     probe->lost_births = lost_births;
     probe->alarm = false;
     return news;

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 /* For the journal, /proc and the control socket's clients. */
-#define SPARE_DESCRIPTORS 48
+#define SPARE_DESCRIPTORS 20
 #define MIN_RUN_SHARE 0.1
 #define TURN_USEC USEC_PER_SEC
 /* Counters are saved and restored at every switch, so a thread that switches this often is counted for one tick at a
@@ -140,6 +140,15 @@ static void stop_counting(void *record, void *context)
     ((Counters *)context)->state.threads--;
 }
 
+static uint64_t count_open_descriptors(void)
+{
+    uint64_t count = 0;
+    g_autoptr(DIR) directory = opendir("/proc/self/fd");
+    for (struct dirent *entry; directory && (entry = readdir(directory));)
+        count += *entry->d_name != '.';
+    return count;
+}
+
 Counters *counters_open(const Events *events, unsigned max_threads)
 {
     Counters *counters = g_new0(Counters, 1);
@@ -155,7 +164,8 @@ Counters *counters_open(const Events *events, unsigned max_threads)
 
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    uint64_t fitting = advance(SPARE_DESCRIPTORS, limit.rlim_cur) / (1 + 2 * (uint64_t)counters->events.pmu_count);
+    uint64_t fitting = advance(count_open_descriptors() + SPARE_DESCRIPTORS, limit.rlim_cur) /
+                       (1 + 2 * (uint64_t)counters->events.pmu_count);
     counters->max_threads = counters->migrations_lack ? 0 : (unsigned)MIN(max_threads, fitting);
     return counters;
 }

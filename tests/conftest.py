@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+import signal
+
 import pytest
 
 
@@ -16,3 +18,9 @@ def pytest_unconfigure(config):
             len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
         )
         reporter.write_line(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+
+
+def pytest_configure():
+    # A shell's background job ignores these, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)

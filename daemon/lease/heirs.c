@@ -23,14 +23,19 @@ static bool is_held_process(const Hold *hold, const ProcStat *process)
 /* /proc does not say who adopts orphans. Those that do are PID 1, a known subreaper, or outside the orphan's cgroup. */
 static bool may_have_adopted(const ProcStat *parent, uint32_t child_cgroup_hash)
 {
-    static const char *const reapers[] = {"systemd", "plbctl", "tini", "docker-init", "conmon", NULL};
+    static const char *const reapers[] = {"systemd", "tini", "docker-init", "conmon", NULL};
     return parent->id.tid == 1 || g_strv_contains(reapers, parent->name) ||
            hold_cgroup_hash(parent->id.tid) != child_cgroup_hash;
 }
 
-/* An orphan of the held process is still in its cgroup, and in its session or one made since. */
+/* While a known reaper lives, it has all the orphans. Else this is a guess: an orphan of the held process is still in
+ * its cgroup, and in its session or one made since. */
 static bool is_orphan_of(const Hold *hold, const ProcStat *process, const ProcStat *parent)
 {
+    ProcStat reaper;
+    if (hold->reaper && proc_read_stat(hold->reaper, &reaper) && reaper.state != 'Z' &&
+        reaper.id.start_ticks <= hold->thread.start_ticks)
+        return parent->id.tid == hold->reaper;
     ProcStat leader;
     bool in_older_session = process->session != hold->session && proc_read_stat(process->session, &leader) &&
                             leader.id.start_ticks < hold->since_ticks;
@@ -111,6 +116,7 @@ bool heirs_describe(const Hold *origin, pid_t heir, Hold *hold)
         .session = stat.session,
         .cgroup_hash = hold_cgroup_hash(heir),
         .stack_address = stat.stack_address,
+        .reaper = origin->reaper,
     };
     return true;
 }

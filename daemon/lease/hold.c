@@ -21,7 +21,8 @@ bool hold_is_carried(pid_t tid, const CpuSet *requested)
     CpuSet current;
     if (!proc_read_affinity(tid, &current))
         return false;
-    if (cpuset_equal(&current, requested))
+    /* A sleeper keeps a mask whose CPUs are all offline, which reads as empty. */
+    if (cpuset_equal(&current, requested) || cpuset_is_empty(&current))
         return true;
     g_auto(Cgroups) cgroups = {0};
     if (!cgroups_read(tid, &cgroups))

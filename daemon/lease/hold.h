@@ -19,6 +19,9 @@ typedef struct {
     pid_t session;
     uint32_t cgroup_hash;
     uint64_t stack_address;
+    pid_t reaper; /* the subreaper above it, if one is known */
+
+    uint64_t doubted_usec; /* when the thread was first seen with another mask; not journalled */
 } Hold;
 
 /* A thread's mask under a request, by the rule of Linux 6.2 and later: the request within the cpuset, or the whole

@@ -63,10 +63,10 @@ void journal_format_hold(GString *text, const Hold *hold)
     g_autofree char *mask = cpuset_format(hold->mask);
     g_autofree char *release = cpuset_format(hold->release);
     size_t start = text->len;
-    g_string_append_printf(text, "hold %d %" PRIu64 " %d %" PRIu64 " %" PRIu64 " %d %u %" PRIu64 " %s %s",
+    g_string_append_printf(text, "hold %d %" PRIu64 " %d %" PRIu64 " %" PRIu64 " %d %u %" PRIu64 " %d %s %s",
                            hold->thread.tid, hold->thread.start_ticks, hold->pid, hold->since_ticks,
                            hold->until_ticks == HOLD_OPEN ? 0 : hold->until_ticks, hold->session, hold->cgroup_hash,
-                           hold->stack_address, mask, release);
+                           hold->stack_address, hold->reaper, mask, release);
     end_line(text, start);
 }
 
@@ -172,11 +172,12 @@ static bool parse_hold(char *fields, CpuSetPool *masks, Hold *hold)
         SESSION,
         CGROUP,
         STACK,
+        REAPER,
         NUMBERS
     };
     uint64_t numbers[NUMBERS];
     for (int i = 0; i < NUMBERS; i++) {
-        bool is_pid = i == TID || i == PID || i == SESSION;
+        bool is_pid = i == TID || i == PID || i == SESSION || i == REAPER;
         if (!text_to_u64(text_next_field(&fields), is_pid ? INT32_MAX : UINT64_MAX, &numbers[i]))
             return false;
     }
@@ -188,6 +189,7 @@ static bool parse_hold(char *fields, CpuSetPool *masks, Hold *hold)
         .session = (pid_t)numbers[SESSION],
         .cgroup_hash = (uint32_t)numbers[CGROUP],
         .stack_address = numbers[STACK],
+        .reaper = (pid_t)numbers[REAPER],
     };
     hold->mask = parse_mask(text_next_field(&fields), masks);
     hold->release = parse_mask(text_next_field(&fields), masks);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/lease/lease.h"
 
+#include <string.h>
+
 #include "base/cgroup.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -14,7 +16,10 @@
 #define GRACE_TICKS (2 * USEC_PER_SEC / USEC_PER_TICK)
 /* Each pass repairs the forkers that it finds, so only a chain of forks that outruns us needs many. */
 #define MAX_REPAIR_PASSES 100
-#define FORK_SETTLE_USEC (5 * USEC_PER_MSEC)
+#define FORK_PATIENCE_USEC USEC_PER_SEC
+#define FORK_POLL_USEC (5 * USEC_PER_MSEC)
+/* While a CPU goes offline or a cpuset changes, a mask and the files that explain it disagree for a moment. */
+#define SECOND_LOOK_USEC (50 * USEC_PER_MSEC)
 
 typedef struct {
     ThreadId thread;
@@ -28,6 +33,7 @@ struct LeaseTable {
     GHashTable *leases;       /* tid -> Lease */
     GPtrArray *holds;         /* Hold: the open ones and those lately ended */
     GHashTable *holds_by_tid; /* tid -> GPtrArray of those */
+    pid_t reaper;
     uint64_t maintained_ticks;
     bool journal_is_stale;
     LeaseCounts counts;
@@ -114,6 +120,11 @@ void lease_table_free(LeaseTable *leases)
     g_free(leases);
 }
 
+void lease_table_set_reaper(LeaseTable *leases, pid_t reaper)
+{
+    leases->reaper = reaper;
+}
+
 static void end_hold(LeaseTable *leases, Hold *hold)
 {
     hold->until_ticks = now_ticks();
@@ -124,16 +135,23 @@ static void end_hold(LeaseTable *leases, Hold *hold)
 typedef enum {
     UNDO_DONE,
     UNDO_NEEDLESS, /* the thread has gone, or has another mask */
+    UNDO_DOUBTED,  /* it seems to have another mask; the hold stays open for a second look */
     UNDO_REFUSED,  /* the hold stays open */
 } UndoResult;
 
 static UndoResult undo(LeaseTable *leases, Hold *hold, GError **error)
 {
-    bool carried = proc_is_alive(hold->thread) && hold_is_carried(hold->thread.tid, hold->mask);
+    bool alive = proc_is_alive(hold->thread);
+    bool carried = alive && hold_is_carried(hold->thread.tid, hold->mask);
+    if (alive && !carried) {
+        hold->doubted_usec = hold->doubted_usec ?: clock_now_usec();
+        if (clock_now_usec() < hold->doubted_usec + SECOND_LOOK_USEC)
+            return UNDO_DOUBTED;
+    }
     if (carried && !hold_undo(hold, hold->thread.tid, error))
         return UNDO_REFUSED;
     /* A thread that execs as a non-leader vanishes, and hands the mask to its process's pid. */
-    if (!carried && hold->pid != hold->thread.tid && !proc_is_alive(hold->thread))
+    if (!alive && hold->pid != hold->thread.tid)
         lease_repair_child(leases, &(Birth){.child = hold->pid});
     end_hold(leases, hold);
     return carried ? UNDO_DONE : UNDO_NEEDLESS;
@@ -169,7 +187,7 @@ bool lease_verify(LeaseTable *leases, ThreadId thread)
     if (!lease || !lease->hold || hold_is_carried(thread.tid, lease->hold->mask))
         return lease != NULL;
     if (proc_is_alive(thread)) {
-        end_hold(leases, lease->hold);
+        lease->hold->doubted_usec = clock_now_usec();
         drop_lease(leases, thread, &leases->counts.overridden);
     } else {
         lease_release(leases, thread);
@@ -178,7 +196,7 @@ bool lease_verify(LeaseTable *leases, ThreadId thread)
 }
 
 /* Writing back the mask that we read would pin the thread to today's cpuset for good. Writing every CPU would undo
- * isolcpus and CPUAffinity=. So it is every CPU only for a thread that has its whole cpuset. */
+ * isolcpus and CPUAffinity=. So it is every CPU only for a thread that has its whole cpuset, and else its request. */
 static const CpuSet *choose_release_mask(LeaseTable *leases, const LeaseRequest *request)
 {
     CpuSet mask;
@@ -190,6 +208,8 @@ static const CpuSet *choose_release_mask(LeaseTable *leases, const LeaseRequest 
     cgroups_effective_cpus(&cgroups, &cpuset);
     if (cpuset_equal(&mask, &cpuset))
         cpuset_fill(&mask);
+    else if (request->asked && cpuset_count(request->asked) < CPUSET_CAPACITY)
+        mask = *request->asked;
     return cpuset_pool_intern(leases->masks, &mask);
 }
 
@@ -211,6 +231,7 @@ static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold 
         .session = stat.session,
         .cgroup_hash = hold_cgroup_hash(request->thread.tid),
         .stack_address = stat.stack_address,
+        .reaper = leases->reaper,
     };
     if (!journal_append(leases->journal, &planned, error))
         return NULL;
@@ -282,6 +303,8 @@ static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
     inherited.pid = child;
     inherited.until_ticks = HOLD_OPEN;
     heirs_describe(origin, child, &inherited);
+    /* No second look: by then a child may well have pinned itself to the same CPUs. */
+    inherited.doubted_usec = 1;
     leases->counts.children_repaired += undo(leases, remember(leases, &inherited), NULL) == UNDO_DONE;
 }
 
@@ -355,16 +378,52 @@ void lease_maintain(LeaseTable *leases)
         leases->journal_is_stale = !journal_rewrite(leases->journal, leases->holds, NULL);
 }
 
+/* A child shows in /proc only when its fork is complete, which for a large process takes long. A thread that sleeps,
+ * or has run in user space since, is in no such fork. */
+void lease_await_forks(const LeaseTable *leases)
+{
+    g_autoptr(GArray) running = array_new(ProcStat);
+    for (guint i = 0; i < leases->holds->len; i++) {
+        const Hold *hold = leases->holds->pdata[i];
+        ProcStat stat;
+        if (proc_read_stat(hold->thread.tid, &stat) && thread_id_equal(stat.id, hold->thread))
+            g_array_append_val(running, stat);
+    }
+    uint64_t deadline_usec = clock_now_usec() + FORK_PATIENCE_USEC;
+    ARRAY_FOREACH (ProcStat, before, running) {
+        ProcStat now = *before;
+        while (strchr("RD", now.state) && now.user_ticks == before->user_ticks && clock_now_usec() < deadline_usec) {
+            g_usleep(FORK_POLL_USEC);
+            if (!proc_read_stat(before->id.tid, &now))
+                break;
+        }
+    }
+}
+
+static bool has_doubts(const LeaseTable *leases)
+{
+    for (guint i = 0; i < leases->holds->len; i++)
+        if (((const Hold *)leases->holds->pdata[i])->until_ticks == HOLD_OPEN)
+            return true;
+    return false;
+}
+
 bool lease_restore(LeaseTable *leases, GError **error)
 {
     g_autoptr(GArray) threads = lease_list(leases);
     ARRAY_FOREACH (ThreadId, thread, threads)
         lease_release(leases, *thread);
     undo_strays(leases, NULL);
-    /* A fork that has copied the mask shows in /proc only when it is complete. */
-    if (leases->holds->len > 0)
-        g_usleep(FORK_SETTLE_USEC);
+    lease_await_forks(leases);
     lease_repair_all(leases);
+    return lease_finish(leases, error);
+}
+
+bool lease_finish(LeaseTable *leases, GError **error)
+{
+    undo_strays(leases, NULL);
+    if (has_doubts(leases))
+        g_usleep(SECOND_LOOK_USEC);
     if (undo_strays(leases, error) > 0)
         return false;
     while (leases->holds->len > 0)

@@ -12,6 +12,7 @@ typedef struct {
     const CpuSet *home;
     const CpuSet *original; /* the mask that the decision assumed; any other means that its owner has set one */
     bool observe;           /* record the lease and change nothing */
+    const CpuSet *asked; /* what the thread inherited as its request, of which its cpuset leaves `original`; or NULL */
 } LeaseRequest;
 
 typedef struct {
@@ -35,6 +36,9 @@ LeaseTable *lease_table_open(const char *directory, GError **error);
 void lease_table_free(LeaseTable *leases);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LeaseTable, lease_table_free)
 
+/* Names the subreaper that adopts the orphans of every thread to be held, so that they can be told from others. */
+void lease_table_set_reaper(LeaseTable *leases, pid_t reaper);
+
 /* Narrows the thread to its home, or moves it there. The journal entry is written first, so a crash can be undone.
  * On failure the thread's mask is unchanged, and `error` is set only if the cause is not routine. */
 bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error);
@@ -55,7 +59,11 @@ void lease_repair_all(LeaseTable *leases);
 /* Forgets old holds and shortens the journal. Every birth so far must have been passed to a repair. */
 void lease_maintain(LeaseTable *leases);
 
-/* Releases everything, repairs all heirs, and removes the journal. On failure the journal keeps what is left. */
+/* Waits, for a second at most, until no thread that was held can still be in a fork that has copied our mask. */
+void lease_await_forks(const LeaseTable *leases);
+/* Removes the journal, once everything is released and repaired. On failure the journal keeps what is left. */
+bool lease_finish(LeaseTable *leases, GError **error);
+/* Releases everything, repairs all heirs, and finishes. */
 bool lease_restore(LeaseTable *leases, GError **error);
 
 const LeaseCounts *lease_counts(const LeaseTable *leases);

@@ -91,6 +91,7 @@ bool balancer_attend(Balancer *balancer)
     News news = sources_drain(balancer->sources);
     if (news.births_lost)
         lease_repair_all(balancer->leases);
+    balancer->backlog = news.backlog;
     return news.alarm;
 }
 
@@ -106,6 +107,22 @@ static void release_all(Balancer *balancer)
     ARRAY_FOREACH (ThreadId, thread, threads)
         release(balancer, *thread);
     balancer_attend(balancer);
+}
+
+/* For when no more births will be reported. BPF names every parent, so only without it must heirs be guessed. */
+static void settle_heirs(Balancer *balancer)
+{
+    if (balancer->suspended || !lease_may_be_inherited(balancer->leases))
+        return;
+    lease_await_forks(balancer->leases);
+    const LeaseCounts *counts = lease_counts(balancer->leases);
+    uint64_t repaired = 0;
+    do {
+        repaired = counts->children_repaired;
+        balancer_attend(balancer);
+    } while (counts->children_repaired != repaired || balancer->backlog);
+    if (!balancer->snapshot->traced)
+        lease_repair_all(balancer->leases);
 }
 
 /* The policy's homes are drawn on the topology, so it begins afresh. */
@@ -132,7 +149,7 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
         !topology_equal(setup->topology, balancer->setup.topology))
         replace_topology(balancer, g_steal_pointer(&setup->topology));
     if (new_sources && !balancer->suspended) {
-        lease_repair_all(balancer->leases);
+        settle_heirs(balancer);
         sources_detach(balancer->sources);
         open_sources(balancer);
     }
@@ -144,8 +161,7 @@ void balancer_suspend(Balancer *balancer)
     if (balancer->suspended)
         return;
     release_all(balancer);
-    /* No birth will be reported from here on. */
-    lease_repair_all(balancer->leases);
+    settle_heirs(balancer);
     lease_maintain(balancer->leases);
     sources_detach(balancer->sources);
     policy_free(balancer->policy);
@@ -191,7 +207,8 @@ static void follow_hotplug(Balancer *balancer, uint64_t now_usec)
 
 static void hold(Balancer *balancer, const Action *action)
 {
-    LeaseRequest request = {action->thread, action->pid, action->home, action->allowed, action->observe};
+    LeaseRequest request = {action->thread,  action->pid,     action->home,
+                            action->allowed, action->observe, census_asked_mask(balancer->census, action->thread.tid)};
     /* First, so that no fork goes unseen. */
     sources_mark_held(balancer->sources, action->thread.tid, !action->observe);
     g_autoptr(GError) error = NULL;
@@ -260,7 +277,8 @@ bool balancer_tick(Balancer *balancer, GError **error)
     }
     follow_hotplug(balancer, clock_now_usec());
     balancer_attend(balancer);
-    lease_maintain(balancer->leases);
+    if (!balancer->backlog)
+        lease_maintain(balancer->leases);
 
     const Setup *setup = &balancer->setup;
     sources_sample(balancer->sources, snapshot);
@@ -287,5 +305,6 @@ uint64_t balancer_rest_usec(const Balancer *balancer)
 bool balancer_stop(Balancer *balancer, GError **error)
 {
     release_all(balancer);
-    return lease_restore(balancer->leases, error);
+    settle_heirs(balancer);
+    return lease_finish(balancer->leases, error);
 }

@@ -38,6 +38,7 @@ typedef struct {
     const Decision *decision;
     GHashTable *deferred; /* the tids whose holds it had no time for */
 
+    bool backlog; /* of births still to be repaired */
     Pacer pacer;
     bool blind; /* the hot probes are detached until the next tick */
 

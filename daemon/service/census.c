@@ -53,6 +53,7 @@ typedef struct {
     bool narrowed;
 
     const CpuSet *allowed;
+    const CpuSet *baseline; /* the one that gives `allowed` */
     bool has_own_mask;
     const CpuSet *held_cpuset; /* the cpuset when the thread was last seen free */
 } ThreadFacts;
@@ -233,6 +234,7 @@ static bool explain_mask(Census *census, ThreadFacts *thread, const CpuSet *mask
         CpuSet expected;
         hold_effective_mask(&census->baselines[i], thread->cgroup->cpuset, &expected);
         thread->allowed = cpuset_pool_intern(census->masks, &expected);
+        thread->baseline = &census->baselines[i];
         if (cpuset_equal(mask, &expected))
             return true;
     }
@@ -265,6 +267,12 @@ static void check_mask(Census *census, ThreadFacts *thread, const ThreadSample *
     thread->mask_stamp = sample->mask_stamp;
     thread->cpuset = cgroup->cpuset;
     thread->narrowed = narrowed;
+}
+
+const CpuSet *census_asked_mask(const Census *census, pid_t tid)
+{
+    const ThreadFacts *thread = thread_table_find(census->threads, tid);
+    return thread ? thread->baseline : NULL;
 }
 
 static uint64_t youngest_age_usec(const Settings *settings)

@@ -15,5 +15,7 @@ void census_free(Census *census);
 
 /* Has everything read again, after a change of settings or of the online CPUs. */
 void census_invalidate(Census *census);
+/* The mask that the thread inherited as its request, before its cpuset narrowed it; or NULL. */
+const CpuSet *census_asked_mask(const Census *census, pid_t tid);
 /* Also ends the leases of threads whose owners have set another mask. */
 void census_annotate(Census *census, Snapshot *snapshot, const Settings *settings, LeaseTable *leases);

@@ -14,7 +14,9 @@
 #include "daemon/service/status.h"
 
 #define TIMER_ACCURACY_USEC 500
-/* However often the alarm rings, ticks are this far apart. */
+/* However often the alarm rings, and however slow a tick is, it is followed by a rest of this many times its cost. */
+#define REST_FACTOR 9
+#define MAX_FORCED_REST_USEC (500 * USEC_PER_MSEC)
 #define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
 /* Whoever suspends us must keep asking, so that its death cannot leave us off. */
 #define SUSPENSION_USEC (5 * USEC_PER_SEC)
@@ -26,6 +28,7 @@ typedef struct {
     sd_event_source *news;
     Control *control;
     Balancer *balancer;
+    uint64_t rested_usec;
     GError *failure;
 } Service;
 
@@ -51,7 +54,8 @@ static void schedule_tick(Service *service, uint64_t rest_usec)
     /* The timer is then set for the end of the suspension. */
     if (service->balancer->suspended)
         return;
-    sd_event_source_set_time(service->timer, service->balancer->snapshot->time_usec + rest_usec);
+    sd_event_source_set_time(service->timer,
+                             MAX(service->balancer->snapshot->time_usec + rest_usec, service->rested_usec));
     sd_event_source_set_enabled(service->timer, SD_EVENT_ONESHOT);
 }
 
@@ -60,7 +64,7 @@ static int on_news(sd_event_source *source, int descriptor, uint32_t events, voi
     Service *service = context;
     bool holding = lease_counts(service->balancer->leases)->active > 0;
     if (balancer_attend(service->balancer))
-        schedule_tick(service, holding ? MIN_TICK_GAP_USEC : service->balancer->setup.settings->interval_usec);
+        schedule_tick(service, holding ? 0 : service->balancer->setup.settings->interval_usec);
     return 0;
 }
 
@@ -101,11 +105,12 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *context)
         resume(service);
         return 0;
     }
+    uint64_t cpu_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
     if (!balancer_tick(service->balancer, &service->failure))
         return sd_event_exit(service->loop, 0);
-    /* A tick that was slow, or long without a CPU, is followed by as long a rest, or we would do nothing else. */
-    uint64_t took_usec = clock_now_usec() - service->balancer->snapshot->time_usec;
-    schedule_tick(service, MAX(balancer_rest_usec(service->balancer), 2 * took_usec));
+    cpu_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID) - cpu_usec;
+    service->rested_usec = clock_now_usec() + CLAMP(REST_FACTOR * cpu_usec, MIN_TICK_GAP_USEC, MAX_FORCED_REST_USEC);
+    schedule_tick(service, balancer_rest_usec(service->balancer));
     return 0;
 }
 
@@ -200,6 +205,9 @@ static bool start(Service *service, Setup *setup, int root_descriptor, GError **
     service->balancer = balancer_new(&options->scope, setup, options->runtime_directory, error);
     if (!service->balancer)
         return false;
+    /* plbctl is a subreaper. */
+    if (options->report_descriptor >= 0 && options->scope.kind == SCOPE_PID)
+        lease_table_set_reaper(service->balancer->leases, getppid());
     if (options->trace_path) {
         service->balancer->trace = trace_writer_open(options->trace_path, error);
         if (!service->balancer->trace)

@@ -209,8 +209,12 @@ static __always_inline void report_birth(__u32 parent, const struct task_struct 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
-    if (!is_in_scope(parent))
+    if (!is_in_scope(parent)) {
+        /* It may have left the cgroup a moment ago, with our mask. */
+        if (scope_kind == PROBE_SCOPE_CGROUP && local_tid(parent) != 0)
+            report_birth(local_tid(parent), child, false);
         return 0;
+    }
     __u32 pid = local_pid(child);
     __u8 present = 1;
     if (scope_kind == PROBE_SCOPE_TREE && bpf_map_update_elem(&tree, &pid, &present, BPF_ANY) != 0)

@@ -4,6 +4,7 @@
 import os
 import random
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -130,6 +131,18 @@ def test_a_held_thread_that_execs_under_its_leaders_tid(start_load, start_daemon
         assert is_narrowed(load.pid)
         daemon.restore()
     eventually(lambda: mask(load.pid) == two_cpus, "the new program has the original mask")
+
+
+def test_a_held_program_that_execs_is_young_again(start_load, start_daemon, two_cpus, source):
+    spin = "import os, select\nwhile not select.select([0], [], [], 0)[0]: pass\n"
+    script = spin + "os.execvp('sha256sum', ['sha256sum', '/dev/zero'])"
+    load = start_load(program=script, prefix=[sys.executable, "-c"])
+    daemon = start_daemon(load, source, *STEADY, "thresholds.min_age=1500ms")
+    await_held(load.pid)
+    load.process.stdin.write(b"\n")
+    load.process.stdin.flush()
+    daemon.await_reason(load.pid, "too_young")
+    assert mask(load.pid) == two_cpus
 
 
 def test_the_next_start_restores_even_from_a_torn_journal(start_load, start_daemon, two_cpus):

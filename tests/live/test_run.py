@@ -107,13 +107,31 @@ def test_the_command_outlives_a_kill_with_its_masks_back(start_run, two_cpus, tm
     if victims != "plbctl":
         os.kill(daemon, signal.SIGKILL)
     if victims == "both":
-        eventually(lambda: plbctl("restore") and not directory.exists(), "restore finds the directory")
+        assert "Restored 2 threads" in plbctl("restore").stdout
     eventually(lambda: all(mask(hog) == two_cpus for hog in hogs), "the masks are back")
     if victims == "plbd":
         run.process.terminate()
         run.process.wait(15)
         assert json.loads((tmp_path / "summary.json").read_text())["migrations"] is None
     eventually(lambda: not directory.exists(), "the directory is removed")
+
+
+def test_its_orphans_are_told_from_a_pinned_one_of_the_same_shell(start_run, two_cpus):
+    run = start_run(*STEADY)
+    (hog,) = run.ask("hogs 1")
+    await_held(hog)
+    home = mask(hog)
+    daemon, _ = daemon_of(run)
+    os.kill(daemon, signal.SIGSTOP)
+    (heir,) = run.ask(f"{hog} orphan")
+    script = f"taskset -c {min(home)} sleep 20 >/dev/null & echo $!"
+    stranger = int(subprocess.check_output(["sh", "-c", script], process_group=run.pid))
+    eventually(lambda: mask(stranger) == home, "the stranger is pinned")
+    os.kill(daemon, signal.SIGKILL)
+    eventually(lambda: mask(heir) == two_cpus, "the heir is restored")
+    run.process.terminate()
+    run.process.wait(15)
+    assert mask(stranger) == home
 
 
 def test_a_run_claims_its_command_from_the_service(start_run, start_daemon, source):

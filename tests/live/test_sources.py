@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from live.rig import EAGER, STEADY, await_held, is_narrowed, mask, run_seconds
+from live.rig import EAGER, PUPPET, STEADY, await_held, is_narrowed, mask, run_seconds
 from plb_model import traces
 from support import DEFAULTS, PLBCTL, PLBD, eventually, overrides, plbctl
 
@@ -116,6 +117,25 @@ def test_a_sleeping_daemon_is_woken_by_work(needs_bpf, start_load, start_daemon)
     eventually(lambda: daemon.status()["uptime_seconds"] > 1, "a hundred intervals have passed")
     assert daemon.status()["ticks"] < 10
     await_held(*load.ask("hogs 1"))
+
+
+def test_the_hot_probes_leave_while_threads_switch_fast_and_come_back_for_other_work(
+    needs_bpf, start_load, start_daemon
+):
+    script = f"taskset -c {min(mask(0))} perf bench sched pipe -l 2000000000 >/dev/null & echo $!; exec {PUPPET}"
+    load = start_load(program=script, prefix=["sh", "-c"])
+    ping_pong = int(load.process.stdout.readline())
+    daemon = start_daemon(load, *STEADY)
+
+    def links():
+        return sum("link" in os.path.realpath(path) for path in Path(f"/proc/{daemon.process.pid}/fd").iterdir())
+
+    attached = links()
+    eventually(lambda: links() == attached - 2, "two probes are detached")
+    for pid in [*Path(f"/proc/{ping_pong}/task/{ping_pong}/children").read_text().split(), ping_pong]:
+        os.kill(int(pid), signal.SIGKILL)
+    await_held(*load.ask("hogs 1"))
+    assert links() == attached
 
 
 def test_an_unprivileged_user_is_told_and_served_from_proc(needs_root):

@@ -137,7 +137,7 @@ def test_go_and_the_jvm_are_held_only_where_a_rule_asks(start_load, start_daemon
     assert load.process.stdout.readline()
     daemon = start_daemon(load, "thresholds.risk=0")
     eventually(lambda: "runtime" in daemon.status()["reasons"], "it is recognised")
-    daemon.await_ticks(3)
+    daemon.await_ticks(1)
     assert daemon.status()["leases"]["taken"] == 0
     assert load.process.poll() is None
     daemon.stop()

@@ -149,3 +149,9 @@ def test_a_german_locale_changes_no_figure(write, tmp_path):
     assert subprocess.check_output(["locale", "decimal_point"], env=german) == b",\n"
     assert effective(write(CLEAN), env=german) == effective(write(CLEAN))
     assert "risk = 0.5\n" in plbctl("check-config", write(CLEAN), env=german).stdout
+
+
+def test_the_manual_explains_every_reason():
+    reasons = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "daemon/policy/reason.h").read_text())
+    rows = [line.split("|")[1] for line in (ROOT / "docs/decisions.md").read_text().splitlines() if "| `" in line]
+    assert re.findall(r"`(\w+)`", "".join(rows)) == reasons

@@ -183,7 +183,7 @@ static void test_few_descriptors_and_constant_churn(void **state)
     for (int round = 0; round < THREADS; round++) {
         tick(counters, snapshot, tids + round, THREADS - 20, 0);
         assert_in_range(counters_state(counters)->threads, 1, ALLOWED / 3);
-        assert_in_range(count_descriptors(), before + 4, ALLOWED - 24);
+        assert_in_range(count_descriptors(), before + 4, ALLOWED - 16);
     }
     counters_close(counters);
     assert_int_equal(count_descriptors(), before);
