@@ -171,9 +171,9 @@ static void print_summary(const Replay *replay, const json_object *summary)
 {
     const json_object *leases = json_get(summary, "leases");
     printf("%-13sopen-loop: every action is taken to succeed, and the recorded threads do not react\n", "Replay:");
-    printf("%-13s%s ticks in %.1f s, %s migrations, %u domains\n", "Trace:", json_get_text(summary, "ticks"),
+    printf("%-13s%s ticks in %.1f s, %s migrations, %zu domains\n", "Trace:", json_get_text(summary, "ticks"),
            json_get_number(summary, "seconds"), json_get_text(summary, "recorded_migrations"),
-           replay->topology->domains->len);
+           json_length(json_get(json_get(summary, "topology"), "domains")));
     printf("%-13s%s taken, %s moved, %s released, by policy %s\n", "Leases:", json_get_text(leases, "taken"),
            json_get_text(leases, "moved"), json_get_text(leases, "released"), json_get_text(summary, "policy"));
     for (int reason = 0; reason < REASON_COUNT; reason++)

@@ -193,7 +193,7 @@ void thread_release(Policy *policy, ThreadState *thread, Reason reason);
 /* What keeps one member from following its unit: a NUMA boundary, or a recent refusal. */
 Reason thread_why_not_enter(const Policy *policy, const ThreadState *thread, const Home *home);
 /* Members that may not enter go free. */
-void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason);
+__attribute__((nonnull)) void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason);
 void unit_release(Policy *policy, Unit *unit, Reason reason);
 /* Releases it, and leaves it alone for twice as long as the last time. */
 void unit_back_off(Policy *policy, Unit *unit, Reason reason);

@@ -154,7 +154,7 @@ bool kernel_step(World *world)
     ARRAY_FOREACH (Cpu, cpu, world->cpus)
         cpu->held = 0;
     ARRAY_FOREACH (Task, task, world->tasks)
-        if (task->sample.runnable)
+        if (task->sample.runnable && task->phase)
             run_task(world, task);
     bool alarm = false;
     ARRAY_FOREACH (Cpu, cpu, world->cpus)
