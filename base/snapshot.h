@@ -56,6 +56,7 @@ typedef struct {
     const CpuSet *home;    /* of its lease, if only on paper in observe mode; or NULL */
     bool narrowed;         /* that lease is real */
     bool deferred;         /* the last tick had no time for its hold or move */
+    bool may_be_counted;   /* a perf counter interrupts it: false if it is real-time, isolated or to be left alone */
 } ThreadSample;
 
 /* CPU-bound threads that are out of scope, summed up. Holding others must not cost them their share. */
