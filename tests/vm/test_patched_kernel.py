@@ -12,7 +12,7 @@ from vm import patched_kernel
 from vm.guest import ALL_CPUS
 from vm.needs import need
 from vm.system import Puppet, Unit, await_true
-from vm.test_counts import kernel_count, many_forced_migrations  # noqa: F401
+from vm.test_counts import MIGRATION_COST, kernel_count, many_forced_migrations  # noqa: F401
 
 WINDOW_SECONDS = 10
 COMPLAINTS = r"WARNING:|BUG:|possible .* detected|suspicious RCU|inconsistent lock"
@@ -57,6 +57,86 @@ def test_the_tracepoints_forced_count_is_the_kernels(guest, service, many_forced
     assert status["sources"]["verdicts"] == "tracepoint"
     assert status["verdicts"]["forced"] == status["migrations"]["by_cause"]["forced"] == forced > 0
     assert status["verdicts"]["cache_hot"] > 0
+
+
+class Crowd:
+    """CPU-bound threads on two CPUs of one cache, all cache-hot, and the balancer's verdicts on them."""
+
+    HOME, AWAY = 2, 3
+    TRACING = "/sys/kernel/tracing/instances/crowd"
+
+    def __init__(self, guest):
+        self.guest = guest
+        self.puppet = Puppet(guest, "crowd", f"AllowedCPUs={self.HOME},{self.AWAY}")
+
+    def pinned(self, cpu, count):
+        tids = self.puppet.ask(f"hogs {count}")
+        self.guest.run("; ".join(f"taskset -pc {cpu} {tid}" for tid in tids))
+        return tids
+
+    def unpin(self, tid):
+        self.guest.run(f"taskset -pc {self.HOME},{self.AWAY} {tid}")
+
+    def prefer_home(self, tid):
+        self.guest.run(f"""perl -e 'exit !!syscall(1000, {tid}, 8, $m = pack("Q", 1 << {self.HOME}), 60000, 0)'""")
+        self.unpin(tid)
+
+    def verdicts(self, tid):
+        """On pulls to the other CPU, each with the count of failed balances at the time."""
+        pattern = rf"pid={tid} verdict=(\w+) .* dst_cpu={self.AWAY} .* nr_balance_failed=(\d+)"
+        trace = self.guest.run(f"cat {self.TRACING}/trace")
+        return [(verdict, int(failures)) for verdict, failures in re.findall(pattern, trace)]
+
+    def await_refusals(self, tid):
+        """Far more than it takes for failed balances to force a pull. Gives the counts of failures."""
+
+        def enough():
+            counts = [failures for verdict, failures in self.verdicts(tid) if verdict == "preference"]
+            return len(counts) >= 20 and counts
+
+        return await_true(enough, f"the balancer has often left {tid} for its preference")
+
+
+@pytest.fixture
+def crowd(guest):
+    event = f"{Crowd.TRACING}/events/sched/sched_balance_verdict"
+    guest.run(f"mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; mkdir {Crowd.TRACING}")
+    guest.run(
+        f"echo 'dst_cpu == {Crowd.AWAY}' >{event}/filter; echo 1 >{event}/enable; echo 2000000000 >{MIGRATION_COST}"
+    )
+    yield Crowd(guest)
+    guest.run(f"rmdir {Crowd.TRACING}; echo 500000 >{MIGRATION_COST}")
+
+
+def test_a_preference_does_not_force_out_its_neighbour(crowd):
+    crowd.pinned(Crowd.AWAY, 2)
+    # With two, one is always waiting, so every balance meets a preference.
+    *held, neighbour = crowd.pinned(Crowd.HOME, 3)
+    for tid in held:
+        crowd.prefer_home(tid)
+    crowd.unpin(neighbour)
+    crowd.guest.run(f": >{Crowd.TRACING}/trace")
+    crowd.await_refusals(held[0])
+    verdicts = {verdict for verdict, _ in crowd.verdicts(neighbour)}
+    assert "hot" in verdicts
+    assert "forced" not in verdicts
+
+
+def test_a_preference_is_no_failed_balance_even_while_its_thread_runs(crowd):
+    crowd.pinned(Crowd.AWAY, 1)
+    held, _ = crowd.pinned(Crowd.HOME, 2)
+    crowd.prefer_home(held)
+    failures = crowd.await_refusals(held)
+    # A stray task can fail a balance now and then.
+    assert failures[-1] - failures[0] < len(failures) / 4
+
+
+def test_an_imbalance_that_lasts_overrides_preferences(crowd):
+    crowd.pinned(Crowd.AWAY, 1)
+    held = crowd.pinned(Crowd.HOME, 4)
+    for tid in held:
+        crowd.prefer_home(tid)
+    await_true(lambda: any(verdict == "forced" for tid in held for verdict, _ in crowd.verdicts(tid)), "one is pulled")
 
 
 def test_leases_are_invisible_need_no_journal_and_lapse_after_sigkill(guest, service):
