@@ -2,7 +2,6 @@
 #include "pmu/counters.h"
 
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 
@@ -57,11 +56,6 @@ struct Counters {
     CountersState state;
 };
 
-static int open_event(const struct perf_event_attr *attributes, pid_t tid, int leader)
-{
-    return (int)syscall(SYS_perf_event_open, attributes, tid, -1, leader, PERF_FLAG_FD_CLOEXEC);
-}
-
 static void close_descriptors(Descriptors *descriptors)
 {
     close_descriptor(&descriptors->migrations);
@@ -74,12 +68,12 @@ static void close_descriptors(Descriptors *descriptors)
 /* The software event stays out of the hardware group, or it would be multiplexed out with it. */
 static bool open_descriptors(const Events *events, pid_t tid, Descriptors *descriptors)
 {
-    *descriptors = (Descriptors){.migrations = open_event(&events->migrations, tid, -1)};
+    *descriptors = (Descriptors){.migrations = events_open(&events->migrations, tid, -1)};
     bool complete = descriptors->migrations >= 0;
     for (int pmu = 0; pmu < MAX_PMUS; pmu++) {
         bool wanted = complete && pmu < events->pmu_count;
-        int leader = descriptors->leaders[pmu] = wanted ? open_event(&events->instructions[pmu], tid, -1) : -1;
-        descriptors->followers[pmu] = leader >= 0 ? open_event(&events->cycles[pmu], tid, leader) : -1;
+        int leader = descriptors->leaders[pmu] = wanted ? events_open(&events->instructions[pmu], tid, -1) : -1;
+        descriptors->followers[pmu] = leader >= 0 ? events_open(&events->cycles[pmu], tid, leader) : -1;
         complete &= !wanted || descriptors->followers[pmu] >= 0;
     }
     if (!complete)
@@ -121,7 +115,7 @@ static char *explain_refusal(int cause)
 
 static char *test_software(const Events *events)
 {
-    auto_close int descriptor = open_event(&events->migrations, 0, -1);
+    auto_close int descriptor = events_open(&events->migrations, 0, -1);
     return descriptor < 0 ? explain_refusal(errno) : NULL;
 }
 
@@ -182,7 +176,10 @@ Counters *counters_open(const Events *events, unsigned max_threads)
     counters->events = *events;
     counters->threads = thread_table_new(sizeof(Thread), stop_counting, counters);
     counters->migrations_lack = max_threads > 0 ? test_software(events) : g_strdup("sources.counted_threads is 0");
-    counters->ipc_lack = counters->migrations_lack ? g_strdup(counters->migrations_lack) : test_hardware(events);
+    if (!counters->migrations_lack)
+        events_fit_to_pmus(&counters->events);
+    counters->ipc_lack =
+        counters->migrations_lack ? g_strdup(counters->migrations_lack) : test_hardware(&counters->events);
     if (counters->ipc_lack)
         counters->events.pmu_count = 0;
     counters->state = (CountersState){.ipc_lack = counters->ipc_lack, .migrations_lack = counters->migrations_lack};
@@ -255,6 +252,9 @@ static void take_samples(Counters *counters, Snapshot *snapshot)
     g_autoptr(GPtrArray) waiting = g_ptr_array_new();
     g_autoptr(GPtrArray) expired = g_ptr_array_new();
     ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
+        /* Left untouched, it loses any counters in the sweep below. */
+        if (!sample->may_be_counted)
+            continue;
         bool busy = snapshot_share(snapshot, sample->run_ns) >= MIN_RUN_SHARE;
         if (!busy && !thread_table_find(counters->threads, sample->id.tid))
             continue;

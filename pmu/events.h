@@ -21,6 +21,11 @@ typedef struct {
 
 /* `devices` is PMU_DEVICES, or a tree like it. */
 bool events_encode(const char *devices, Events *events, GError **error);
+/* Tries each PMU on the calling thread. One that refuses to leave guests out is no longer asked to. */
+void events_fit_to_pmus(Events *events);
+/* Counts the thread (0 for the caller) wherever it runs, in the group of `leader` or -1. Gives a descriptor, or -1
+ * with errno set. */
+int events_open(const struct perf_event_attr *attributes, pid_t tid, int leader);
 
 /* One read of a group of instructions and cycles, or the difference between two. */
 typedef struct {
