@@ -7,11 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-
-/* Favoured cores differ by a few percent, and are no kind of their own. */
-#define KIND_CAPACITY_RATIO 1.15
-/* For slower kinds whose capacity the machine does not state. It only ranks cores and sizes homes. */
-#define ASSUMED_KIND_SPEED 0.7
+#include "topology/kinds.h"
 
 typedef struct hwloc_topology HwlocTopology;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HwlocTopology, hwloc_topology_destroy)
@@ -21,8 +17,7 @@ typedef struct {
     int cpu;
     int at_level[LEVEL_CUSTOM];
     int last_cache;
-    int kind;
-    float speed;
+    CoreKind kind;
 } Ancestry;
 
 static bool choose_input(HwlocTopology *machine, const char *input, GError **error)
@@ -81,7 +76,7 @@ static Level level_of(const struct hwloc_obj *object)
 
 static Ancestry trace_ancestry(const struct hwloc_obj *unit)
 {
-    Ancestry ancestry = {.cpu = (int)unit->os_index, .last_cache = -1, .speed = 1};
+    Ancestry ancestry = {.cpu = (int)unit->os_index, .last_cache = -1};
     for (int level = 0; level < LEVEL_CUSTOM; level++)
         ancestry.at_level[level] = -1;
     ancestry.at_level[LEVEL_CORE] = ancestry.cpu;
@@ -99,51 +94,11 @@ static Ancestry trace_ancestry(const struct hwloc_obj *unit)
     return ancestry;
 }
 
-typedef struct {
-    const char *type;
-    double capacity; /* 0 if unknown */
-} CoreKind;
-
-static CoreKind read_kind(HwlocTopology *machine, int index, hwloc_bitmap_t cpus)
+static void mark_kinds(HwlocTopology *machine, const char *sysfs, const CpuSet *isolated, GArray *ancestries)
 {
-    unsigned count = 0;
-    struct hwloc_info_s *infos = NULL;
-    CoreKind kind = {0};
-    hwloc_cpukinds_get_info(machine, (unsigned)index, cpus, NULL, &count, &infos, 0);
-    for (unsigned i = 0; i < count; i++) {
-        if (g_str_equal(infos[i].name, "CoreType"))
-            kind.type = infos[i].value;
-        else if (g_str_equal(infos[i].name, "LinuxCapacity"))
-            kind.capacity = g_ascii_strtod(infos[i].value, NULL);
-    }
-    return kind;
-}
-
-/* hwloc lists kinds from the slowest to the fastest. */
-static void mark_kinds(HwlocTopology *machine, GArray *ancestries)
-{
-    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-    int last = hwloc_cpukinds_get_nr(machine, 0) - 1;
-    CoreKind leader = last >= 0 ? read_kind(machine, last, cpus) : (CoreKind){0};
-    int label = 0;
-    double speed = 1;
-    for (int index = last; index >= 0; index--) {
-        CoreKind kind = read_kind(machine, index, cpus);
-        double ratio = kind.capacity > 0 && leader.capacity > 0 ? leader.capacity / kind.capacity : 1;
-        bool weaker = ratio > KIND_CAPACITY_RATIO;
-        if (weaker || g_strcmp0(kind.type, leader.type) != 0) {
-            label++;
-            speed *= weaker ? 1 / ratio : ASSUMED_KIND_SPEED;
-            leader = kind;
-        }
-        ARRAY_FOREACH (Ancestry, ancestry, ancestries) {
-            if (hwloc_bitmap_isset(cpus, (unsigned)ancestry->cpu)) {
-                ancestry->kind = label;
-                ancestry->speed = (float)speed;
-            }
-        }
-    }
-    hwloc_bitmap_free(cpus);
+    g_autoptr(GArray) kinds = kinds_find(machine, sysfs, isolated);
+    ARRAY_FOREACH (Ancestry, ancestry, ancestries)
+        ancestry->kind = g_array_index(kinds, CoreKind, ancestry->cpu);
 }
 
 /* A CPU that lacks the level takes the nearest thing that it has. */
@@ -198,7 +153,7 @@ static int label_domain(const Ancestry *ancestry, Level level, const GArray *dra
     int object = label_at(ancestry, level);
     /* CPUs without the cache are still kept apart by package, unless nodes are asked for. */
     int package = object < 0 && level != LEVEL_NUMA ? ancestry->at_level[LEVEL_PACKAGE] : -1;
-    char *key = g_strdup_printf("%d %d %d %d", object, package, ancestry->at_level[LEVEL_NUMA], ancestry->kind);
+    char *key = g_strdup_printf("%d %d %d %d", object, package, ancestry->at_level[LEVEL_NUMA], ancestry->kind.rank);
     gpointer label = NULL;
     if (!g_hash_table_lookup_extended(labels, key, NULL, &label))
         label = GINT_TO_POINTER(ancestry->cpu);
@@ -220,10 +175,35 @@ static GArray *draw_places(const GArray *ancestries, const CpuSet *usable, Level
             .package = package,
             .node = MAX(ancestry->at_level[LEVEL_NUMA], 0),
             .domain = cpuset_has(usable, ancestry->cpu) ? label_domain(ancestry, level, drawn, labels) : -1,
-            .speed = ancestry->speed,
+            .speed = ancestry->kind.speed,
         };
     }
     return places;
+}
+
+static uint64_t sum_caches(HwlocTopology *machine, hwloc_obj_type_t type, const CpuSet *cpus)
+{
+    hwloc_bitmap_t wanted = hwloc_bitmap_alloc();
+    hwloc_bitmap_from_ulongs(wanted, CPUSET_WORDS, cpus->words);
+    uint64_t bytes = 0;
+    for (hwloc_obj_t cache = NULL; (cache = hwloc_get_next_obj_covering_cpuset_by_type(machine, wanted, type, cache));)
+        bytes += cache->attr->cache.size;
+    hwloc_bitmap_free(wanted);
+    return bytes;
+}
+
+/* The one that hwloc has read, so that what we add to its findings is about the same machine. */
+static char *find_sysfs(void)
+{
+    return g_build_filename(g_getenv("HWLOC_FSROOT") ?: "/", "sys", NULL);
+}
+
+static CpuSet read_isolated(const char *sysfs)
+{
+    g_autofree char *path = g_build_filename(sysfs, "devices/system/cpu/isolated", NULL);
+    CpuSet isolated = {0};
+    file_read_cpus(path, &isolated);
+    return isolated;
 }
 
 Topology *topology_load(const char *input, const TopologyOptions *options, GError **error)
@@ -243,12 +223,10 @@ Topology *topology_load(const char *input, const TopologyOptions *options, GErro
         g_array_append_val(ancestries, ancestry);
         cpuset_add(&online, ancestry.cpu);
     }
-    mark_kinds(machine, ancestries);
 
+    g_autofree char *sysfs = input ? NULL : find_sysfs();
     CpuSet usable = online;
-    CpuSet isolated = {0};
-    if (!input)
-        file_read_cpus("/sys/devices/system/cpu/isolated", &isolated);
+    CpuSet isolated = sysfs ? read_isolated(sysfs) : (CpuSet){0};
     cpuset_subtract(&usable, &isolated);
     cpuset_intersect(&usable, &options->cpus);
     if (cpuset_is_empty(&usable)) {
@@ -256,7 +234,13 @@ Topology *topology_load(const char *input, const TopologyOptions *options, GErro
         fail_usage(error, "topology.cpus leaves no CPU that is online and not isolated: the online ones are %s", list);
         return NULL;
     }
+    mark_kinds(machine, sysfs, &isolated, ancestries);
     Level level = options->level == LEVEL_AUTO ? choose_level(ancestries, &usable) : options->level;
     GArray *places = draw_places(ancestries, &usable, level, options->domains);
-    return topology_from_places(options->domains ? LEVEL_CUSTOM : level, places);
+    Topology *topology = topology_from_places(options->domains ? LEVEL_CUSTOM : level, places);
+    ARRAY_FOREACH (Region, domain, topology->domains) {
+        domain->l2_bytes = sum_caches(machine, HWLOC_OBJ_L2CACHE, &domain->cpus);
+        domain->l3_bytes = sum_caches(machine, HWLOC_OBJ_L3CACHE, &domain->cpus);
+    }
+    return topology;
 }

@@ -1,4 +1,5 @@
 topology = declare_dependency(
-  link_with: static_library('topology', 'load.c', 'topology.c', dependencies: [base, dependency('hwloc')]),
+  link_with: static_library('topology', 'kinds.c', 'load.c', 'topology.c',
+    dependencies: [base, dependency('hwloc')]),
   dependencies: base,
 )

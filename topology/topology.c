@@ -80,6 +80,11 @@ bool topology_equal(const Topology *left, const Topology *right)
     return equal;
 }
 
+static void set_size(json_object *object, const char *key, uint64_t bytes)
+{
+    json_object_object_add(object, key, bytes > 0 ? json_object_new_uint64(bytes) : NULL);
+}
+
 json_object *topology_to_json(const Topology *topology)
 {
     json_object *root = json_object_new_object();
@@ -93,6 +98,8 @@ json_object *topology_to_json(const Topology *topology)
         json_set_cpus(entry, "cpus", &domain->cpus);
         json_set_int(entry, "cores", cores);
         json_set_number(entry, "speed", domain->place.speed);
+        set_size(entry, "l2_bytes", domain->l2_bytes);
+        set_size(entry, "l3_bytes", domain->l3_bytes);
     }
     return root;
 }

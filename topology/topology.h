@@ -28,6 +28,9 @@ typedef struct {
 typedef struct {
     CpuSet cpus;
     CpuPlace place; /* of its first CPU */
+    /* All the caches that a domain's CPUs use, each counted whole even if it is shared; 0 if none is known. */
+    uint64_t l2_bytes;
+    uint64_t l3_bytes;
 } Region;
 
 /* Every usable CPU is in one core and one domain. Both are in the order of their first CPUs. */

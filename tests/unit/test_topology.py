@@ -61,6 +61,13 @@ def test_small_cores_are_slower():
     assert speeds == pytest.approx([718 / 997, 1] * 2, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "speeds"), [("intel-arrowlake-225u", [1, 0.7, 0.49]), ("intel-raptorlake-1370p", [1] * 6 + [0.7] * 2)]
+)
+def test_the_core_types_in_a_file_are_kinds(name, speeds):
+    assert [domain["speed"] for domain in describe(shared(name))["domains"]] == pytest.approx(speeds)
+
+
 def test_cpus_are_checked_by_membership_not_by_count():
     assert domains(shared("xeon-4s-offline-cpus"), "topology.cpus=12,15") == ["12", "15"]
 
