@@ -8,8 +8,6 @@
 
 #define MASK_GROUP_BITS 32
 #define MASK_GROUP_DIGITS 8
-/* Room for every second CPU listed singly. */
-#define MAX_TEXT_BYTES 32768
 
 void cpuset_add(CpuSet *set, int cpu)
 {
@@ -82,7 +80,8 @@ static bool parse_cpu(char *text, int *cpu, GError **error)
         return fail_usage(error, "\"%s\" is not a CPU number: give a list such as 0-3,8 or a mask such as 0xff", text);
     uint64_t number = 0;
     if (!text_to_u64(text, CPUSET_CAPACITY - 1, &number))
-        return fail_usage(error, "CPU %s is out of range: give 0 to %d", text, CPUSET_CAPACITY - 1);
+        return fail_usage(error, "CPU %s is out of range: give 0 to %d, or put 0x before a mask", text,
+                          CPUSET_CAPACITY - 1);
     *cpu = (int)number;
     return true;
 }
@@ -130,8 +129,8 @@ static bool parse_mask_group(char *group, size_t first_cpu, bool alone, CpuSet *
 
 bool cpuset_parse(const char *text, CpuSet *set, GError **error)
 {
-    if (strlen(text) > MAX_TEXT_BYTES)
-        return fail_usage(error, "a CPU set may have at most %d characters: use ranges", MAX_TEXT_BYTES);
+    if (strlen(text) > CPUSET_MAX_TEXT_BYTES)
+        return fail_usage(error, "a CPU set may have at most %d characters: use ranges", CPUSET_MAX_TEXT_BYTES);
     g_autofree char *stripped = g_strdup(text);
     g_strstrip(stripped);
     g_auto(GStrv) items = g_strsplit(stripped, ",", -1);

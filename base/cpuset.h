@@ -10,6 +10,8 @@
 #define CPUSET_CAPACITY 8192
 #define CPUSET_WORD_BITS (8 * (int)sizeof(unsigned long))
 #define CPUSET_WORDS (CPUSET_CAPACITY / CPUSET_WORD_BITS)
+/* Room for every second CPU listed singly. */
+#define CPUSET_MAX_TEXT_BYTES 32768
 
 typedef struct {
     unsigned long words[CPUSET_WORDS];

@@ -1,5 +1,5 @@
 topology = declare_dependency(
-  link_with: static_library('topology', 'kinds.c', 'load.c', 'topology.c',
+  link_with: static_library('topology', 'kinds.c', 'load.c', 'notation.c', 'topology.c',
     dependencies: [base, dependency('hwloc')]),
   dependencies: base,
 )

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "topology/notation.h"
 
 #define LONGEST_USEC 1e18
 
@@ -132,42 +133,14 @@ static bool parse_switch(const char *text, bool *field, GError **error)
     return true;
 }
 
-static bool parse_some_cpus(const char *text, CpuSet *field, GError **error)
-{
-    CpuSet cpus;
-    if (!cpuset_parse(text, &cpus, error)) {
-        g_prefix_error(error, "is not a set of CPUs: ");
-        return false;
-    }
-    if (cpuset_is_empty(&cpus))
-        return fail_usage(error, "names no CPU");
-    *field = cpus;
-    return true;
-}
-
-/* Spaces part the sets, except beside a comma or a dash. */
-static char **split_sets(const char *text)
-{
-    g_autoptr(GRegex) gap = g_regex_new("(?<![-,\\s])\\s++(?![-,])", G_REGEX_RAW, 0, NULL);
-    return g_regex_split(gap, text, 0);
-}
-
 static bool parse_domains(const char *text, GArray **field, GError **error)
 {
-    g_autoptr(GArray) domains = g_ascii_strcasecmp(text, "auto") == 0 ? NULL : array_new(CpuSet);
-    g_auto(GStrv) sets = split_sets(text);
-    CpuSet taken = {0};
-    for (char **set = sets; domains && *set; set++) {
-        CpuSet cpus = {0};
-        if (!parse_some_cpus(*set, &cpus, error))
-            return false;
-        if (cpuset_overlaps(&cpus, &taken))
-            return fail_usage(error, "puts a CPU of %s in two domains: give sets that do not overlap", *set);
-        cpuset_unite(&taken, &cpus);
-        g_array_append_val(domains, cpus);
-    }
+    bool is_auto = g_ascii_strcasecmp(text, "auto") == 0;
+    GArray *domains = is_auto ? NULL : notation_parse_domains(text, error);
+    if (!is_auto && !domains)
+        return false;
     g_clear_pointer(field, g_array_unref);
-    *field = g_steal_pointer(&domains);
+    *field = domains;
     return true;
 }
 
@@ -194,10 +167,7 @@ bool value_parse(const SettingRow *row, const char *text, void *field, GError **
     case VALUE_DURATION:
         return parse_in_range(row, text, field, error);
     case VALUE_CPUS:
-        if (g_ascii_strcasecmp(text, "all") != 0)
-            return parse_some_cpus(text, field, error);
-        cpuset_fill(field);
-        return true;
+        return notation_parse_cpus(text, field, error);
     case VALUE_DOMAINS:
         return parse_domains(text, field, error);
     case VALUE_PATH:
