@@ -14,14 +14,15 @@
 #define MAX_CLIENTS_PER_USER 4
 #define MAX_UNPRIVILEGED_CLIENTS 8
 #define MAX_CLIENTS 12
+#define BACKLOG 32
 #define CLIENT_DEADLINE_USEC (2 * USEC_PER_SEC)
-#define ACCEPTS_PER_SECOND 200
+#define ADMISSIONS_PER_SECOND 200
 
 struct Control {
     int directory;
     sd_event_source *public_listener;
     sd_event_source *owner_listener;
-    GPtrArray *clients;
+    GPtrArray *clients; /* the oldest first */
     RequestHandler *handler;
     void *context;
 };
@@ -53,7 +54,7 @@ static void client_free(gpointer pointer)
 
 static int hang_up(Client *client)
 {
-    g_ptr_array_remove_fast(client->control->clients, client);
+    g_ptr_array_remove(client->control->clients, client);
     return 0;
 }
 
@@ -86,36 +87,75 @@ static int on_deadline(sd_event_source *source, uint64_t now_usec, void *client)
     return hang_up(client);
 }
 
-static bool has_room_for(const Control *control, uid_t uid)
+static guint count_clients_of(const Control *control, uid_t uid)
 {
-    guint same_user = 0;
+    guint count = 0;
     for (guint i = 0; i < control->clients->len; i++)
-        same_user += ((Client *)control->clients->pdata[i])->uid == uid;
-    if (is_privileged(uid))
-        return control->clients->len < MAX_CLIENTS;
-    return same_user < MAX_CLIENTS_PER_USER && control->clients->len < MAX_UNPRIVILEGED_CLIENTS;
+        count += ((Client *)control->clients->pdata[i])->uid == uid;
+    return count;
 }
 
-static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
+/* When the places are taken, the user who has most gives up the oldest. One who has none always gets a place, so no
+ * number of users can keep another out by holding theirs. */
+static bool make_room_for(Control *control, uid_t uid)
 {
-    Control *control = context;
-    auto_close int descriptor = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    if (descriptor < 0 || getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
-        !has_room_for(control, peer.uid))
-        return 0;
+    if (is_privileged(uid))
+        return control->clients->len < MAX_CLIENTS;
+    guint own = count_clients_of(control, uid);
+    if (own >= MAX_CLIENTS_PER_USER)
+        return false;
+    if (control->clients->len < MAX_UNPRIVILEGED_CLIENTS)
+        return true;
+    Client *yielder = NULL;
+    guint most = 0;
+    for (guint i = 0; i < control->clients->len; i++) {
+        Client *client = control->clients->pdata[i];
+        guint count = is_privileged(client->uid) ? 0 : count_clients_of(control, client->uid);
+        if (count > most) {
+            yielder = client;
+            most = count;
+        }
+    }
+    /* Two users with nearly equal shares would otherwise take a place from each other without end. */
+    if (!yielder || (own > 0 && most <= own + 1))
+        return false;
+    hang_up(yielder);
+    return true;
+}
 
-    sd_event *loop = sd_event_source_get_event(source);
+/* Takes over the descriptor. */
+static void admit(Control *control, sd_event *loop, int descriptor, uid_t uid)
+{
     Client *client = g_new0(Client, 1);
     client->control = control;
-    client->uid = peer.uid;
+    client->uid = uid;
     g_ptr_array_add(control->clients, client);
     if (sd_event_add_time_relative(loop, &client->deadline, CLOCK_MONOTONIC, CLIENT_DEADLINE_USEC, 0, on_deadline,
                                    client) < 0 ||
-        sd_event_add_io(loop, &client->stream, descriptor, EPOLLIN, on_stream, client) < 0)
-        return hang_up(client);
-    sd_event_source_set_io_fd_own(client->stream, g_steal_fd(&descriptor) >= 0);
+        sd_event_add_io(loop, &client->stream, descriptor, EPOLLIN, on_stream, client) < 0) {
+        close(descriptor);
+        hang_up(client);
+        return;
+    }
+    sd_event_source_set_io_fd_own(client->stream, true);
+}
+
+/* Admits one client. Refusals are cheap and do not count against the rate: if they did, users who have their share
+ * could keep the queue full, and nobody else could join it. */
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
+{
+    Control *control = context;
+    for (int refused = 0; refused < BACKLOG; refused++) {
+        auto_close int descriptor = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        struct ucred peer;
+        socklen_t size = sizeof peer;
+        if (descriptor < 0 || getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+            break;
+        if (make_room_for(control, peer.uid)) {
+            admit(control, sd_event_source_get_event(source), g_steal_fd(&descriptor), peer.uid);
+            break;
+        }
+    }
     return 0;
 }
 
@@ -125,7 +165,7 @@ static bool listen_on(Control *control, sd_event *loop, const char *name, mode_t
     struct sockaddr_un address = runtime_socket_address(control->directory, name);
     unlinkat(control->directory, name, 0);
     if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        fchmodat(control->directory, name, mode, 0) < 0 || listen(listener, MAX_CLIENTS) < 0)
+        fchmodat(control->directory, name, mode, 0) < 0 || listen(listener, BACKLOG) < 0)
         return false;
     int result = sd_event_add_io(loop, source, listener, EPOLLIN, on_connection, control);
     if (result < 0) {
@@ -134,7 +174,7 @@ static bool listen_on(Control *control, sd_event *loop, const char *name, mode_t
     }
     sd_event_source_set_io_fd_own(*source, g_steal_fd(&listener) >= 0);
     sd_event_source_set_priority(*source, SD_EVENT_PRIORITY_IDLE);
-    sd_event_source_set_ratelimit(*source, USEC_PER_SEC / 10, ACCEPTS_PER_SECOND / 10);
+    sd_event_source_set_ratelimit(*source, USEC_PER_SEC / 10, ADMISSIONS_PER_SECOND / 10);
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The control sockets: one line of JSON in, one out. They never block, and no user can delay the owner. */
+/* The control sockets: one line of JSON in, one out. They never block, no user can delay the owner, and
+ * users who hold connections open cannot keep another user out. */
 #pragma once
 
 #include <systemd/sd-event.h>
