@@ -6,17 +6,20 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "daemon/lease/runtime.h"
 
 #define PATIENCE_SECONDS 10
+/* In a crowd, a user can lose the connection before the request is sent. Users change nothing, so may ask again. */
+#define USER_ATTEMPTS 5
 
-static int connect_to(const char *directory, GError **error)
+static int connect_to(const char *directory, bool *is_owner, GError **error)
 {
     auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     auto_close int stream = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool is_owner = stream >= 0 && faccessat(folder, RUNTIME_OWNER_SOCKET, W_OK, AT_EACCESS) == 0;
+    *is_owner = stream >= 0 && faccessat(folder, RUNTIME_OWNER_SOCKET, W_OK, AT_EACCESS) == 0;
     struct sockaddr_un address =
-        runtime_socket_address(folder, is_owner ? RUNTIME_OWNER_SOCKET : RUNTIME_PUBLIC_SOCKET);
+        runtime_socket_address(folder, *is_owner ? RUNTIME_OWNER_SOCKET : RUNTIME_PUBLIC_SOCKET);
     struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     if (stream >= 0 && setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
         setsockopt(stream, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
@@ -31,15 +34,28 @@ static int connect_to(const char *directory, GError **error)
     return -1;
 }
 
+/* The reply stays empty if the daemon hangs up. */
 static bool exchange(int stream, json_object *members, GString *reply, GError **error)
 {
     g_autofree char *request = g_strconcat(json_compact(members), "\n", NULL);
     ssize_t length = send(stream, request, strlen(request), MSG_NOSIGNAL);
     for (char chunk[4096]; length > 0 && (length = recv(stream, chunk, sizeof chunk, 0)) > 0;)
         g_string_append_len(reply, chunk, length);
-    if (length < 0 && errno == EAGAIN)
-        return fail(error, "plbd did not answer within %d s: is it stopped?", PATIENCE_SECONDS);
-    return reply->len > 0 || fail(error, "plbd hung up: it is stopping, or has too many clients");
+    return length >= 0 || errno != EAGAIN ||
+           fail(error, "plbd did not answer within %d s: is it stopped?", PATIENCE_SECONDS);
+}
+
+static bool fetch_reply(const char *directory, json_object *request, GString *reply, GError **error)
+{
+    bool is_owner = false;
+    for (int attempt = 0; attempt < USER_ATTEMPTS && !is_owner; attempt++) {
+        auto_close int stream = connect_to(directory, &is_owner, error);
+        if (stream < 0 || !exchange(stream, request, reply, error))
+            return false;
+        if (reply->len > 0)
+            return true;
+    }
+    return fail(error, "plbd hung up: it is stopping, or has too many clients");
 }
 
 json_object *client_request(const char *command)
@@ -57,11 +73,12 @@ json_object *client_ask(const char *directory, const char *command, GError **err
 
 json_object *client_send(const char *directory, json_object *request, GError **error)
 {
-    auto_close int stream = connect_to(directory ?: runtime_default_directory(), error);
     g_autoptr(GString) text = g_string_new(NULL);
-    if (stream < 0 || !exchange(stream, request, text, error))
+    if (!fetch_reply(directory ?: runtime_default_directory(), request, text, error))
         return NULL;
     g_autoptr(json_object) reply = json_parse_object(text->str, text->len, error);
+    if (reply && json_get(reply, "warning"))
+        log_warning("%s", json_get_text(reply, "warning"));
     if (!reply || !json_get(reply, "error"))
         return g_steal_pointer(&reply);
     if (json_get_int(reply, "exit_status") == PLB_ERROR_USAGE)

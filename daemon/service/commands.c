@@ -41,12 +41,21 @@ static json_object *begin_pause(Service *service, const json_object *request, GE
     return reply;
 }
 
+/* For a request that was carried out, but will not last. */
+static void add_warning(json_object *reply, const char *consequence, const GError *cause)
+{
+    g_autofree char *warning = g_strdup_printf("%s: %s", consequence, cause->message);
+    log_warning("%s", warning);
+    json_set_text(reply, "warning", warning);
+}
+
 static json_object *end_pause(Service *service, const json_object *request, GError **error)
 {
     bool was_paused = service->balancer->paused;
-    if (!service_unpause(service, error))
-        return NULL;
     json_object *reply = json_object_new_object();
+    g_autoptr(GError) still_stored = NULL;
+    if (!service_unpause(service, &still_stored))
+        add_warning(reply, "plbd will be paused again when it restarts", still_stored);
     json_set_bool(reply, "paused", false);
     json_set_bool(reply, "was_paused", was_paused);
     return reply;
@@ -91,9 +100,13 @@ static json_object *load_model(Service *service, const json_object *request, GEr
 
 static json_object *reset_model(Service *service, const json_object *request, GError **error)
 {
-    return setup_reset_models(&service->balancer->setup, service->options->state_directory, error)
-               ? adopt_model(service)
-               : NULL;
+    if (!setup_reset_models(&service->balancer->setup, error))
+        return NULL;
+    json_object *reply = adopt_model(service);
+    g_autoptr(GError) still_stored = NULL;
+    if (!setup_remove_stored_models(service->options->state_directory, &still_stored))
+        add_warning(reply, "a stored model will return when plbd reloads or restarts", still_stored);
+    return reply;
 }
 
 static const struct {

@@ -102,13 +102,11 @@ bool service_pause(Service *service, GError **error)
 
 bool service_unpause(Service *service, GError **error)
 {
-    if (!setup_store_paused(service->options->state_directory, false, error))
-        return false;
     bool was_paused = service->balancer->paused;
     service->balancer->paused = false;
     if (was_paused)
         service_resume(service);
-    return true;
+    return setup_store_paused(service->options->state_directory, false, error);
 }
 
 static int on_timer(sd_event_source *source, uint64_t usec, void *context)

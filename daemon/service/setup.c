@@ -92,19 +92,33 @@ bool setup_accept_model(Setup *setup, const char *state_directory, GError **erro
 static bool remove_stored(const char *directory, const char *name, GError **error)
 {
     g_autofree char *path = g_build_filename(directory, name, NULL);
+    /* On a read-only file system, unlink() fails with EROFS even where there is no such file. */
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return true;
     return unlink(path) == 0 || errno == ENOENT || fail_errno(error, "cannot remove %s", path);
 }
 
-bool setup_reset_models(Setup *setup, const char *state_directory, GError **error)
+bool setup_reset_models(Setup *setup, GError **error)
 {
     g_autoptr(Model) model = model_load(setup->settings->model_path, error);
     g_autoptr(BalancerModel) balancer_model = model ? balancer_model_load(NULL, error) : NULL;
-    if (!balancer_model || !remove_stored(state_directory, MODEL_NAME, error) ||
-        !remove_stored(state_directory, BALANCER_MODEL_NAME, error))
+    if (!balancer_model)
         return false;
     replace_model(setup, g_steal_pointer(&model), setup->settings->model_path);
     replace_balancer_model(setup, g_steal_pointer(&balancer_model), NULL);
     return true;
+}
+
+bool setup_remove_stored_models(const char *state_directory, GError **error)
+{
+    static const char *const names[] = {MODEL_NAME, BALANCER_MODEL_NAME};
+    g_autoptr(GString) causes = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autoptr(GError) cause = NULL;
+        if (!remove_stored(state_directory, names[i], &cause))
+            g_string_append_printf(causes, "%s%s", causes->len ? "; " : "", cause->message);
+    }
+    return causes->len == 0 || fail(error, "%s", causes->str);
 }
 
 json_object *setup_describe_models(const Setup *setup, const char *state_directory)
@@ -130,6 +144,8 @@ bool setup_store_paused(const char *state_directory, bool paused, GError **error
 {
     if (!paused)
         return remove_stored(state_directory, PAUSED_NAME, error);
+    if (setup_is_paused(state_directory))
+        return true;
     g_autofree char *path = g_build_filename(state_directory, PAUSED_NAME, NULL);
     auto_close int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     return descriptor >= 0 || fail_errno(error, "plbd is paused, but only until it restarts: cannot write %s", path);

@@ -22,8 +22,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Setup, setup_clear)
 
 /* Takes up and stores the model, of either kind, that plbctl has left in the directory. On failure nothing changes. */
 bool setup_accept_model(Setup *setup, const char *state_directory, GError **error);
-/* Removes the stored models, and goes back to those of the settings. On failure nothing changes. */
-bool setup_reset_models(Setup *setup, const char *state_directory, GError **error);
+/* Goes back to the models of the settings. On failure nothing changes. */
+bool setup_reset_models(Setup *setup, GError **error);
+/* Removes all that it can. The error names each file that is left. */
+bool setup_remove_stored_models(const char *state_directory, GError **error);
 json_object *setup_describe_models(const Setup *setup, const char *state_directory);
 
 bool setup_is_paused(const char *state_directory);
