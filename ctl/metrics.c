@@ -141,6 +141,12 @@ static bool write_file(const char *path, const GString *text, GError **error)
         g_autoptr(FILE) file = fopen(path, "we");
         return (file && fputs(text->str, file) >= 0 && fflush(file) == 0) || fail_errno(error, "cannot write %s", path);
     }
+    g_autofree char *folder = g_path_get_dirname(path);
+    if (access(folder, F_OK) < 0 && errno == ENOENT)
+        return fail(error,
+                    "cannot write %s, as there is no directory %s: install node_exporter (on Debian, apt install "
+                    "prometheus-node-exporter), or name a file in the directory that its textfile collector reads",
+                    path, folder);
     g_autoptr(GError) cause = NULL;
     return g_file_set_contents_full(path, text->str, (gssize)text->len, G_FILE_SET_CONTENTS_CONSISTENT, 0644, &cause) ||
            fail(error, "%s", cause->message);

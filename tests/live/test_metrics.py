@@ -83,3 +83,8 @@ def test_promtool_passes_them_and_prometheus_scrapes_them_through_node_exporter(
 
 def test_the_example_alerts_pass_their_tests():
     subprocess.run(["promtool", "test", "rules", "alerts-test.yml"], cwd=ROOT / "docs" / "prometheus", check=True)
+
+
+def test_a_missing_folder_is_met_with_what_to_install(tmp_path):
+    complaint = plbctl("metrics", "--output", tmp_path / "absent" / "plbd.prom", expect=1).stderr
+    assert f"no directory {tmp_path / 'absent'}: install node_exporter" in complaint
