@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from live.rig import EAGER, STEADY, await_held, is_narrowed, mask
+from live.rig import STEADY, await_held, is_narrowed, mask
 from live.test_compare import bpf_descriptors
 from support import DEFAULTS, PLBCTL, eventually, plbctl, plbctl_json
 
@@ -81,9 +81,13 @@ def test_status_says_what_share_is_eligible_and_why_the_rest_is_not(start_load, 
     daemon = start_daemon(load, *STEADY)
     await_held(load.tids[1])
     daemon.await_ticks(10)
-    shares = daemon.status()["cpu_time"]
+
+    def shares_once_both_have_run():
+        shares = daemon.status()["cpu_time"]
+        return shares if min(shares["barred"].get("own_affinity", 0), shares["held"]) > 0.2 else None
+
+    shares = eventually(shares_once_both_have_run, "each thread has its part of the CPU time")
     assert shares["eligible"] + sum(shares["barred"].values()) == pytest.approx(1, abs=0.01)
-    assert min(shares["barred"]["own_affinity"], shares["held"]) > 0.2
     text = ask(daemon, "status").stdout
     assert re.search(r"CPU time: +\d+% eligible.*% own_affinity", text)
     assert {"Guard:", "Forecast:", "Binding:"} <= set(text.split())
@@ -149,7 +153,7 @@ def test_observe_mode_says_what_it_would_have_done(start_load, start_daemon):
 
 def test_a_pause_frees_all_and_lasts_through_a_reload_and_a_restart(start_load, start_daemon, source, two_cpus):
     load = start_load("hogs 3")
-    daemon = start_daemon(load, source, *EAGER)
+    daemon = start_daemon(load, source, *STEADY)
     await_held(*load.tids)
     assert ask_json(daemon, "pause")["released"] == 3
     assert [mask(tid) for tid in load.tids] == [two_cpus] * 3
@@ -164,7 +168,7 @@ def test_a_pause_frees_all_and_lasts_through_a_reload_and_a_restart(start_load, 
     assert (daemon.status()["paused"], bpf_descriptors(daemon)) == (True, [])
     daemon.kill()
 
-    daemon = start_daemon(load, source, *EAGER, directory=daemon.directory)
+    daemon = start_daemon(load, source, *STEADY, directory=daemon.directory)
     assert (daemon.status()["paused"], daemon.status()["ticks"], bpf_descriptors(daemon)) == (True, 0, [])
     assert "Paused:" in ask(daemon, "status").stdout
     assert ask_json(daemon, "resume")["was_paused"]

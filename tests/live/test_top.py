@@ -46,6 +46,7 @@ def test_top_fits_sorts_follows_a_resize_and_outlives_the_daemon(terminal, start
     load.ask(f"name {hogs[1]} 日本語")
     daemon = start_daemon(load, *STEADY, "thresholds.min_busy=0")
     await_held(hogs[0])
+    eventually(lambda: set(hogs) <= {thread["tid"] for thread in daemon.status()["threads"]}, "it has seen them all")
     command = (
         f"LC_ALL=C.UTF-8 {PLBCTL} top --interval 200ms --sort tid --runtime-dir {daemon.directory}; echo status $?; cat"
     )

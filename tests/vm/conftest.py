@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Guests with the package installed. Whatever acts on a whole machine is tested in one of these, and nowhere else."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -8,12 +9,15 @@ from pathlib import Path
 import pytest
 
 from support import BUILD, ROOT, SAMPLES
-from vm import image
+from vm import image, preparation
 from vm.guest import Guest
-from vm.needs import need
+from vm.needs import lack, need
 from vm.system import DROP_IN, Service
 
 STOCK_KERNEL, SMOKE_KERNEL = image.KERNELS
+PACKAGE_TOOLS = ("dpkg-buildpackage", "lintian")
+GUEST_TOOLS = ("qemu-system-x86_64", "mmdebstrap")
+background = preparation.Preparation()
 RESET = f"""
 [[ -x /usr/bin/plbd ]] || dpkg -i /lab/plbd_*.deb
 rm -f /run/filler
@@ -36,8 +40,43 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(items):
-    """Puts together the tests that can share a guest."""
-    items.sort(key=lambda item: item.callspec.params.get("kernel", "") if hasattr(item, "callspec") else "")
+    """Puts together the tests that can share a guest, and puts last those that want the machine to themselves."""
+
+    def place(item):
+        kernel = item.callspec.params.get("kernel", "") if hasattr(item, "callspec") else ""
+        return {"live": 1, "vm": 2}.get(item.path.parent.name, 0), kernel
+
+    items.sort(key=place)
+
+
+def pytest_collection_finish(session):
+    wanted = (
+        set() if session.config.option.collectonly else {name for item in session.items for name in item.fixturenames}
+    )
+    if "packages" in wanted and not os.environ.get("PLBD_PACKAGES") and not lack(*PACKAGE_TOOLS):
+        background.start(preparation.PACKAGES)
+    if "boot" in wanted and not lack(*GUEST_TOOLS):
+        background.start(preparation.IMAGE)
+
+
+def pytest_runtest_protocol(item):
+    if item.path.parent.name in ("live", "vm"):
+        background.wait()
+
+
+def pytest_sessionfinish():
+    # mmdebstrap has file systems mounted while it works.
+    background.wait()
+
+
+def pytest_exception_interact(node, report):
+    """This comes before the fixtures are torn down. Asking after every test would cost seconds each time."""
+    guest = getattr(node, "funcargs", {}).get("guest")
+    if report.when == "call" and guest and guest.is_running:
+        # The guest may be what has failed.
+        with contextlib.suppress(AssertionError):
+            report.sections.append(("the service's log", Service(guest).log()[-4000:]))
+            report.sections.append(("plbctl status", guest.attempt("plbctl status")[1][:4000]))
 
 
 @pytest.fixture(scope="session")
@@ -45,8 +84,8 @@ def packages():
     """The folder of the Debian packages: $PLBD_PACKAGES, or those built now from this tree, which lintian passes."""
     if folder := os.environ.get("PLBD_PACKAGES"):
         return Path(folder)
-    need("dpkg-buildpackage", "lintian")
-    image.run(ROOT / "scripts" / "package")
+    need(*PACKAGE_TOOLS)
+    background.finish(preparation.PACKAGES)
     return ROOT / "build" / "packages"
 
 
@@ -70,6 +109,8 @@ def payload(packages, tmp_path_factory):
     # All that plbd knows a Go program by.
     image.run("objcopy", f"--add-section=.go.buildinfo={__file__}", folder / "puppet", folder / "go-puppet")
     shutil.copy(SAMPLES / "model-v1.json", folder)
+    for unit in ROOT.glob("systemd/plb-tune-*"):
+        shutil.copy(unit, folder)
     image.make_disk(folder, folder.with_name("disk"), "32M")
     return folder.with_name("disk")
 
@@ -77,7 +118,8 @@ def payload(packages, tmp_path_factory):
 @pytest.fixture(scope="session")
 def boot(payload, tmp_path_factory):
     """Gives a guest as new. It is the last one again if that was booted alike; only one runs at a time."""
-    need("qemu-system-x86_64", "mmdebstrap")
+    need(*GUEST_TOOLS)
+    background.finish(preparation.IMAGE)
     system = image.system_image()
     running = {}
 
@@ -101,11 +143,7 @@ def boot(payload, tmp_path_factory):
 
 @pytest.fixture
 def guest(boot, kernel):
-    guest = boot(kernel)
-    yield guest
-    if guest.is_running:
-        # pytest shows this if the test has failed.
-        print(Service(guest).log()[-4000:], guest.attempt("plbctl status")[1][:4000], sep="\n")
+    return boot(kernel)
 
 
 @pytest.fixture

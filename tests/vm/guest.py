@@ -4,6 +4,7 @@
 import os
 import socket
 import subprocess
+import warnings
 from pathlib import Path
 
 from vm import emulator
@@ -32,29 +33,39 @@ class Guest:
         self.kernel = kernel
         is_built = isinstance(kernel, Path)
         self.console = folder / "console.log"
-        self.stream, theirs = socket.socketpair()
         options = f"root=/dev/vda rw console=ttyS0 {DIAGNOSIS} {QUICKER} {kernel_options}"
         # One host thread for all CPUs would show the guest a machine on which nothing runs at the same time.
         processor = f"-accel tcg,thread=multi -cpu max,la57=off -smp {cpus},sockets=2,cores={cpus // 2}"
         machine = f"{processor} -nodefaults -display none -nic none"
+        arguments = [
+            *("setpriv", "--pdeathsig", "KILL", *emulator.command(), *machine.split(), "-no-reboot"),
+            *("-m", str(megabytes), "-serial", f"file:{self.console}", "-append", options),
+            *("-kernel", kernel if is_built else image / f"vmlinuz-{kernel}"),
+            *(() if is_built else ("-initrd", image / f"initrd-{kernel}")),
+            *("-drive", f"file={image / 'disk'},format=raw,if=none,id=system,snapshot=on"),
+            *("-drive", f"file={payload},format=raw,if=none,id=payload,readonly=on"),
+            *("-device", "virtio-blk,drive=system", "-device", "virtio-blk,drive=payload"),
+            *("-device", "virtio-serial", "-device", "virtserialport,chardev=agent", *devices),
+        ]
+        try:
+            self.boot(arguments, BOOT_SECONDS if is_built else BOOT_SECONDS // 2)
+        except AssertionError as failure:
+            # No program of ours has run yet. A kernel that we built may itself be at fault, so it gets no second try.
+            if is_built:
+                raise
+            warnings.warn(f"booting again, after {failure}", stacklevel=2)
+            self.boot(arguments, BOOT_SECONDS)
+
+    def boot(self, arguments, seconds):
+        self.stream, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [
-                    *("setpriv", "--pdeathsig", "KILL", *emulator.command(), *machine.split(), "-no-reboot"),
-                    *("-m", str(megabytes), "-serial", f"file:{self.console}", "-append", options),
-                    *("-kernel", kernel if is_built else image / f"vmlinuz-{kernel}"),
-                    *(() if is_built else ("-initrd", image / f"initrd-{kernel}")),
-                    *("-drive", f"file={image / 'disk'},format=raw,if=none,id=system,snapshot=on"),
-                    *("-drive", f"file={payload},format=raw,if=none,id=payload,readonly=on"),
-                    *("-device", "virtio-blk,drive=system", "-device", "virtio-blk,drive=payload"),
-                    *("-device", "virtio-serial", "-chardev", f"socket,id=agent,fd={theirs.fileno()}"),
-                    *("-device", "virtserialport,chardev=agent", *devices),
-                ],
+                [*arguments, "-chardev", f"socket,id=agent,fd={theirs.fileno()}"],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, "TMPDIR": str(folder)},
+                env={**os.environ, "TMPDIR": str(self.console.parent)},
             )
-        self.receive(BOOT_SECONDS, "the boot")
+        self.receive(seconds, "the boot")
 
     @property
     def is_running(self):

@@ -8,11 +8,14 @@ import shutil
 import pytest
 
 
-def need(*programs):
+def lack(*programs):
     if os.geteuid() != 0:
-        pytest.skip("making a guest's image needs root")
+        return "making a guest's image needs root"
     if platform.machine() != "x86_64":
-        pytest.skip("the lab's guests run this machine's programs, and are x86-64")
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed: run scripts/lab")
+        return "the lab's guests run this machine's programs, and are x86-64"
+    return next((f"{name} is not installed: run scripts/lab" for name in programs if not shutil.which(name)), None)
+
+
+def need(*programs):
+    if reason := lack(*programs):
+        pytest.skip(reason)

@@ -9,14 +9,12 @@ from vm import patched_kernel
 from vm.image import run
 from vm.needs import need
 
-pytestmark = pytest.mark.smoke
-
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     need(*patched_kernel.TOOLS)
     if not patched_kernel.TARBALL.exists():
-        pytest.skip("linux-source-6.12 is not installed: run scripts/test")
+        pytest.skip("linux-source-6.12 is not installed: run scripts/lab")
     folder = tmp_path_factory.mktemp("kernel")
     yield patched_kernel.unpack(folder)
     run("rm", "-rf", folder)

@@ -30,8 +30,7 @@ def set_risk(guest, risk):
     guest.run(f"sed -i -E 's/^#?risk =.*/risk = {risk}/' /etc/plbd/plbd.conf")
 
 
-@pytest.mark.smoke
-def test_install_enable_change_reload_and_count(guest, service, record_figure, pytestconfig):
+def test_install_enable_change_reload_and_count(guest, service, record_figure):
     guest.run(f"dpkg --purge plbd; cd /lab; {INSTALL} ./plbd_*.deb")
     assert (service.show("UnitFileState"), service.show("ActiveState")) == ("disabled", "inactive")
     set_risk(guest, 1)
@@ -50,8 +49,7 @@ def test_install_enable_change_reload_and_count(guest, service, record_figure, p
     service.await_held(*hogs)
     with_plbd, _ = perf_stat(guest, count, settle=SETTLING_SECONDS // 2)
     record_figure("emulated migrations of 12 CPU-bound threads", without, with_plbd)
-    # The counts follow whatever else the host is doing, so only the lab, which is to be run alone, asks for half.
-    assert with_plbd <= without * (0.5 if pytestconfig.getoption("lab") else 0.9)
+    assert with_plbd <= 0.5 * without
     service.stop()
     assert set(guest.masks(*hogs)) == {ALL_CPUS}
 
