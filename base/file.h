@@ -11,6 +11,12 @@
 /* Reads the start of a file of /proc or /sys, and ends it with NUL. Returns its length, or -1 with errno set. */
 ssize_t file_read_start(char *buffer, size_t size, const char *path_format, ...) G_GNUC_PRINTF(3, 4);
 
+/* A descriptor to read from, or -1 with errno set. Only standard input and a pipe without a name, as from <(...), are
+ * waited for: a named pipe is refused, and reading a device that has nothing to give fails with EAGAIN. */
+int file_open_input(const char *path, GError **error);
+/* Sets `error` from errno after a failed read, and returns false. */
+bool file_fail_reading(const char *path, GError **error);
+
 /* The whole file, or NULL if it cannot be read (errno says why) or has more than `max_bytes` (EFBIG). */
 GString *file_read(const char *path, size_t max_bytes, GError **error);
 

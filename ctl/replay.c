@@ -4,8 +4,39 @@
 #include "ctl/command.h"
 #include "ctl/pretence.h"
 
+/* A mask such as 0-8191 takes a few bytes of a trace, but the policy builds a core and a domain for each of its CPUs,
+ * and keeps them for a while after their last use. The first two figures must cover that. */
+#define MASK_BYTES_PER_CPU 3072
+#define MASK_KEEP_USEC (10 * USEC_PER_SEC)
+#define MEBIBYTE (UINT64_C(1) << 20)
+#define MAX_KEPT_BYTES (512 * MEBIBYTE)
+/* Time is counted in visits: the policy visits each CPU of each mask in each tick. A recording lists every CPU in
+ * every tick, so it is long enough to pay for them. */
+#define VISITS_TO_BUILD 8
+#define FREE_VISITS 2000000
+#define VISITS_PER_BYTE 4
+
+typedef struct {
+    uint64_t cpus;
+    uint64_t bytes;
+    uint64_t used_usec;
+    uint64_t used_tick;
+} MaskCost;
+
+/* What the policy spends on the trace's masks, reckoned before it does. */
+typedef struct {
+    GHashTable *masks; /* CpuSet -> MaskCost */
+    CpuSet online;
+    guint cpu_limit;
+    uint64_t tick;
+    uint64_t last_tick_usec;
+    uint64_t kept_bytes;
+    uint64_t visits;
+} Budget;
+
 typedef struct {
     Pretence *pretence;
+    Budget budget;
     bool verbose;
     json_object *log; /* takes the actions in place of standard output; or NULL */
     uint64_t ticks;
@@ -19,9 +50,71 @@ static void replay_clear(Replay *replay)
 {
     g_clear_pointer(&replay->pretence, pretence_free);
     json_object_put(replay->log);
+    g_hash_table_unref(replay->budget.masks);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Replay, replay_clear)
+
+static void budget_forget_unused(Budget *budget, const TraceTick *tick)
+{
+    GHashTableIter masks;
+    g_hash_table_iter_init(&masks, budget->masks);
+    for (gpointer value; g_hash_table_iter_next(&masks, NULL, &value);) {
+        const MaskCost *cost = value;
+        if (tick->places || cost->used_usec + MASK_KEEP_USEC < budget->last_tick_usec) {
+            budget->kept_bytes -= cost->bytes;
+            g_hash_table_iter_remove(&masks);
+        }
+    }
+    budget->last_tick_usec = tick->snapshot->time_usec;
+}
+
+static void budget_set_machine(Budget *budget, const GArray *places)
+{
+    budget->online = (CpuSet){0};
+    budget->cpu_limit = places->len;
+    for (guint cpu = 0; cpu < places->len; cpu++)
+        if (g_array_index(places, CpuPlace, cpu).online)
+            cpuset_add(&budget->online, (int)cpu);
+}
+
+static void budget_add_mask(Budget *budget, const CpuSet *mask, uint64_t now_usec)
+{
+    MaskCost *cost = g_hash_table_lookup(budget->masks, mask);
+    if (!cost) {
+        CpuSet cpus = *mask;
+        cpuset_intersect(&cpus, &budget->online);
+        cost = g_new0(MaskCost, 1);
+        cost->cpus = (uint64_t)cpuset_count(&cpus);
+        cost->bytes = cost->cpus * MASK_BYTES_PER_CPU + budget->cpu_limit * sizeof(void *);
+        g_hash_table_insert(budget->masks, (gpointer)mask, cost);
+        budget->kept_bytes += cost->bytes;
+        budget->visits += cost->cpus * VISITS_TO_BUILD;
+    }
+    budget->visits += cost->used_tick == budget->tick ? 0 : cost->cpus;
+    cost->used_tick = budget->tick;
+    cost->used_usec = now_usec;
+}
+
+static bool budget_admit(Budget *budget, const TraceTick *tick, GError **error)
+{
+    budget->tick++;
+    budget_forget_unused(budget, tick);
+    if (tick->places)
+        budget_set_machine(budget, tick->places);
+    ARRAY_FOREACH (ThreadSample, thread, tick->snapshot->threads)
+        if (thread->allowed && !(thread->traits & (TRAIT_OWN_MASK | TRAIT_REALTIME)))
+            budget_add_mask(budget, thread->allowed, tick->snapshot->time_usec);
+    if (budget->kept_bytes > MAX_KEPT_BYTES)
+        return fail(error, "%u different masks on %d CPUs need more than the limit of %u MiB: record a narrower scope",
+                    g_hash_table_size(budget->masks), cpuset_count(&budget->online),
+                    (unsigned)(MAX_KEPT_BYTES / MEBIBYTE));
+    return budget->visits <= FREE_VISITS + tick->bytes_read * VISITS_PER_BYTE ||
+           fail(error,
+                "its masks on %d CPUs take far more work than a recording of its size does: keep the column cpus "
+                "whole, or record a narrower scope",
+                cpuset_count(&budget->online));
+}
 
 static void show_action(const Replay *replay, const Action *action)
 {
@@ -62,6 +155,11 @@ static bool replay_file(Replay *replay, const char *path, GError **error)
         if (!tick.snapshot)
             return replay->pretence->topology ||
                    fail(error, "%s has no rows: record for longer, or a busier command", path);
+        if (!budget_admit(&replay->budget, &tick, error)) {
+            g_clear_pointer(&tick.places, g_array_unref);
+            g_prefix_error(error, "cannot replay %s: ", path);
+            return false;
+        }
         replay_tick(replay, &tick);
     }
     return false;
@@ -132,6 +230,7 @@ bool command_replay(Call *call, GError **error)
         return false;
     g_auto(Replay) replay = {
         .pretence = pretence_new(settings, model),
+        .budget = {.masks = g_hash_table_new_full(NULL, NULL, NULL, g_free)},
         .verbose = verbose,
         .log = verbose && call->json ? json_object_new_array() : NULL,
     };

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "model/trace_row.h"
 
@@ -13,6 +14,8 @@ struct TraceReader {
     FILE *file;
     GString *line;
     unsigned long line_number;
+    uint64_t bytes_read;
+    bool after_return; /* the last line ended in CR, so an LF that follows is part of that ending */
     TraceColumns *columns;
     CpuSetPool *masks;
     GHashTable *tids; /* of the tick being read */
@@ -35,38 +38,56 @@ static bool read_line(TraceReader *reader, bool *whole, GError **error)
     GString *line = g_string_truncate(reader->line, 0);
     reader->line_number++;
     int byte = 0;
-    while ((byte = getc_unlocked(reader->file)) != EOF && byte != '\n') {
+    while ((byte = getc_unlocked(reader->file)) != EOF) {
+        bool completes_ending = reader->after_return && byte == '\n';
+        reader->after_return = byte == '\r';
+        if (completes_ending)
+            continue;
+        if (byte == '\r' || byte == '\n')
+            break;
         if (byte == '\0')
-            return fail(error, "there is a NUL byte, and a trace is text: is it compressed?");
+            return fail(error, "there is a NUL byte, so the file is compressed, a workbook or UTF-16: unpack it, or "
+                               "save it as CSV in UTF-8");
         if (line->len == TRACE_MAX_LINE_BYTES)
             return fail(error, "the line is longer than the limit of %d bytes", TRACE_MAX_LINE_BYTES);
         g_string_append_c(line, (char)byte);
     }
-    if (ferror(reader->file))
-        return fail_errno(error, "cannot read the trace");
-    if (line->len > 0 && line->str[line->len - 1] == '\r')
-        g_string_truncate(line, line->len - 1);
-    *whole = byte == '\n';
+    *whole = byte != EOF;
+    reader->bytes_read += line->len;
+    return !ferror(reader->file) || file_fail_reading(reader->path, error);
+}
+
+/* Passes over rows whose cells are all empty. At the end of the file, `line` is left empty. */
+static bool read_filled_line(TraceReader *reader, bool *whole, GError **error)
+{
+    do {
+        if (!read_line(reader, whole, error))
+            return false;
+        if (strspn(reader->line->str, TRACE_SEPARATORS " \"") == reader->line->len)
+            g_string_truncate(reader->line, 0);
+    } while (*whole && reader->line->len == 0);
     return true;
 }
 
 static bool read_row(TraceReader *reader, GError **error)
 {
-    do {
-        if (!read_line(reader, &reader->has_row, error))
-            return false;
-    } while (reader->has_row && reader->line->len == 0);
-    if (!reader->has_row && reader->line->len > 0)
+    bool whole = false;
+    if (!read_filled_line(reader, &whole, error))
+        return false;
+    reader->has_row = reader->line->len > 0;
+    if (reader->has_row && !whole && trace_row_is_short(reader->columns, reader->line->str)) {
         log_warning("%s:%lu: the last row is cut short, and is left out", reader->path, reader->line_number);
+        reader->has_row = false;
+    }
     return !reader->has_row || trace_row_parse(reader->columns, reader->line->str, reader->masks, &reader->row, error);
 }
 
 static bool read_header(TraceReader *reader, GError **error)
 {
     bool whole = false;
-    if (!read_line(reader, &whole, error))
+    if (!read_filled_line(reader, &whole, error))
         return false;
-    if (!whole && reader->line->len == 0)
+    if (reader->line->len == 0)
         return fail(error, "the file is empty: make a trace with plbctl record");
     reader->columns = trace_columns_new(reader->line->str, error);
     return reader->columns && (whole || fail(error, "the header is cut short"));
@@ -74,9 +95,13 @@ static bool read_header(TraceReader *reader, GError **error)
 
 TraceReader *trace_reader_open(const char *path, GError **error)
 {
-    FILE *file = fopen(path, "re");
+    int descriptor = file_open_input(path, error);
+    if (descriptor < 0)
+        return NULL;
+    FILE *file = fdopen(descriptor, "r");
     if (!file) {
-        fail_errno(error, "cannot read the trace %s", path);
+        file_fail_reading(path, error);
+        close(descriptor);
         return NULL;
     }
     g_autoptr(TraceReader) reader = g_new(TraceReader, 1);
@@ -153,6 +178,6 @@ bool trace_reader_next(TraceReader *reader, TraceTick *tick, GError **error)
     g_autoptr(GArray) places = array_new(CpuPlace);
     if (!read_tick(reader, places, error))
         return add_place(reader, error);
-    *tick = (TraceTick){reader->snapshot, places->len > 0 ? g_steal_pointer(&places) : NULL};
+    *tick = (TraceTick){reader->snapshot, places->len > 0 ? g_steal_pointer(&places) : NULL, reader->bytes_read};
     return true;
 }

@@ -12,11 +12,15 @@
 #define MAX_TIME (UINT64_C(1) << 53)
 #define MAX_FIGURE 1e6
 #define MIN_SPEED 1e-3
+#define BYTE_ORDER_MARK "\ufeff"
+#define AVOID_REWRITING "use the recorded file, or import every column as text"
 
 struct TraceColumns {
     GHashTable *positions; /* name -> index */
     GPtrArray *fields;
     guint count;
+    char separator;
+    bool padded; /* a space follows each separator */
     char *cause_columns[CAUSE_COUNT];
 };
 
@@ -30,11 +34,33 @@ typedef struct {
     double min, max;
 } Range;
 
-static void split(char *line, GPtrArray *fields)
+/* Takes the quotation marks off the field that starts at `field`, and returns what follows the closing one. */
+static char *unquote(char *field)
 {
-    g_ptr_array_set_size(fields, 0);
-    for (char *field; (field = strsep(&line, ","));)
-        g_ptr_array_add(fields, field);
+    char *from = field + 1;
+    for (; *from && (*from != '"' || *++from == '"'); from++)
+        *field++ = *from;
+    *field = '\0';
+    return from;
+}
+
+static void split(TraceColumns *columns, char *line)
+{
+    g_ptr_array_set_size(columns->fields, 0);
+    while (line) {
+        line += columns->padded && *line == ' ';
+        g_ptr_array_add(columns->fields, line);
+        line = strchr(*line == '"' ? unquote(line) : line, columns->separator);
+        if (line)
+            *line++ = '\0';
+    }
+}
+
+bool trace_row_is_short(TraceColumns *columns, const char *line)
+{
+    g_autofree char *copy = g_strdup(line);
+    split(columns, copy);
+    return columns->fields->len < columns->count;
 }
 
 void trace_columns_free(TraceColumns *columns)
@@ -53,17 +79,22 @@ TraceColumns *trace_columns_new(char *header, GError **error)
     columns->fields = g_ptr_array_new();
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         columns->cause_columns[cause] = g_strconcat("migrations_", migration_cause_names[cause], NULL);
-    split(header, columns->fields);
+    header += g_str_has_prefix(header, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    const char *separator = strpbrk(header, TRACE_SEPARATORS) ?: TRACE_SEPARATORS;
+    columns->separator = separator[0];
+    columns->padded = separator[1] == ' ';
+    split(columns, header);
     columns->count = columns->fields->len;
     bool valid = true;
     for (guint i = 0; valid && i < columns->count; i++) {
-        const char *name = columns->fields->pdata[i];
-        valid = g_hash_table_insert(columns->positions, g_strdup(name), GUINT_TO_POINTER(i)) ||
+        const char *name = g_strstrip(columns->fields->pdata[i]);
+        valid = !*name || g_hash_table_insert(columns->positions, g_ascii_strdown(name, -1), GUINT_TO_POINTER(i)) ||
                 fail(error, "there are two columns \"%.40s\"", name);
     }
     /* Which other columns there must be depends on the version, which the rows give. */
     if (valid && !g_hash_table_contains(columns->positions, "version"))
-        valid = fail(error, "there is no column version, so this is not a trace: make one with plbctl record");
+        valid = fail(error, "there is no column version, so this is not a trace, or other lines stand above its "
+                            "header: remove those, or make a trace with plbctl record");
     if (!valid)
         g_clear_pointer(&columns, trace_columns_free);
     return columns;
@@ -78,13 +109,29 @@ static char *get_text(Parse *parse, const char *name)
     return parse->error ? NULL : parse->columns->fields->pdata[GPOINTER_TO_UINT(index)];
 }
 
+/* A column that was given decimals has 7.0 or 7,00 for 7. Three zeroes could be thousands. */
+static void drop_zero_decimals(char *text)
+{
+    char *mark = strpbrk(text, ".,");
+    if (mark && (g_str_equal(mark + 1, "0") || g_str_equal(mark + 1, "00")))
+        *mark = '\0';
+}
+
 static uint64_t get_whole(Parse *parse, const char *name, uint64_t max)
 {
-    const char *text = get_text(parse, name);
+    char *text = get_text(parse, name);
     uint64_t value = 0;
-    if (text && !text_to_u64(text, max, &value))
+    if (!text)
+        return 0;
+    drop_zero_decimals(g_strstrip(text));
+    if (text_to_u64(text, max, &value))
+        return value;
+    if (g_regex_match_simple("^[0-9][0-9.,]*(E\\+[0-9]+|[.,][0-9]{3})$", text, G_REGEX_CASELESS, 0))
+        fail(&parse->error, "%s is \"%.40s\", as a spreadsheet rounds or groups a long number: " AVOID_REWRITING, name,
+             text);
+    else
         fail(&parse->error, "%s is \"%.40s\", not a whole number from 0 to %" G_GUINT64_FORMAT, name, text, max);
-    return value;
+    return 0;
 }
 
 static bool to_number(const char *text, Range range, double *value)
@@ -111,17 +158,19 @@ static const CpuSet *get_allowed(Parse *parse, CpuSetPool *masks)
     g_autoptr(GError) cause = NULL;
     if (!text || !*text)
         return NULL;
+    drop_zero_decimals(g_strstrip(text));
     if (cpuset_parse(g_strdelimit(text, " ", ','), &allowed, &cause))
         return cpuset_pool_intern(masks, &allowed);
-    fail(&parse->error, "allowed: %s", cause->message);
+    fail(&parse->error, "allowed: %s; if a spreadsheet has made a date of it, " AVOID_REWRITING, cause->message);
     return NULL;
 }
 
 static void get_ipc(Parse *parse, ThreadSample *thread)
 {
-    const char *text = get_text(parse, "ipc");
+    char *text = get_text(parse, "ipc");
     double ipc = 0;
-    thread->has_ipc = text && *text;
+    /* No IPC is in the thousands, so a comma is a decimal one. */
+    thread->has_ipc = text && *g_strdelimit(g_strstrip(text), ",", '.');
     if (thread->has_ipc && !to_number(text, (Range){0, MAX_FIGURE}, &ipc))
         fail(&parse->error, "ipc is \"%.40s\", not a number from 0 to %.0f", text, MAX_FIGURE);
     else
@@ -155,7 +204,7 @@ static void get_thread(Parse *parse, CpuSetPool *masks, ThreadSample *thread)
 
 bool trace_row_parse(TraceColumns *columns, char *line, CpuSetPool *masks, TraceRow *row, GError **error)
 {
-    split(line, columns->fields);
+    split(columns, line);
     if (columns->fields->len != columns->count)
         return fail(error, "the row has %u fields, and the header %u", columns->fields->len, columns->count);
     Parse parse = {columns};
@@ -191,7 +240,10 @@ static bool parse_item(const char *column, char *item, const Range *ranges, int 
     for (int i = 0; i < count; i++) {
         const char *part = strsep(&item, ":");
         if (!part)
-            return fail(error, "an item of %s has %d parts, not %d", column, i, count);
+            return fail(error,
+                        "an item of %s has %d parts, not %d; if a spreadsheet has cut it or made a time of "
+                        "it, " AVOID_REWRITING,
+                        column, i, count);
         if (!to_number(part, ranges[i], &values[i]))
             return fail(error, "part %d of an item of %s is \"%.40s\", not a number from %g to %g", i + 1, column, part,
                         ranges[i].min, ranges[i].max);

@@ -4,6 +4,9 @@
 
 #include "base/snapshot.h"
 
+/* We write the first. A spreadsheet saves with any of them, as its locale has it. */
+#define TRACE_SEPARATORS ",;\t"
+
 /* What the header says, and room for one row's fields. */
 typedef struct TraceColumns TraceColumns;
 
@@ -20,6 +23,9 @@ typedef struct {
     char *places;
     char *loads; /* NULL if the trace has no such column */
 } TraceRow;
+
+/* Whether it has fewer fields than the header. */
+bool trace_row_is_short(TraceColumns *columns, const char *line);
 
 /* Each of these cuts its text up in place. */
 TraceColumns *trace_columns_new(char *header, GError **error);

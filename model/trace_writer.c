@@ -69,17 +69,28 @@ TraceWriter *trace_writer_open(const char *path, GError **error)
     return writer;
 }
 
-/* No field is ever quoted, so that any tool can split a row at its commas. */
+/* A spreadsheet takes a cell that starts with one of these, or with its full-width form, for a formula. It may first
+ * drop a space or an apostrophe. */
+static bool starts_formula(const char *raw)
+{
+    gunichar first = g_utf8_get_char_validated(raw, -1);
+    if (g_unichar_validate(first))
+        g_unichar_fully_decompose(first, TRUE, &first, 1);
+    return first > 0 && first < 0x80 && strchr("=+-@ '", (int)first);
+}
+
+/* No field is ever quoted, so that any tool can split a row at its commas. Some split it at semicolons too. */
 static void append_text(GString *text, const char *raw)
 {
-    g_autofree char *safe = text_safe(raw);
-    g_string_append_c(text, ',');
-    for (const char *at = safe; *at; at++) {
-        if (*at == ',' || *at == '"')
-            g_string_append_printf(text, "\\x%02x", *at);
+    g_autoptr(GString) escaped = g_string_new(NULL);
+    for (const char *at = raw; *at; at++) {
+        if (strchr(",;\"\\", *at) || (at == raw && starts_formula(raw)))
+            g_string_append_printf(escaped, "\\x%02x", (unsigned char)*at);
         else
-            g_string_append_c(text, *at);
+            g_string_append_c(escaped, *at);
     }
+    g_autofree char *safe = text_safe(escaped->str);
+    g_string_append_printf(text, ",%s", safe);
 }
 
 static void append_thread(GString *text, const ThreadSample *thread, bool has_verdicts, const FeatureRow *row)

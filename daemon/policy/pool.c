@@ -26,14 +26,14 @@ static Home *add_home(Pool *pool, const CpuSet *cpus)
     return home;
 }
 
-static GArray *make_bins(Pool *pool, const GArray *regions)
+/* `reached` has the indexes of the regions in which the pool has a CPU, so that a narrow mask costs little. */
+static GArray *make_bins(Pool *pool, const GArray *regions, const CpuSet *reached)
 {
     GArray *bins = array_new(Bin);
-    ARRAY_FOREACH (Region, region, regions) {
+    CPUSET_FOREACH (index, reached) {
+        const Region *region = &g_array_index(regions, Region, index);
         CpuSet cpus = region->cpus;
         cpuset_intersect(&cpus, pool->allowed);
-        if (cpuset_is_empty(&cpus))
-            continue;
         Bin bin = {.home = add_home(pool, &cpus), .place = region->place, .cpus = cpuset_count(&cpus)};
         g_array_append_val(bins, bin);
     }
@@ -52,8 +52,16 @@ Pool *pool_new(const Topology *topology, const CpuSet *allowed)
     pool->homes = g_ptr_array_new_with_free_func(home_free);
     pool->members = g_ptr_array_new();
     pool->units = array_new(Unit);
-    pool->cores = make_bins(pool, topology->cores);
-    pool->domains = make_bins(pool, topology->domains);
+    CpuSet reached_cores = {0};
+    CpuSet reached_domains = {0};
+    ARRAY_FOREACH (int, cpu, pool->cpus) {
+        if (cpuset_has(&topology->usable, *cpu)) {
+            cpuset_add(&reached_cores, topology_place(topology, *cpu)->core);
+            cpuset_add(&reached_domains, topology_place(topology, *cpu)->domain);
+        }
+    }
+    pool->cores = make_bins(pool, topology->cores, &reached_cores);
+    pool->domains = make_bins(pool, topology->domains, &reached_domains);
     pool->core_of_cpu = g_new0(Bin *, topology->places->len);
 
     g_autofree Bin **domains = g_new0(Bin *, topology->domains->len);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Logs of the load balancer's decisions, and the questions that can be asked of each decision."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,6 +68,11 @@ def read_decisions(path: Path) -> Decisions:
     table = read_csv(path, "log of decisions", VERSION, NUMERIC_COLUMNS, ["source", "verdict"], [])
     if table.empty:
         raise InputError(f"{path} has no decisions: record more threads than CPUs, with plbctl record --decisions")
+    table = table.assign(verdict=table["verdict"].fillna("").str.strip().str.lower())
+    # Anything unknown would count as a refusal.
+    for word in table["verdict"].unique():
+        if not re.fullmatch("[a-z_]+", word):
+            raise InputError(f"{path} has the verdict {word[:40]!r}, which plbd never writes: use the recorded file")
     table = table.sort_values(["tid", "time_ns"], kind="stable", ignore_index=True)
     verdict, features = table["verdict"], features_of(table)
     movable = ((table["running"] == 0) & (table["pinned"] == 0)).to_numpy()

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from plb_model import InputError
+from plb_model.inputs import refuse_if_blocking
 from plb_model.traces import TARGETS, Floats
 
 FORMAT = "plbd-model"
@@ -161,6 +162,7 @@ def parse(members: dict[str, Any], targets: tuple[str, ...]) -> Model:
 def load(path: Path, file_format: str = FORMAT) -> Model:
     latest = LATEST_VERSIONS[file_format]
     try:
+        refuse_if_blocking(path)
         members = json.loads(path.read_text())
         if members["format"] != file_format or members["version"] not in range(1, latest + 1):
             raise InputError(f"{path} is not a {file_format} of version 1 to {latest}: make one with plb-model")

@@ -2,6 +2,7 @@
 """plbctl replay, on the version-1 sample and on damaged copies of it."""
 
 import json
+import resource
 
 import pytest
 
@@ -120,6 +121,52 @@ def test_bad_tables_are_refused(rows, save):
     assert "no column tick" in refusal([row[:1] + row[2:] for row in rows])
     assert "two rows in one tick" in refusal([*rows[:2], rows[1]])
     assert ":2: the line is longer than the limit of 4194304" in refusal([rows[0], ["1" * (4 * 2**20 + 1)]])
+
+
+def with_gigabyte():
+    resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+
+
+@pytest.fixture
+def huge_machine(rows, save):
+    """A trace of 8,192 CPUs, each a domain of its own, with a thread for each mask of each tick."""
+
+    def write(ticks, span_usec=50_000):
+        first = dict(zip(rows[0], rows[1], strict=True)) | {"traits": 0, "wakes": "", "cpus": "", "places": ""}
+        table = [
+            first | {"tick": tick, "time_usec": (tick + 1) * span_usec, "tid": tid, "allowed": mask}
+            for tick, masks in enumerate(ticks)
+            for tid, mask in enumerate(masks, 1)
+        ]
+        table[0]["places"] = " ".join(f"{cpu}:{cpu}:0:0:0:{cpu}:1" for cpu in range(8192))
+        return save([rows[0], *(map(str, row.values()) for row in table)])
+
+    return write
+
+
+def wide_masks(count):
+    return [f"{first}-8191" for first in range(count)]
+
+
+@pytest.mark.parametrize("masks", [wide_masks(21), [f"{cpu}-{cpu + 1}" for cpu in range(2000)]], ids=["wide", "narrow"])
+def test_the_largest_machine_replays_within_a_gigabyte(huge_machine, masks):
+    summary = plbctl_json("replay", *DEFAULTS, huge_machine([masks] * 2), preexec_fn=with_gigabyte)
+    assert (summary["rows"], len(summary["topology"]["domains"])) == (2 * len(masks), 8192)
+
+
+@pytest.mark.parametrize(
+    ("ticks", "span_usec", "cause"),
+    [
+        ([wide_masks(200)], 50_000, "200 different masks on 8192 CPUs need more than the limit of 512 MiB"),
+        ([[mask] for mask in wide_masks(200)], 50_000, "22 different masks"),
+        ([[mask] for mask in wide_masks(200)], 20_000_000, "far more work"),
+        ([wide_masks(20)] * 100, 50_000, "far more work"),
+    ],
+    ids=["at once", "in turn", "far apart", "for long"],
+)
+def test_masks_that_would_cost_too_much_are_refused(huge_machine, ticks, span_usec, cause):
+    path = huge_machine(ticks, span_usec)
+    assert cause in plbctl("replay", *DEFAULTS, path, expect=1, preexec_fn=with_gigabyte).stderr
 
 
 def test_wrong_calls(tmp_path):

@@ -4,6 +4,7 @@
 import fcntl
 import json
 import os
+import stat
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -35,9 +36,15 @@ def require_own(path: Path, status: os.stat_result) -> None:
         raise TuneError(f"others can write to {path}: it must belong to you, and be writable only by you")
 
 
+def require_regular(path: Path, status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise TuneError(f"{path} is not a regular file, and a named pipe (FIFO) or a device could block: remove it")
+
+
 def read_journal(path: Path) -> tuple[dict[Control, str], bool]:
     """The original values, oldest first, and whether the present ones were left in force on purpose."""
     try:
+        require_regular(path, path.stat())
         stored = json.loads(path.read_text())
         if stored["format"] != FORMAT:
             raise ValueError("it is another kind of file")
@@ -85,7 +92,8 @@ class Journal:
         ]
         if entries:
             draft = self.path.with_suffix(".new")
-            with draft.open("w") as file:
+            draft.unlink(missing_ok=True)
+            with draft.open("x") as file:
                 json.dump({"format": FORMAT, "version": FORMAT_VERSION, "kept": self.kept, "entries": entries}, file)
                 file.flush()
                 os.fsync(file.fileno())

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from plb_tune import TuneError, UsageError
-from plb_tune.journal import require_own
+from plb_tune.journal import require_own, require_regular
 from plb_tune.knob import Knob, Space
 from plb_tune.request import Request
 from plb_tune.trial import FAILED, OK, OVER_LIMIT, Reading, Trial
@@ -79,6 +79,8 @@ class RunFile:
         self.folder = folder
         self.path = folder / NAME
         try:
+            if not is_new:
+                require_regular(self.path, self.path.stat())
             flags = os.O_RDWR | os.O_APPEND | (os.O_CREAT | os.O_EXCL if is_new else 0)
             self.file = os.fdopen(os.open(self.path, flags, 0o644), "r+b")
         except (FileNotFoundError, NotADirectoryError):
