@@ -11,7 +11,8 @@ typedef enum {
     GOAL_LOWER,
 } Goal;
 
-/* Takes the last line that is NUMBER or NAME=NUMBER, with the number not negative. A bare one is named "metric". */
+/* Takes the last line that is NUMBER or NAME=NUMBER, with the number not negative. A bare one is named "metric".
+ * A comma may mark decimals or thousands. Where it could be either, as in 1,250, this fails. */
 bool metric_parse(const char *output, char **name, double *value, GError **error);
 /* Lower for a name that suggests a time, such as p99_us or latency; else higher. */
 Goal metric_guess_goal(const char *name);

@@ -206,7 +206,10 @@ def test_live_measures_the_daemons_scope(needs_perf, needs_bpf, start_load, star
     assert not report["migrations"]["off"]
 
 
-@pytest.mark.parametrize(("metric", "cause"), [("exit 4", "exit status 4"), ("echo fine", "printed no figure")])
+@pytest.mark.parametrize(
+    ("metric", "cause"),
+    [("exit 4", "exit status 4"), ("echo fine", "printed no figure"), ("echo 1; echo 1,250", "read in two ways")],
+)
 def test_a_bad_metric_command_leaves_the_service_on(held, metric, cause):
     daemon, _ = held
     assert cause in plbctl(*live(daemon, "1s", "--metric-command", metric), expect=1).stderr

@@ -104,6 +104,14 @@ def test_bad_input_is_explained(tuner, arguments, status, message):
     assert message in tuner.errors
 
 
+@pytest.mark.parametrize(("name", "arguments"), [("journal.json", "restore"), ("run.jsonl", "resume runtime")])
+def test_a_named_pipe_is_refused(tuner, name, arguments):
+    tuner.journal.parent.mkdir(mode=0o700)
+    os.mkfifo(tuner.journal.parent / name, 0o600)
+    tuner.run(arguments, expect=1)
+    assert f"{name} is not a regular file" in tuner.errors
+
+
 def test_the_manual_has_every_option(tuner):
     manual = (ROOT / "man/plb-tune.1").read_text().replace("\\-", "-")
     assert tuner.run("--version") == "plb-tune 0.1.0\n"

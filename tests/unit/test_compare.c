@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -106,7 +107,38 @@ static void test_the_metric_is_the_last_figure(void **state)
     assert_true(metric_parse("12\n p99_us = 4.5e2\r\ndone\n", &name, &value, NULL));
     assert_string_equal(name, "p99_us");
     assert_near(value, 450);
-    assert_false(metric_parse("nan\ninf\n-1\n0,5\n=3\nx=\n\n", &name, &value, NULL));
+    assert_false(metric_parse("nan\ninf\n-1\n0,1,2\n=3\nx=\n\n", &name, &value, NULL));
+}
+
+static void test_a_figure_is_read_as_its_locale_means_it(void **state)
+{
+    const struct {
+        const char *text;
+        double meant;
+    } figures[] = {
+        {"0,9", 0.9},           {"0,250", 0.25},        {"1250,125", 1250.125},
+        {"1,5e3", 1500},        {"1,058.5", 1058.5},    {"1.058,5", 1058.5},
+        {"1,250,000", 1250000}, {"12,50,000", 1250000}, {"1\u202f250,125", 1250.125},
+        {"1'250.5", 1250.5},    {"1.250", 1.25},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
+        g_autofree char *output = g_strdup_printf("ops=1\nops=%s\ncaf\xe9\n", figures[i].text);
+        g_autofree char *name = NULL;
+        double value = 0;
+        assert_true(metric_parse(output, &name, &value, NULL));
+        assert_near(value, figures[i].meant);
+    }
+}
+
+static void test_no_earlier_line_stands_in_for_a_figure_with_two_readings(void **state)
+{
+    for (const char **output = (const char *[]){"1\n1,250\n", "ops=0\nops=1 250", NULL}; *output; output++) {
+        g_autofree char *name = NULL;
+        g_autoptr(GError) error = NULL;
+        double value = 0;
+        assert_false(metric_parse(*output, &name, &value, &error));
+        assert_non_null(strstr(error->message, "250, which can be read in two ways"));
+    }
 }
 
 static void test_times_are_better_lower_and_rates_higher(void **state)
@@ -161,6 +193,8 @@ int main(void)
         cmocka_unit_test(test_hybrid_pmus_are_summed),
         cmocka_unit_test(test_what_perf_did_not_count_is_never_zero),
         cmocka_unit_test(test_the_metric_is_the_last_figure),
+        cmocka_unit_test(test_a_figure_is_read_as_its_locale_means_it),
+        cmocka_unit_test(test_no_earlier_line_stands_in_for_a_figure_with_two_readings),
         cmocka_unit_test(test_times_are_better_lower_and_rates_higher),
         cmocka_unit_test(test_time_outranks_the_count),
         cmocka_unit_test(test_each_arm_goes_first_in_half_of_the_pairs),

@@ -4,24 +4,23 @@
 import json
 import math
 import os
-import re
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from plb_tune import TuneError, launch, say
 from plb_tune.child import Child
 from plb_tune.controls import CoalescingControl, ControlError
 from plb_tune.discovery import find_program
+from plb_tune.figures import find_words, read_number
 from plb_tune.journal import Journal
 from plb_tune.knob import OWN, Knob, Setting
 from plb_tune.rapl import EnergyMeter
 from plb_tune.request import Request
 from plb_tune.trial import FAILED, OK, OVER_LIMIT, Reading
 
-FIGURE = re.compile(r"(?<![^\s,;])([A-Za-z_][\w.-]*)=([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![^\s,;])")
 P99_UNITS_US = {"p99_ns": 1e-3, "p99_us": 1.0, "p99_ms": 1e3, "p99_s": 1e6}
 MAX_FIGURES = 64
 FIRST_TIMEOUT_SECONDS = 600
@@ -29,15 +28,25 @@ LEAST_TIMEOUT_SECONDS = 10
 TIMEOUT_FACTOR = 10
 
 
-def note_figures(line: str, figures: dict[str, float], metric: str) -> None:
-    """The last value of a figure counts, but the worst of the latency: each report must keep the limit."""
-    for name, text in FIGURE.findall(line) if "=" in line else ():
-        if not math.isfinite(value := float(text) * P99_UNITS_US.get(name, 1)):
+def note_figures(line: str, figures: dict[str, float], metric: str, needed: Collection[str] = ()) -> None:
+    """The last value of a figure counts, but the worst of the latency: each report must keep the limit.
+
+    An unclear metric, or one of the `needed` figures, ends the tuning. To fail only that trial would rule out the
+    settings whose figures happen to have four digits."""
+    for name, text in find_words(line):
+        if (number := read_number(text)) is None:
+            if name == metric or name in needed:
+                raise TuneError(
+                    f"the command printed {name}={text[:40]}, which can be read in more than one way: print it with a "
+                    "decimal point and no separator of thousands, as LC_ALL=C does"
+                )
+            continue
+        if not math.isfinite(value := number * P99_UNITS_US.get(name, 1)):
             continue
         if name in P99_UNITS_US:
             figures["p99_us"] = max(value, figures.get("p99_us", value))
         if name != "p99_us" and (len(figures) < MAX_FIGURES or name in (*figures, metric, "load")):
-            figures[name] = float(text)
+            figures[name] = number
 
 
 class Measurement:
@@ -48,6 +57,8 @@ class Measurement:
         self.knobs = knobs
         self.journal = journal
         self.verbose = verbose
+        uses_latency = request.p99_limit_us is not None or request.metric == "p99_us"
+        self.needed_figures = set(P99_UNITS_US if uses_latency else ())
         self.longest_seconds = 0.0
         self.meter: EnergyMeter | None = None
         self.why_no_meter = ""
@@ -108,7 +119,7 @@ class Measurement:
             for line in child.lines(self.timeout_seconds):
                 if line.strip():
                     last_line = line
-                    note_figures(line, figures, metric)
+                    note_figures(line, figures, metric, self.needed_figures)
                     if self.verbose:
                         say(line)
                 elif self.meter:

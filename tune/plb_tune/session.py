@@ -15,6 +15,7 @@ from pathlib import Path
 from plb_tune import TuneError, UsageError, report, say
 from plb_tune.confirmation import Verdict
 from plb_tune.experiment import Experiment
+from plb_tune.frequency import with_requests
 from plb_tune.journal import BusyError, Journal, recover
 from plb_tune.knob import Space
 from plb_tune.measurement import Measurement
@@ -60,7 +61,8 @@ def prepared(request: Request, manner: Manner) -> Iterator[Measurement]:
         for control, value in journal.restore().items():
             say(f"Put {control} back to {value}.")
         try:
-            yield Measurement(request, select(request), journal, manner.verbose)
+            knobs = [with_requests(knob, journal) for knob in select(request)]
+            yield Measurement(request, knobs, journal, manner.verbose)
         finally:
             if not journal.kept:
                 journal.restore()
@@ -146,6 +148,7 @@ def hold(measurement: Measurement, experiment: Experiment, verdict: Verdict, pau
 
 def watch(request: Request, output: Path | None, manner: Manner, pause: float, least_shift: float) -> None:
     with prepared(request, manner) as measurement, suppress(KeyboardInterrupt):
+        measurement.needed_figures.add("load")
         folder = new_folder(output)
         for number in itertools.count(1):
             experiment, verdict = conduct_anew(measurement, new_folder(folder / f"round-{number}"), manner)
