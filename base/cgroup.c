@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "base/cgroup.h"
 
-#include <mntent.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -10,32 +9,93 @@
 #include "base/file.h"
 #include "base/proc.h"
 
+/* Whoever has been delegated a cgroup can nest others below it by the thousand, and each level costs us a read. */
+#define MAX_DEPTH 32
+#define MAX_MOUNT_TABLE_BYTES (16 * 1024 * 1024)
+
+typedef enum {
+    TREE_UNIFIED,
+    TREE_CPUSET,
+    TREE_CPU,
+} Tree;
+
 typedef struct {
-    char *unified;
-    char *cpuset;
-    char *cpu;
-} Mounts;
+    Tree tree;
+    char *root; /* the cgroup that is mounted, as our cgroup namespace spells it */
+    char *directory;
+} Mount;
+
+static void add_mounts(GArray *mounts, const char *line)
+{
+    g_auto(GStrv) halves = g_strsplit(line, " - ", 2);
+    if (g_strv_length(halves) != 2 || !g_str_has_prefix(halves[1], "cgroup"))
+        return;
+    g_auto(GStrv) fields = g_strsplit(halves[0], " ", -1);
+    g_auto(GStrv) words = g_strsplit_set(halves[1], " ,", -1);
+    static const char *const marks[] = {[TREE_UNIFIED] = "cgroup2", [TREE_CPUSET] = "cpuset", [TREE_CPU] = "cpu"};
+    for (Tree tree = 0; tree < G_N_ELEMENTS(marks) && g_strv_length(fields) > 4; tree++)
+        if (g_strv_contains((const char *const *)words, marks[tree]))
+            g_array_append_vals(mounts, &(Mount){tree, g_strcompress(fields[3]), g_strcompress(fields[4])}, 1);
+}
 
 /* Read once: the trees are mounted before any service starts. */
-static const Mounts *find_mounts(void)
+static const GArray *list_mounts(void)
 {
-    static Mounts mounts;
-    static bool searched;
-    FILE *table = searched ? NULL : setmntent("/proc/self/mounts", "re");
-    if (!table)
-        return &mounts;
-    searched = true;
-    for (struct mntent *entry; (entry = getmntent(table));) {
-        bool is_v1 = g_str_equal(entry->mnt_type, "cgroup");
-        if (!mounts.unified && g_str_equal(entry->mnt_type, "cgroup2"))
-            mounts.unified = g_strdup(entry->mnt_dir);
-        if (!mounts.cpuset && is_v1 && hasmntopt(entry, "cpuset"))
-            mounts.cpuset = g_strdup(entry->mnt_dir);
-        if (!mounts.cpu && is_v1 && hasmntopt(entry, "cpu"))
-            mounts.cpu = g_strdup(entry->mnt_dir);
+    static GArray *mounts;
+    if (mounts)
+        return mounts;
+    mounts = array_new(Mount);
+    g_autoptr(GString) table = file_read("/proc/self/mountinfo", MAX_MOUNT_TABLE_BYTES, NULL);
+    for (char *rest = table ? table->str : NULL, *line; (line = strsep(&rest, "\n"));)
+        add_mounts(mounts, line);
+    return mounts;
+}
+
+/* What follows `ancestor` in a path that it contains. */
+static const char *path_below(const char *ancestor, const char *path)
+{
+    const char *rest = g_str_equal(ancestor, "/") ? path : path + strlen(ancestor);
+    return *rest ? rest : "/";
+}
+
+/* A cgroup's place in the file system. */
+typedef struct {
+    const char *mount; /* NULL if the tree is not mounted, or the cgroup is out of reach */
+    const char *path;
+    bool out_of_reach;
+} Place;
+
+static Place locate(Tree tree, const char *path)
+{
+    Place place = {0};
+    int depth = 0;
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+        depth++;
+    ARRAY_FOREACH (Mount, mount, list_mounts()) {
+        if (mount->tree != tree)
+            continue;
+        /* A cgroup namespace spells those outside it with "..". */
+        if (depth <= MAX_DEPTH && cgroup_contains(mount->root, path) &&
+            !cgroup_contains("/..", path_below(mount->root, path)))
+            return (Place){mount->directory, path_below(mount->root, path)};
+        place.out_of_reach = true;
     }
-    endmntent(table);
-    return &mounts;
+    return place;
+}
+
+static Place locate_cpuset(const Cgroups *cgroups)
+{
+    return cgroups->cpuset ? locate(TREE_CPUSET, cgroups->cpuset) : locate(TREE_UNIFIED, cgroups->unified);
+}
+
+static Place locate_quota(const Cgroups *cgroups)
+{
+    return cgroups->cpu ? locate(TREE_CPU, cgroups->cpu) : locate(TREE_UNIFIED, cgroups->unified);
+}
+
+bool cgroups_are_in_reach(const Cgroups *cgroups)
+{
+    return !locate_cpuset(cgroups).out_of_reach && !locate_quota(cgroups).out_of_reach;
 }
 
 static void replace(char **field, const char *value)
@@ -92,12 +152,12 @@ static bool climb(char *path)
 
 void cgroups_effective_cpus(const Cgroups *cgroups, CpuSet *cpus)
 {
-    const char *mount = cgroups->cpuset ? find_mounts()->cpuset : find_mounts()->unified;
+    Place place = locate_cpuset(cgroups);
     const char *file = cgroups->cpuset ? "cpuset.effective_cpus" : "cpuset.cpus.effective";
-    g_autofree char *path = g_strdup(cgroups->cpuset ? cgroups->cpuset : cgroups->unified);
+    g_autofree char *path = g_strdup(place.path);
     /* A cgroup without the controller is under its nearest ancestor's cpuset. */
-    for (bool more = mount != NULL; more; more = climb(path)) {
-        g_autofree char *full = g_build_filename(mount, path, file, NULL);
+    for (bool more = place.mount != NULL; more; more = climb(path)) {
+        g_autofree char *full = g_build_filename(place.mount, path, file, NULL);
         if (file_read_cpus(full, cpus) && !cpuset_is_empty(cpus))
             return;
     }
@@ -107,26 +167,44 @@ void cgroups_effective_cpus(const Cgroups *cgroups, CpuSet *cpus)
 
 uint64_t cgroups_throttle_count(const Cgroups *cgroups)
 {
-    const char *mount = cgroups->cpu ? find_mounts()->cpu : find_mounts()->unified;
-    g_autofree char *path = g_strdup(cgroups->cpu ? cgroups->cpu : cgroups->unified);
+    Place place = locate_quota(cgroups);
+    g_autofree char *path = g_strdup(place.path);
     uint64_t total = 0;
-    for (bool more = mount != NULL; more; more = climb(path)) {
+    for (bool more = place.mount != NULL; more; more = climb(path)) {
         char text[1024];
         uint64_t count = 0;
-        if (file_read_start(text, sizeof text, "%s%s/cpu.stat", mount, path) > 0 &&
+        if (file_read_start(text, sizeof text, "%s%s/cpu.stat", place.mount, path) > 0 &&
             proc_find_number(text, "nr_throttled", &count))
             total += count;
     }
     return total;
 }
 
+bool cgroup_is_unit_name(const char *name)
+{
+    static const char *const types[] = {".service", ".scope", ".slice", ".socket", ".mount", ".swap", NULL};
+    const char *type = strrchr(name, '.');
+    return type && type != name && g_strv_contains(types, type);
+}
+
+char **cgroup_list_units(const char *path)
+{
+    g_autoptr(GStrvBuilder) units = g_strv_builder_new();
+    g_auto(GStrv) parts = g_strsplit(path, "/", -1);
+    /* systemd puts an underscore before a name that could be taken for one of the kernel's files. */
+    for (char **part = parts; *part; part++)
+        if (cgroup_is_unit_name(*part))
+            g_strv_builder_add(units, *part + (**part == '_'));
+    return g_strv_builder_end(units);
+}
+
 char *cgroup_unit(const char *path)
 {
     g_auto(GStrv) parts = g_strsplit(path, "/", -1);
-    for (guint i = g_strv_length(parts); i > 0; i--)
-        if (g_str_has_suffix(parts[i - 1], ".service") || g_str_has_suffix(parts[i - 1], ".scope"))
-            return g_strdup(parts[i - 1]);
-    return NULL;
+    char **part = parts;
+    while (*part && (!**part || g_str_has_suffix(*part, ".slice")))
+        part++;
+    return *part && cgroup_is_unit_name(*part) ? g_strdup(*part + (**part == '_')) : NULL;
 }
 
 bool cgroup_contains(const char *ancestor, const char *path)
@@ -137,16 +215,26 @@ bool cgroup_contains(const char *ancestor, const char *path)
 
 bool cgroup_resolve(const char *given, char **path, uint64_t *id, GError **error)
 {
-    const char *mount = find_mounts()->unified;
-    if (!mount)
-        return fail_usage(error, "no cgroup v2 tree is mounted: use --pid or --system");
     g_autofree char *inside = g_canonicalize_filename(given, "/");
-    const char *relative = cgroup_contains(mount, inside) ? inside + strlen(mount) : inside;
-    g_autofree char *directory = g_build_filename(mount, relative, NULL);
+    g_autofree char *spelt = NULL;
+    const char *unified = NULL;
+    ARRAY_FOREACH (Mount, mount, list_mounts()) {
+        if (mount->tree != TREE_UNIFIED)
+            continue;
+        unified = unified ?: mount->directory;
+        if (!spelt && cgroup_contains(mount->directory, inside)) {
+            const char *below = path_below(mount->directory, inside);
+            spelt = g_build_filename(mount->root, g_str_equal(below, "/") ? NULL : below, NULL);
+        }
+    }
+    if (!unified)
+        return fail_usage(error, "no cgroup v2 tree is mounted: use --pid or --system");
+    Place place = locate(TREE_UNIFIED, spelt ?: inside);
+    g_autofree char *directory = place.mount ? g_build_filename(place.mount, place.path, NULL) : NULL;
     struct stat status;
-    if (stat(directory, &status) < 0 || !S_ISDIR(status.st_mode))
-        return fail_usage(error, "there is no cgroup %s: give a directory below %s", given, mount);
-    *path = g_strdup(*relative ? relative : "/");
+    if (!directory || stat(directory, &status) < 0 || !S_ISDIR(status.st_mode))
+        return fail_usage(error, "there is no cgroup %s: give a directory below %s", given, unified);
+    *path = g_strdup(spelt ?: inside);
     *id = status.st_ino;
     return true;
 }

@@ -19,12 +19,19 @@ bool cgroups_read(pid_t tid, Cgroups *cgroups);
 void cgroups_clear(Cgroups *cgroups);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cgroups, cgroups_clear)
 
+/* False for cgroups whose cpuset and quota cannot be read: those outside our cgroup namespace, or nested absurdly deep.
+ * The two functions below take them to have neither. */
+bool cgroups_are_in_reach(const Cgroups *cgroups);
 /* The online CPUs that the cpuset grants; all online CPUs where there are no cpusets. */
 void cgroups_effective_cpus(const Cgroups *cgroups, CpuSet *cpus);
 /* How often a CPU quota, here or above, has throttled these threads. */
 uint64_t cgroups_throttle_count(const Cgroups *cgroups);
 
-/* The innermost service or scope in a path, or NULL. */
+/* Whether it ends as the name of a systemd unit that can have a cgroup does. */
+bool cgroup_is_unit_name(const char *name);
+/* Every unit in a path, slices too, the outermost first. */
+char **cgroup_list_units(const char *path);
+/* As sd_pid_get_unit() gives it: the unit just below the slices; or NULL. */
 char *cgroup_unit(const char *path);
 bool cgroup_contains(const char *ancestor, const char *path);
 /* Finds a cgroup of the v2 tree by its path or its directory. Its id is the one that the kernel knows it by. */

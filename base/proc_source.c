@@ -26,8 +26,12 @@ typedef struct {
     ThreadRecord record;
     uint64_t cpu_usec;
     uint64_t last_fork_usec;
+    uint32_t name_hash;
     uint64_t stack_address;
     uint64_t exec_usec; /* when we saw the stack address change */
+    uint64_t mapped_bytes;
+    uint64_t library_kibibytes;
+    uint64_t load_usec; /* when we saw that grow */
 } Process;
 
 typedef struct {
@@ -50,8 +54,7 @@ typedef struct {
 
 struct ProcSource {
     Scope scope;
-    BirthHook *on_birth;
-    void *context;
+    SourceHooks hooks;
     ThreadTable *processes; /* all in scope */
     ThreadTable *threads;
     GArray *active; /* pid_t: the tids in `threads` */
@@ -69,13 +72,12 @@ static pid_t read_last_pid(void)
     return last ? (pid_t)strtol(last, NULL, 10) : -1;
 }
 
-ProcSource *proc_source_new(const Scope *scope, BirthHook *on_birth, void *context)
+ProcSource *proc_source_new(const Scope *scope, const SourceHooks *hooks)
 {
     ProcSource *source = g_new(ProcSource, 1);
     *source = (ProcSource){
         .scope = *scope,
-        .on_birth = on_birth,
-        .context = context,
+        .hooks = *hooks,
         .processes = thread_table_new(sizeof(Process), NULL, NULL),
         .threads = thread_table_new(sizeof(Thread), NULL, NULL),
         .active = array_new(pid_t),
@@ -96,6 +98,20 @@ void proc_source_free(ProcSource *source)
     g_free(source);
 }
 
+static bool is_known(const ProcSource *source, ThreadId process)
+{
+    const Process *known = thread_table_find(source->processes, process.tid);
+    return known && thread_id_equal(known->record.id, process);
+}
+
+/* The record of a process that has gone stays until the next search, and a stranger may have its pid by then. */
+static bool has_known_parent(const ProcSource *source, const ProcStat *stat)
+{
+    ProcStat parent;
+    return thread_table_find(source->processes, stat->parent) && proc_read_stat(stat->parent, &parent) &&
+           is_known(source, parent.id);
+}
+
 static bool is_in_scope(const ProcSource *source, const ProcStat *stat)
 {
     if (stat->kernel_thread)
@@ -105,9 +121,8 @@ static bool is_in_scope(const ProcSource *source, const ProcStat *stat)
         return cgroups_read(stat->id.tid, &cgroups) && cgroup_contains(source->scope.cgroup, cgroups.unified);
     }
     /* A process that was seen in the tree stays in scope when its parent exits. */
-    const Process *known = thread_table_find(source->processes, stat->id.tid);
-    return source->scope.kind == SCOPE_SYSTEM || stat->id.tid == source->scope.pid ||
-           (known && thread_id_equal(known->record.id, stat->id)) || thread_table_find(source->processes, stat->parent);
+    return source->scope.kind == SCOPE_SYSTEM || stat->id.tid == source->scope.pid || is_known(source, stat->id) ||
+           has_known_parent(source, stat);
 }
 
 /* False if there is no such thread, or none yet. */
@@ -122,7 +137,7 @@ static bool note_birth(ProcSource *source, pid_t tid)
         maker->last_fork_usec = clock_now_usec();
     if (status.pid == tid && is_in_scope(source, &stat))
         thread_table_touch(source->processes, stat.id);
-    source->on_birth(&(Birth){.child = tid}, source->context);
+    source->hooks.on_birth(&(Birth){.child = tid}, source->hooks.context);
     return true;
 }
 
@@ -185,6 +200,17 @@ static void note_exec(Process *process, const ProcStat *stat, uint64_t now_usec)
     process->stack_address = stat->stack_address;
 }
 
+static void note_load(Process *process, const ProcStat *stat, uint64_t now_usec)
+{
+    ProcStatus status;
+    if (stat->mapped_bytes == process->mapped_bytes || !proc_read_status(stat->id.tid, &status))
+        return;
+    if (process->mapped_bytes != 0 && status.library_kibibytes > process->library_kibibytes)
+        process->load_usec = now_usec;
+    process->mapped_bytes = stat->mapped_bytes;
+    process->library_kibibytes = status.library_kibibytes;
+}
+
 static void search(ProcSource *source, uint64_t now_usec)
 {
     uint64_t began_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
@@ -199,6 +225,7 @@ static void search(ProcSource *source, uint64_t now_usec)
             continue;
         Process *process = thread_table_touch(source->processes, stat.id);
         note_exec(process, &stat, now_usec);
+        process->name_hash = g_str_hash(stat.name);
         uint64_t cpu_usec = clock_read_usec(cpu_clock);
         if ((double)advance(process->cpu_usec, cpu_usec) > enough_usec)
             activate_threads(source, *pid, now_usec);
@@ -220,6 +247,9 @@ static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec,
         !read_counters(tid, &now))
         return false;
     note_exec(process, &stat, now_usec);
+    note_load(process, &stat, now_usec);
+    if (tid == thread->pid)
+        process->name_hash = g_str_hash(stat.name);
     *sample = (ThreadSample){
         .id = stat.id,
         .pid = thread->pid,
@@ -234,7 +264,8 @@ static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec,
         .weight = (uint32_t)(NICE_0_WEIGHT * pow(1.25, -stat.nice)),
         .process_start_usec = MAX(process->record.id.start_ticks * USEC_PER_TICK, process->exec_usec),
         .last_fork_usec = process->last_fork_usec,
-        .setting_stamp = (uint32_t)(stat.stack_address >> 4),
+        .last_load_usec = process->load_usec,
+        .program_stamp = (uint32_t)((stat.stack_address >> 4) + process->record.id.start_ticks) ^ process->name_hash,
         .traits = (stat.realtime ? TRAIT_REALTIME : 0) | (stat.never_execed ? TRAIT_WORKER : 0),
     };
     memcpy(sample->name, stat.name, sizeof sample->name);

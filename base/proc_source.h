@@ -7,7 +7,7 @@
 
 typedef struct ProcSource ProcSource;
 
-ProcSource *proc_source_new(const Scope *scope, BirthHook *on_birth, void *context);
+ProcSource *proc_source_new(const Scope *scope, const SourceHooks *hooks);
 void proc_source_free(ProcSource *source);
 
 /* Reports the threads born since the last call. False if it cannot tell which they are. */

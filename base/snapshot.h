@@ -17,7 +17,7 @@ typedef enum {
     TRAIT_REALTIME = 1 << 2,
     TRAIT_OWN_MASK = 1 << 3,
     TRAIT_THROTTLED = 1 << 4,
-    TRAIT_READS_MASK = 1 << 5, /* Go or a JVM */
+    TRAIT_READS_MASK = 1 << 5, /* Go, a JVM, or a program that was seen to ask for its mask */
     TRAIT_CLAIMED = 1 << 6,    /* by another instance */
     TRAIT_WORKER = 1 << 7,     /* not a program's main thread: a later thread, or a process that has not execed */
     TRAIT_PREFERENCE = 1 << 8, /* it has preferred CPUs, from us or from anyone */
@@ -37,9 +37,11 @@ typedef struct {
     uint32_t migrations[CAUSE_COUNT];
     uint32_t weight;             /* by nice and cgroup weight */
     uint64_t process_start_usec; /* or its last exec, if that was seen */
+    uint64_t last_load_usec;     /* when its process last mapped code from a file; 0 if that was not seen */
     uint64_t last_fork_usec;     /* 0 if none was seen */
     uint32_t mask_stamp;         /* changes when the affinity does; 0 if the source cannot tell */
-    uint32_t setting_stamp;      /* changes at exec and with the cgroup or the user */
+    uint32_t setting_stamp;      /* changes with the cgroup or the user; 0 if the source cannot tell */
+    uint32_t program_stamp;      /* the same for a process's threads; changes at exec and with its name */
 
     uint32_t verdicts; /* how often the load balancer considered it */
     uint32_t hot_refusals;
@@ -122,7 +124,19 @@ typedef struct {
     int cpu_count; /* in its mask at birth, if the parent is known */
 } Birth;
 
-typedef void BirthHook(const Birth *birth, void *context);
+/* A process with a held thread has begun to load code, whose constructors may read a mask; or it has read one. */
+typedef struct {
+    pid_t tid;
+    pid_t pid;
+    bool has_read;
+} Exposure;
+
+/* What cannot wait for a tick. */
+typedef struct {
+    void (*on_birth)(const Birth *birth, void *context);
+    void (*on_exposure)(const Exposure *exposure, void *context);
+    void *context;
+} SourceHooks;
 
 /* What a source has to tell between ticks. */
 typedef struct {
@@ -148,9 +162,14 @@ static inline double snapshot_share(const Snapshot *snapshot, uint64_t nanosecon
 }
 
 /* Programs size their pools from the mask while they start. By the time that there are workers, that is mostly done. */
+static inline uint64_t thread_min_age_usec(const ThreadSample *thread, uint64_t min_age_usec)
+{
+    return thread->traits & TRAIT_WORKER ? min_age_usec / 4 : min_age_usec;
+}
+
 static inline bool thread_is_young(const ThreadSample *thread, uint64_t min_age_usec, uint64_t now_usec)
 {
-    return now_usec < thread->process_start_usec + (thread->traits & TRAIT_WORKER ? min_age_usec / 4 : min_age_usec);
+    return now_usec < thread->process_start_usec + thread_min_age_usec(thread, min_age_usec);
 }
 
 /* Cache-hot pulls and active balances. */

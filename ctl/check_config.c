@@ -1,7 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/log.h"
 #include "base/text.h"
 #include "ctl/command.h"
+#include "ctl/review.h"
 #include "model/model.h"
+
+static void print_value(const char *key, json_object *value)
+{
+    const char *as_switch = json_object_get_boolean(value) ? "yes" : "no";
+    printf("%s = %s\n", key, json_object_is_type(value, json_type_boolean) ? as_switch : json_object_get_string(value));
+}
 
 /* What it prints is itself a settings file. */
 static void print_settings(const Settings *settings, json_object *sections)
@@ -15,9 +23,10 @@ static void print_settings(const Settings *settings, json_object *sections)
     json_object_object_foreach (sections, heading, section) {
         printf("\n[%s]\n", heading);
         json_object_object_foreach (section, key, value) {
-            const char *as_switch = json_object_get_boolean(value) ? "yes" : "no";
-            printf("%s = %s\n", key,
-                   json_object_is_type(value, json_type_boolean) ? as_switch : json_object_get_string(value));
+            for (size_t i = 0; i < json_length(value); i++)
+                print_value(key, json_object_array_get_idx(value, i));
+            if (!json_object_is_type(value, json_type_array))
+                print_value(key, value);
         }
     }
 }
@@ -50,5 +59,10 @@ bool command_check_config(Call *call, GError **error)
         puts(json_pretty(sections));
     else
         print_settings(settings, sections);
+    /* Last, where a terminal still shows them. */
+    fflush(stdout);
+    g_autoptr(GPtrArray) warnings = review_settings(settings, !origin.root);
+    for (guint i = 0; i < warnings->len; i++)
+        log_warning("%s", (char *)warnings->pdata[i]);
     return true;
 }

@@ -3,6 +3,7 @@
 #include "ctl/client.h"
 #include "ctl/command.h"
 #include "ctl/doctor/findings.h"
+#include "ctl/review.h"
 #include "daemon/lease/runtime.h"
 
 static bool is_virtual(const char *root)
@@ -25,6 +26,9 @@ static Topology *check_domains(json_object *checks, const SettingsOrigin *origin
         return NULL;
     }
     findings_add(checks, "settings", STATE_OK, NULL, "valid, with mode %s", mode_names[settings->profile.mode]);
+    g_autoptr(GPtrArray) warnings = review_settings(settings, true);
+    for (guint i = 0; i < warnings->len; i++)
+        findings_add(checks, "setting", STATE_NOTE, "change or remove that setting", "%s", (char *)warnings->pdata[i]);
     bool enough = topology->cores->len > 1;
     findings_add(checks, "domains", enough ? STATE_OK : STATE_PROBLEM,
                  enough ? NULL : "plbd needs two cores: see topology.cpus", "%u at level %s, on %u cores",
@@ -37,6 +41,9 @@ static void check_service(json_object *checks, const char *directory)
     g_autoptr(json_object) status = client_ask(directory, "status", NULL);
     if (json_get_bool(status, "paused"))
         findings_add(checks, "service", STATE_NOTE, "plbctl resume", "paused");
+    else if (json_get(status, "standby"))
+        findings_add(checks, "service", STATE_NOTE, "it resumes by itself", "standing by: %s",
+                     json_get_text(status, "standby"));
     else if (status)
         findings_add(checks, "service", STATE_OK, NULL, "running in mode %s", json_get_text(status, "mode"));
     else if (runtime_has_journal(directory))

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/pretence.h"
 
+#include "daemon/settings/rules.h"
+
 typedef struct {
     ThreadRecord record;
     const CpuSet *home;
@@ -33,8 +35,7 @@ static void annotate(Pretence *pretence, Snapshot *snapshot)
 {
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         const PretendedLease *lease = thread_table_touch(pretence->leases, thread->id);
-        const char *facts[MATCH_COUNT] = {[MATCH_THREAD] = thread->name};
-        thread->rule = settings_match(pretence->settings, facts, (uid_t)-1);
+        thread->rule = rules_match(pretence->settings, &(RuleSubject){.thread = thread->name, .uid = (uid_t)-1});
         thread->home = lease->home;
         thread->narrowed = lease->narrowed;
     }

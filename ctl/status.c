@@ -63,6 +63,12 @@ static void print_health(const json_object *status)
            json_get_number(status, "resident_bytes") / 1e6);
 }
 
+static void print_warnings(const json_object *warnings)
+{
+    for (size_t i = 0; i < json_length(warnings); i++)
+        printf("%-13s%s\n", "Warning:", json_object_get_string(json_object_array_get_idx(warnings, i)));
+}
+
 bool command_status(Call *call, GError **error)
 {
     g_autofree char *directory = NULL;
@@ -80,10 +86,13 @@ bool command_status(Call *call, GError **error)
            json_get_text(status, "version"), json_get_text(status, "pid"));
     if (json_get_bool(status, "paused"))
         printf("%-13snothing is held or watched until plbctl resume\n", "Paused:");
+    else if (json_get(status, "standby"))
+        printf("%-13s%s\n", "Standing by:", json_get_text(status, "standby"));
     else if (json_get_bool(status, "suspended"))
         printf("%-13sby plbctl compare --live; it resumes by itself\n", "Suspended:");
     summary_print(stdout, status);
     print_health(status);
+    print_warnings(json_get(status, "warnings"));
     print_held(json_get(status, "threads"));
     return true;
 }

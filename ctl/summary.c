@@ -53,4 +53,11 @@ void summary_print(FILE *stream, const json_object *status)
             g_str_equal(json_get_text(status, "mode"), "observe") ? " (what it would have done)" : "");
     print_counts(stream, "  actions:", json_get(leases, "actions"));
     print_counts(stream, "Threads:", json_get(status, "reasons"));
+    const json_object *rules = json_get(status, "rules");
+    for (size_t i = 0; i < json_length(rules); i++) {
+        const json_object *rule = json_object_array_get_idx(rules, i);
+        if (!json_get_bool(rule, "matched"))
+            fprintf(stream, "%-13s[rule %s] at %s has applied to no active thread so far\n",
+                    "Unused rule:", json_get_text(rule, "name"), json_get_text(rule, "origin"));
+    }
 }

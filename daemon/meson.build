@@ -1,6 +1,7 @@
 settings = declare_dependency(
   link_with: static_library('settings',
-    'settings/files.c', 'settings/options.c', 'settings/settings.c', 'settings/table.c', 'settings/value.c',
+    'settings/files.c', 'settings/options.c', 'settings/review.c', 'settings/rules.c', 'settings/settings.c',
+    'settings/table.c', 'settings/value.c',
     dependencies: [topology, dependency('inih')]),
   dependencies: topology,
 )
@@ -22,12 +23,13 @@ lease = declare_dependency(
   dependencies: base,
 )
 
-service_needs = [policy, lease, model, kpatch, pmu, dependency('libsystemd', version: '>= 248'), dependency('libelf')]
+service_needs = [policy, lease, model, kpatch, pmu, dependency('libsystemd', version: '>= 248'), dependency('threads')]
 service = declare_dependency(
   link_with: static_library('service',
     'service/balancer.c', 'service/census.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
     'service/deeds.c', 'service/explain.c', 'service/ledger.c', 'service/pace.c', 'service/program.c',
-    'service/request.c', 'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c',
+    'service/programs.c', 'service/request.c', 'service/service.c', 'service/setup.c', 'service/sources.c',
+    'service/status.c', 'service/workers.c',
     dependencies: service_needs),
   dependencies: service_needs,
 )

@@ -26,12 +26,8 @@ char *fexit_explain(int cause)
                            g_strerror(cause == KERNEL_ENOTSUPP ? EOPNOTSUPP : cause));
 }
 
-char *fexit_find_lack(int function_id)
+static bool loads_trivial_program(int function_id)
 {
-    if (function_id <= 0)
-        return g_strdup("this kernel has can_migrate_task inlined, or in a form that we do not know");
-    if (is_in_container())
-        return g_strdup("fexit is not used inside a pid namespace, where it can hang the kernel when that ends");
     const struct bpf_insn return_zero[] = {
         {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
         {.code = BPF_JMP | BPF_EXIT},
@@ -40,5 +36,19 @@ char *fexit_find_lack(int function_id)
                 .attach_btf_id = (__u32)function_id);
     auto_close int program =
         bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", return_zero, G_N_ELEMENTS(return_zero), &options);
-    return program < 0 ? fexit_explain(errno) : NULL;
+    return program >= 0;
+}
+
+bool fexit_is_permitted(int function_id)
+{
+    return function_id > 0 && !is_in_container() && loads_trivial_program(function_id);
+}
+
+char *fexit_find_lack(int function_id)
+{
+    if (function_id <= 0)
+        return g_strdup("this kernel has can_migrate_task inlined, or in a form that we do not know");
+    if (is_in_container())
+        return g_strdup("fexit is not used inside a pid namespace, where it can hang the kernel when that ends");
+    return loads_trivial_program(function_id) ? NULL : fexit_explain(errno);
 }

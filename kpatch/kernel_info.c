@@ -61,6 +61,19 @@ static uint64_t read_migration_cost(void)
     return cost_ns;
 }
 
+static bool has_tracepoint(const Btf *btf, const char *name)
+{
+    g_autofree char *type = g_strconcat("btf_trace_", name, NULL);
+    return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+}
+
+bool kernel_runs_sched_ext(const char *root)
+{
+    char state[32];
+    return file_read_start(state, sizeof state, "%s/sys/kernel/sched_ext/state", root) > 0 &&
+           !g_str_has_prefix(state, "disabled");
+}
+
 bool kernel_info_read(KernelInfo *info, GError **error)
 {
     g_autoptr(Btf) btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
@@ -73,8 +86,12 @@ bool kernel_info_read(KernelInfo *info, GError **error)
     *info = (KernelInfo){
         .migration_cost_ns = read_migration_cost(),
         .preempt_count_offset = find_preempt_count(btf),
+        .counts_interrupt_disabling = btf__find_by_name_kind(btf, "local_interrupt_disable_state", BTF_KIND_VAR) > 0,
+        .has_mapping_tracepoint = has_tracepoint(btf, "ma_write"),
+        .has_syscall_tracepoint = has_tracepoint(btf, "sys_enter"),
+        .getaffinity_id = btf__find_by_name_kind(btf, "sched_getaffinity", BTF_KIND_FUNC),
         .can_migrate_task_id = find_can_migrate_task(btf),
-        .has_verdict_tracepoint = btf__find_by_name_kind(btf, "btf_trace_sched_balance_verdict", BTF_KIND_TYPEDEF) > 0,
+        .has_verdict_tracepoint = has_tracepoint(btf, "sched_balance_verdict"),
         .has_preferences = member_offset(btf, "task_struct", "sched_preference") >= 0,
         .preference_expiry_offset = member_offset(btf, "sched_preference", "expires"),
         .balances_by_cache = member_offset(btf, "task_struct", "preferred_llc") >= 0,

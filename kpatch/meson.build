@@ -10,7 +10,7 @@ foreach name : ['sched', 'scorer']
     input: 'bpf' / name + '.bpf.c',
     output: name + '.bpf.o',
     depfile: name + '.bpf.d',
-    command: [clang, '-target', 'bpf', '-O2', '-g', '-Wall', '-Werror', '-I', meson.project_source_root(),
+    command: [clang, '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-Werror', '-I', meson.project_source_root(),
       '-idirafter', '/usr/include/' + multiarch, '-idirafter', libbpf.get_variable('includedir'),
       '-idirafter', libbpf.get_variable('includedir') / multiarch,
       '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
@@ -30,7 +30,7 @@ foreach name : ['sched', 'scorer']
 endforeach
 kpatch = declare_dependency(
   link_with: static_library('kpatch',
-    'fexit.c', 'heap.c', 'kernel_info.c', 'probe.c', 'probe_samples.c', 'probe_verdicts.c', 'scorer.c',
-    skeletons, dependencies: [base, libbpf]),
+    'fexit.c', 'heap.c', 'kernel_info.c', 'probe.c', 'probe_mask_watch.c', 'probe_samples.c', 'probe_verdicts.c',
+    'scorer.c', skeletons, dependencies: [base, libbpf]),
   dependencies: base,
 )

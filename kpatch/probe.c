@@ -63,6 +63,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf->rodata->cpu_limit = (__u32)probe->cpu_limit;
     bpf->rodata->migration_cost_ns = kernel.migration_cost_ns;
     bpf->rodata->preempt_count_offset = kernel.preempt_count_offset;
+    bpf->rodata->counts_interrupt_disabling = kernel.counts_interrupt_disabling;
     bpf->rodata->preference_expiry_offset = (__u64)kernel.preference_expiry_offset;
     uint64_t online = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     bpf->rodata->wake_sample_ns = MAX(MIN_WAKE_SAMPLE_NS, online * 1000000000 / MAX_WAKE_SAMPLES_PER_SECOND);
@@ -73,6 +74,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf_program__set_autoload(bpf->progs.on_switch, !probe_only_measures(probe));
     bpf_program__set_autoload(bpf->progs.on_waking, !probe_only_measures(probe));
     probe_choose_verdicts(probe, &kernel);
+    probe_choose_mask_watch(probe, &kernel);
     bpf->rodata->only_measure = probe_only_measures(probe);
     if (sched__load(bpf) != 0)
         return fail_bpf(error, "load the programs");
@@ -104,6 +106,7 @@ static bool attach(Probe *probe, GError **error)
 {
     /* First, as it is by far the slowest. */
     probe_attach_verdicts(probe);
+    probe_attach_mask_watch(probe);
     return sched__attach(probe->bpf) == 0 || fail_bpf(error, "attach the programs");
 }
 
@@ -185,13 +188,17 @@ bool probe_attach_hot(Probe *probe, GError **error)
     return sched__attach(probe->bpf) == 0 || fail_bpf(error, "attach the programs again");
 }
 
-void probe_mark_held(Probe *probe, pid_t tid, bool held)
+bool probe_mark_held(Probe *probe, pid_t tid, bool held)
 {
-    __u32 slot = 0;
-    if (bpf_map_lookup_elem(bpf_map__fd(probe->bpf->maps.slot_of_tid), &tid, &slot) == 0 && slot < PROBE_MAX_THREADS)
-        probe->threads[slot].held = held;
-    if (held)
+    if (held) {
         probe->bpf->bss->report_births = true;
+        probe_watch_syscalls(probe, true);
+    }
+    __u32 slot = 0;
+    if (bpf_map_lookup_elem(bpf_map__fd(probe->bpf->maps.slot_of_tid), &tid, &slot) != 0 || slot >= PROBE_MAX_THREADS)
+        return true;
+    __atomic_store_n(&probe->threads[slot].held, held, __ATOMIC_SEQ_CST);
+    return !held || !__atomic_load_n(&probe->threads[slot].exposed, __ATOMIC_SEQ_CST);
 }
 
 void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec)
@@ -206,6 +213,7 @@ void probe_arm(Probe *probe, bool report_births, bool dormant)
 {
     probe->bpf->bss->report_births = report_births;
     probe->bpf->bss->dormant = dormant;
+    probe_watch_syscalls(probe, report_births);
 }
 
 MigrationTotals probe_migrations(const Probe *probe)

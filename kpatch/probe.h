@@ -11,9 +11,8 @@ typedef struct {
     bool with_verdicts;
     bool with_patch;
     Scoring scoring;
-    /* Without this it only measures: nothing runs at a switch or a wake-up, and it has totals but no samples. */
-    BirthHook *on_birth;
-    void *context;
+    /* Without these it only measures: nothing runs at a switch or a wake-up, and it has totals but no samples. */
+    SourceHooks hooks;
 } ProbeOptions;
 
 typedef enum {
@@ -22,8 +21,16 @@ typedef enum {
     VERDICTS_TRACEPOINT,
 } VerdictSource;
 
+typedef enum {
+    MASK_READS_UNSEEN,
+    MASK_READS_SYSCALLS, /* seen while a thread is held, and syscalls are few */
+    MASK_READS_FENTRY,
+} MaskReadSource;
+
 typedef struct {
     VerdictSource verdicts;
+    MaskReadSource mask_reads;
+    bool sees_loads;
     bool scores_in_kernel; /* else probe_sample() does */
     double score_cost_ns;  /* in the kernel, as measured; only with verdicts */
     bool has_preferences;  /* BTF shows our patch's syscall */
@@ -53,9 +60,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Probe, probe_close)
 /* `places` is an array of CpuPlace. Until it is given, distances are unknown. */
 void probe_set_places(Probe *probe, const GArray *places);
 
-/* Signalled by an alarm, and by the fork of a held thread. */
+/* Signalled by an alarm, and when a held thread forks or may look at its mask. */
 int probe_descriptor(const Probe *probe);
-/* Reports births, and keeps wake-ups for the next snapshot. */
+/* Calls the hooks, and keeps wake-ups for the next snapshot. */
 News probe_drain(Probe *probe);
 /* Fills in the threads, CPUs and wake-ups of a snapshot that has been begun. */
 void probe_sample(Probe *probe, Snapshot *snapshot);
@@ -64,7 +71,10 @@ void probe_sample(Probe *probe, Snapshot *snapshot);
 void probe_detach_hot(Probe *probe);
 bool probe_attach_hot(Probe *probe, GError **error);
 
-void probe_mark_held(Probe *probe, pid_t tid, bool held);
+/* False if it must not be held after all, as its process has loaded code or read its mask since the last sample. */
+bool probe_mark_held(Probe *probe, pid_t tid, bool held);
+/* A free thread's read of its mask is passed over for this long after it starts, or its process execs or loads code. */
+void probe_set_starting_time(Probe *probe, uint64_t usec);
 /* Measures the time that a thread waits on `cpu` while `peer` (-1 for none) is idle, and rings after `max_wait_usec`.
  */
 void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec);
@@ -87,6 +97,8 @@ const ProbeAbilities *probe_abilities(const Probe *probe);
 /* Why the balancer's verdicts are not seen; NULL if they are. */
 const char *probe_verdicts_lack(const Probe *probe);
 MigrationTotals probe_migrations(const Probe *probe);
+/* Those that were not passed over. */
+uint64_t probe_mask_reads(const Probe *probe);
 /* How often an active thread found no free slot, and so went unseen. */
 uint64_t probe_lost_threads(const Probe *probe);
 /* Of a probe that only measures: the lifelong run-queue wait of the threads that have exited since it was opened. */

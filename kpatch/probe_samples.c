@@ -42,16 +42,22 @@ static void take_track(Probe *probe, const struct probe_track *track)
 int probe_take_event(void *context, void *data, size_t size)
 {
     Probe *probe = context;
+    const SourceHooks *hooks = &probe->options.hooks;
     const struct probe_event *event = data;
     switch (event->kind) {
     case PROBE_EVENT_WAKE:
         g_array_append_vals(probe->wakes, &(Wake){(pid_t)event->from, (pid_t)event->to, event->count}, 1);
         return 0;
     case PROBE_EVENT_BIRTH:
-        probe->options.on_birth(&(Birth){(pid_t)event->to, (pid_t)event->from, (int)event->count},
-                                probe->options.context);
+        hooks->on_birth(&(Birth){(pid_t)event->to, (pid_t)event->from, (int)event->count}, hooks->context);
         /* A held thread can make threads faster than we repair them, and only a tick can let it go. */
         return clock_now_usec() > probe->drain_deadline_usec ? -EAGAIN : 0;
+    case PROBE_EVENT_LOAD:
+    case PROBE_EVENT_MASK_READ:
+        hooks->on_exposure(&(Exposure){(pid_t)event->from, (pid_t)event->to, event->kind == PROBE_EVENT_MASK_READ},
+                           hooks->context);
+        probe->news.alarm = true;
+        return 0;
     case PROBE_EVENT_DECISION:
         g_array_append_vals(probe->decisions, &((const struct probe_decision *)data)->decision, 1);
         return 0;
@@ -100,14 +106,16 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .preemptions = now->preemptions - before->preemptions,
         .weight = thread->weight,
         .process_start_usec = thread->process_start_ns / NSEC_PER_USEC,
+        .last_load_usec = thread->last_load_ns / NSEC_PER_USEC,
         .last_fork_usec = thread->last_fork_ns / NSEC_PER_USEC,
         .mask_stamp = thread->mask_stamp,
         .setting_stamp = thread->setting_stamp,
+        .program_stamp = thread->program_stamp,
         .verdicts = now->verdicts - before->verdicts,
         .hot_refusals = now->hot_refusals - before->hot_refusals,
         .balancer_risk = now->scored_refusals != before->scored_refusals ? probe_refusal_risk(probe, thread) : 0,
         .traits = (thread->realtime ? TRAIT_REALTIME : 0) | (thread->never_execed ? TRAIT_WORKER : 0) |
-                  (thread->has_preference ? TRAIT_PREFERENCE : 0),
+                  (thread->has_preference ? TRAIT_PREFERENCE : 0) | (thread->reads_mask ? TRAIT_READS_MASK : 0),
     };
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sample.migrations[cause] = now->migrations[cause] - before->migrations[cause];
@@ -155,6 +163,7 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
     for (guint number = 0; number < MIN(snapshot->cpus->len, (guint)probe->cpu_limit); number++) {
         struct probe_cpu now = probe->cpus[number];
         g_array_index(snapshot->cpus, CpuSample, number) = read_cpu(&now, &probe->cpus_before[number], snapshot);
+        probe_note_syscalls(probe, now.syscalls - probe->cpus_before[number].syscalls, snapshot);
         probe->cpus_before[number] = now;
     }
     g_array_append_vals(snapshot->wakes, probe->wakes->data, probe->wakes->len);

@@ -30,11 +30,12 @@ struct Probe {
     uint32_t lost_births;
     uint32_t lost_threads;
     uint64_t unseen_threads;
+    uint64_t syscalls_dear_until_usec;
 };
 
 static inline bool probe_only_measures(const Probe *probe)
 {
-    return probe->options.on_birth == NULL;
+    return probe->options.hooks.on_birth == NULL;
 }
 
 /* probe.c. `cpu` is -1 for any. */
@@ -44,6 +45,15 @@ bool probe_run_program(const struct bpf_program *program, int cpu);
 int probe_take_event(void *context, void *data, size_t size);
 /* Hands the kernel another batch of free slots for threads. */
 void probe_add_slots(Probe *probe);
+
+/* probe_mask_watch.c */
+/* Before loading. */
+void probe_choose_mask_watch(Probe *probe, const KernelInfo *kernel);
+void probe_attach_mask_watch(Probe *probe);
+/* Where mask reads show only among all syscalls: attaches that program if it is wanted and cheap, else detaches it. */
+void probe_watch_syscalls(Probe *probe, bool wanted);
+/* `count` is of one CPU, over the snapshot's span. */
+void probe_note_syscalls(Probe *probe, uint64_t count, const Snapshot *snapshot);
 
 /* probe_verdicts.c */
 /* Before loading: picks the source of verdicts, and where they are scored. */

@@ -157,6 +157,8 @@ bool live_compare(Trial *trial, const LivePlan *plan, GError **error)
         return false;
     if (json_get_bool(status, "paused"))
         return fail(error, "plbd is paused, so there is nothing to switch on: plbctl resume ends that");
+    if (json_get(status, "standby"))
+        return fail(error, "plbd is standing by: %s", json_get_text(status, "standby"));
     if (json_get_bool(status, "suspended"))
         return fail(error, "plbd is suspended by another plbctl compare: wait for that to end");
     g_auto(Live) live = {

@@ -42,10 +42,11 @@ bool findings_add_rivals(json_object *checks, const char *root)
 {
     size_t before = json_length(checks);
     check_daemons(checks, root);
-    bool replaced = reads(root, "sys/kernel/sched_ext/state", "enabled");
+    bool replaced = kernel_runs_sched_ext(root);
     if (replaced)
-        findings_add(checks, "sched_ext", STATE_PROBLEM, "stop the sched_ext scheduler, or do without plbd",
-                     "a BPF scheduler is loaded, so the load balancer that plbd forecasts does not run");
+        findings_add(
+            checks, "sched_ext", STATE_PROBLEM, "stop the sched_ext scheduler, or do without plbd",
+            "a BPF scheduler is loaded, so the load balancer that plbd forecasts does not run, and plbd stands by");
     KernelInfo kernel;
     if (kernel_info_read(&kernel, NULL) && kernel.balances_by_cache)
         findings_add(checks, "sched_cache", STATE_NOTE, "plbctl compare shows what plbd adds to it",

@@ -155,6 +155,7 @@ static void draw_status(const json_object *status, View *view)
 {
     const json_object *shares = json_get(status, "cpu_time");
     const char *state = json_get_bool(status, "paused")      ? "paused"
+                        : json_get(status, "standby")        ? "standing by for sched_ext"
                         : json_get_bool(status, "suspended") ? "suspended"
                                                              : json_get_text(status, "mode");
     put_line(0, 0, "plbd: %s, %s leases, %s migrations; CPU time %.0f%% eligible, %.0f%% held", state,

@@ -6,6 +6,8 @@
 #include "base/thread.h"
 
 #define HOLD_OPEN UINT64_MAX
+/* As `since_ticks`: no thread can have inherited the mask. */
+#define HOLD_NO_HEIRS ((uint64_t)INT64_MAX)
 
 typedef struct {
     ThreadId thread;
@@ -21,7 +23,11 @@ typedef struct {
     uint64_t stack_address;
     pid_t reaper; /* the subreaper above it, if one is known */
 
-    uint64_t doubted_usec; /* when the thread was first seen with another mask; not journalled */
+    /* These are not journalled. */
+    uint64_t doubted_usec; /* when the thread was first seen with another mask */
+    /* Its program may have saved our mask, to put it back later. The hold then stays open until that happens, or the
+     * thread exits. This is when the thread was last seen without the mask; 0 for any other hold. */
+    uint64_t awaited_ticks;
 } Hold;
 
 /* A thread's mask under a request, by the rule of Linux 6.2 and later: the request within the cpuset, or the whole
@@ -30,9 +36,15 @@ void hold_effective_mask(const CpuSet *requested, const CpuSet *cpuset, CpuSet *
 
 /* Whether the thread's mask is the one that asking for `requested` gives it now. */
 bool hold_is_carried(pid_t tid, const CpuSet *requested);
+/* The same, for a mask that has been read from it. */
+bool hold_explains(pid_t tid, const CpuSet *requested, const CpuSet *current);
 
-/* Writes the release mask. A thread that has gone counts as released. */
-bool hold_undo(const Hold *hold, pid_t tid, GError **error);
+/* Sets the mask unless it is no longer `seen`, in which case errno is EAGAIN. The kernel cannot compare and set at one
+ * stroke, so an owner's mask can still be lost between the two syscalls; nothing else is done between them. */
+bool hold_replace_mask(pid_t tid, const CpuSet *seen, const CpuSet *mask);
+
+/* Writes the release mask over `seen`. A thread that has gone counts as released. Leaves errno as above. */
+bool hold_undo(const Hold *hold, const CpuSet *seen, GError **error);
 
 /* sched_setaffinity(), with errno set on failure. */
 bool hold_set_mask(pid_t tid, const CpuSet *mask);

@@ -69,11 +69,23 @@ void lease_release(LeaseTable *leases, ThreadId thread)
     if (!lease)
         return;
     g_autoptr(GError) error = NULL;
-    if (lease->hold && holds_undo(leases, lease->hold, &error) == UNDO_REFUSED)
+    UndoResult result = lease->hold ? holds_undo(leases, lease->hold, &error) : UNDO_NEEDLESS;
+    if (result == UNDO_REFUSED)
         log_warning("%s", error->message);
+    if (result == UNDO_DOUBTED)
+        holds_await(leases, lease->hold);
     if (lease->kind == LEASE_SOFT && proc_is_alive(thread))
         preference_clear(thread.tid);
     drop_lease(leases, thread, &leases->counts.released);
+}
+
+void lease_release_seen(LeaseTable *leases, ThreadId thread)
+{
+    const Lease *lease = lease_table_find(leases, thread);
+    Hold *hold = lease ? lease->hold : NULL;
+    lease_release(leases, thread);
+    if (hold)
+        holds_await(leases, hold);
 }
 
 bool lease_verify(LeaseTable *leases, ThreadId thread)
@@ -82,7 +94,7 @@ bool lease_verify(LeaseTable *leases, ThreadId thread)
     if (!lease || !lease->hold || hold_is_carried(thread.tid, lease->hold->mask))
         return lease != NULL;
     if (proc_is_alive(thread)) {
-        lease->hold->doubted_usec = clock_now_usec();
+        holds_await(leases, lease->hold);
         drop_lease(leases, thread, &leases->counts.overridden);
     } else {
         lease_release(leases, thread);
@@ -92,12 +104,11 @@ bool lease_verify(LeaseTable *leases, ThreadId thread)
 
 /* Writing back the mask that we read would pin the thread to today's cpuset for good. Writing every CPU would undo
  * isolcpus and CPUAffinity=. So it is every CPU only for a thread that has its whole cpuset, and else its request. */
-static const CpuSet *choose_release_mask(LeaseTable *leases, const LeaseRequest *request)
+static const CpuSet *choose_release_mask(LeaseTable *leases, const LeaseRequest *request, const CpuSet *seen)
 {
-    CpuSet mask;
+    CpuSet mask = *seen;
     g_auto(Cgroups) cgroups = {0};
-    if (!proc_read_affinity(request->thread.tid, &mask) || !cpuset_equal(&mask, request->original) ||
-        !cgroups_read(request->thread.tid, &cgroups))
+    if (!cpuset_equal(&mask, request->original) || !cgroups_read(request->thread.tid, &cgroups))
         return NULL;
     CpuSet cpuset;
     cgroups_effective_cpus(&cgroups, &cpuset);
@@ -111,7 +122,11 @@ static const CpuSet *choose_release_mask(LeaseTable *leases, const LeaseRequest 
 static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold *current, GError **error)
 {
     ProcStat stat;
-    const CpuSet *release = current ? current->release : choose_release_mask(leases, request);
+    CpuSet seen;
+    if (!proc_read_affinity(request->thread.tid, &seen) ||
+        (current && !hold_explains(request->thread.tid, current->mask, &seen)))
+        return NULL;
+    const CpuSet *release = current ? current->release : choose_release_mask(leases, request, &seen);
     if (!release || !proc_read_stat(request->thread.tid, &stat) || !thread_id_equal(stat.id, request->thread))
         return NULL;
     const CpuSet *mask = cpuset_pool_intern(leases->masks, request->home);
@@ -121,7 +136,7 @@ static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold 
         .pid = request->pid,
         .mask = mask,
         .release = release,
-        .since_ticks = earlier ? earlier->since_ticks : now_ticks(),
+        .since_ticks = MIN(earlier ? earlier->since_ticks : HOLD_NO_HEIRS, now_ticks()),
         .until_ticks = HOLD_OPEN,
         .session = stat.session,
         .cgroup_hash = hold_cgroup_hash(request->thread.tid),
@@ -132,10 +147,10 @@ static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold 
         return NULL;
     Hold *hold = holds_remember(leases, &planned);
     regrowth_forget(leases->regrowth, request->thread.tid);
-    if (hold_set_mask(request->thread.tid, mask))
+    if (hold_replace_mask(request->thread.tid, &seen, mask))
         return hold;
-    /* The thread has gone, its cpuset has shrunk, or it has just become a deadline thread. */
-    if (errno != ESRCH && errno != EINVAL && errno != EBUSY)
+    /* The thread has gone, its cpuset has shrunk, it has just become a deadline thread, or its owner was quicker. */
+    if (errno != ESRCH && errno != EINVAL && errno != EBUSY && errno != EAGAIN)
         fail_errno(error, "cannot set the mask of thread %d", request->thread.tid);
     holds_end(leases, hold);
     return NULL;
@@ -211,6 +226,15 @@ bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view)
     return lease != NULL;
 }
 
+bool lease_find_narrowed(const LeaseTable *leases, pid_t tid, ThreadId *thread)
+{
+    const Lease *lease = g_hash_table_lookup(leases->leases, GINT_TO_POINTER(tid));
+    if (!lease || lease->kind != LEASE_HARD)
+        return false;
+    *thread = lease->thread;
+    return true;
+}
+
 GArray *lease_list(const LeaseTable *leases)
 {
     GArray *threads = array_new(ThreadId);
@@ -228,7 +252,10 @@ bool lease_any_in_force(const LeaseTable *leases)
 
 bool lease_may_be_inherited(const LeaseTable *leases)
 {
-    return leases->holds->len > 0;
+    for (guint i = 0; i < leases->holds->len; i++)
+        if (((const Hold *)leases->holds->pdata[i])->since_ticks != HOLD_NO_HEIRS)
+            return true;
+    return false;
 }
 
 const LeaseCounts *lease_counts(const LeaseTable *leases)

@@ -50,6 +50,10 @@ void lease_table_set_reaper(LeaseTable *leases, pid_t reaper);
 bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error);
 /* Gives the mask back if it is still ours. If the kernel refuses, lease_maintain() tries again. */
 void lease_release(LeaseTable *leases, ThreadId thread);
+/* For a thread whose program has read our mask, and so may set it again later. */
+void lease_release_seen(LeaseTable *leases, ThreadId thread);
+/* Call when a free thread's mask has changed: if its program has put back a mask of ours, that is undone. */
+void lease_check_saved_mask(LeaseTable *leases, ThreadId thread);
 /* Ends the lease if the thread no longer carries our mask. Says whether it stands. */
 bool lease_verify(LeaseTable *leases, ThreadId thread);
 /* Call when the online CPUs have changed: gives released threads those that were offline at the release. */
@@ -57,6 +61,8 @@ void lease_regrow(LeaseTable *leases);
 /* Keeps the soft leases from lapsing. Those of threads that have gone must have been released. */
 void lease_renew(LeaseTable *leases);
 bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view);
+/* Whether the thread with that tid has a hard lease, and then which thread that is. */
+bool lease_find_narrowed(const LeaseTable *leases, pid_t tid, ThreadId *thread);
 /* A GArray of ThreadId. */
 GArray *lease_list(const LeaseTable *leases);
 

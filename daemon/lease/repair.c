@@ -21,6 +21,7 @@ static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
     inherited.thread = (ThreadId){.tid = child};
     inherited.pid = child;
     inherited.until_ticks = HOLD_OPEN;
+    inherited.awaited_ticks = 0;
     heirs_describe(origin, child, &inherited);
     /* No second look: by then a child may well have pinned itself to the same CPUs. */
     inherited.doubted_usec = 1;
@@ -30,7 +31,7 @@ static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
 void lease_repair_child(LeaseTable *leases, const Birth *birth)
 {
     if (birth->parent == 0) {
-        const Hold *origin = leases->holds->len > 0 ? heirs_find_origin(leases->holds, birth->child) : NULL;
+        const Hold *origin = lease_may_be_inherited(leases) ? heirs_find_origin(leases->holds, birth->child) : NULL;
         if (origin)
             repair(leases, origin, birth->child);
         return;
@@ -40,7 +41,9 @@ void lease_repair_child(LeaseTable *leases, const Birth *birth)
     for (guint i = 0; holds && i < holds->len; i++) {
         const Hold *hold = holds->pdata[i];
         ProcStat stat;
-        bool born_free = hold->until_ticks != HOLD_OPEN && birth->cpu_count > cpuset_count(hold->mask);
+        bool has_left = hold->until_ticks != HOLD_OPEN || hold->awaited_ticks;
+        bool born_free =
+            hold->since_ticks == HOLD_NO_HEIRS || (has_left && birth->cpu_count > cpuset_count(hold->mask));
         if (!born_free && (!proc_read_stat(birth->parent, &stat) || thread_id_equal(stat.id, hold->thread)))
             repair(leases, hold, birth->child);
     }
@@ -48,7 +51,7 @@ void lease_repair_child(LeaseTable *leases, const Birth *birth)
 
 void lease_repair_all(LeaseTable *leases)
 {
-    for (int pass = 0; pass < MAX_REPAIR_PASSES && leases->holds->len > 0; pass++) {
+    for (int pass = 0; pass < MAX_REPAIR_PASSES && lease_may_be_inherited(leases); pass++) {
         guint known = leases->holds->len;
         g_autoptr(GArray) candidates = heirs_list_candidates();
         ARRAY_FOREACH (pid_t, tid, candidates)
@@ -64,6 +67,22 @@ static bool is_leased(const LeaseTable *leases, const Hold *hold)
     return lease && lease->hold == hold;
 }
 
+static void repair_unseen_heirs(LeaseTable *leases)
+{
+    if (leases->has_unseen_heirs)
+        lease_repair_all(leases);
+    leases->has_unseen_heirs = false;
+}
+
+void lease_check_saved_mask(LeaseTable *leases, ThreadId thread)
+{
+    const GPtrArray *holds = holds_of(leases, thread.tid);
+    for (guint i = 0; holds && i < holds->len; i++)
+        if (((Hold *)holds->pdata[i])->awaited_ticks)
+            holds_undo(leases, holds->pdata[i], NULL);
+    repair_unseen_heirs(leases);
+}
+
 /* Undoes the open holds that no lease stands behind. Returns how many the kernel refused. */
 static unsigned undo_strays(LeaseTable *leases, GError **error)
 {
@@ -76,6 +95,7 @@ static unsigned undo_strays(LeaseTable *leases, GError **error)
         refused += result == UNDO_REFUSED;
         leases->counts.released += result == UNDO_DONE;
     }
+    repair_unseen_heirs(leases);
     return refused;
 }
 
@@ -90,6 +110,11 @@ void lease_maintain(LeaseTable *leases)
         Hold *hold = leases->holds->pdata[i - 1];
         /* Whoever was born before this has been dealt with, and any mask that it has now is its own. */
         hold->since_ticks = MAX(hold->since_ticks, advance(GRACE_TICKS, now));
+        if (hold->awaited_ticks && hold->since_ticks != HOLD_NO_HEIRS &&
+            hold->doubted_usec / USEC_PER_TICK < hold->since_ticks) {
+            hold->since_ticks = HOLD_NO_HEIRS;
+            leases->journal_is_stale = true;
+        }
         if (hold->until_ticks < hold->since_ticks)
             holds_forget(leases, i - 1);
     }

@@ -29,6 +29,7 @@ struct LeaseTable {
     uint64_t renewed_usec;
     bool has_soft; /* one has been taken since the last renewal, or was renewed then */
     bool journal_is_stale;
+    bool has_unseen_heirs;
     LeaseCounts counts;
 };
 
@@ -52,6 +53,8 @@ Hold *holds_find(const LeaseTable *leases, ThreadId thread, const CpuSet *mask);
 Hold *holds_remember(LeaseTable *leases, const Hold *hold);
 void holds_forget(LeaseTable *leases, guint index);
 void holds_end(LeaseTable *leases, Hold *hold);
+/* Keeps the hold open, as its thread no longer has the mask but may put it back. */
+void holds_await(LeaseTable *leases, Hold *hold);
 UndoResult holds_undo(LeaseTable *leases, Hold *hold, GError **error);
 
 /* lease.c */

@@ -17,12 +17,12 @@ typedef enum {
     X(CLAIMED, "claimed", BARRED, "", "belongs to a plbctl run") \
     X(SYSTEM, "system", BARRED, "", "PID 1, a container runtime, or plbd itself") \
     X(REALTIME, "realtime", BARRED, "", "has a real-time or deadline policy") \
-    X(TOO_YOUNG, "too_young", BARRED, "min_age", "its process has only just started") \
-    X(UNEXAMINED, "unexamined", BARRED, "", "/proc does not let us examine it") \
+    X(TOO_YOUNG, "too_young", BARRED, "min_age", "its process has only just started, or loaded code") \
+    X(UNEXAMINED, "unexamined", BARRED, "", "its program or its cgroup has not been examined yet, or cannot be") \
     X(OWN_AFFINITY, "own_affinity", BARRED, "", "has a mask of its own") \
     X(FORKER, "forker", BARRED, "fork_quiet", "made a process or a thread lately") \
     X(THROTTLED, "throttled", BARRED, "", "a CPU quota throttled its cgroup lately") \
-    X(RUNTIME, "runtime", BARRED, "hold_runtimes", "Go or a JVM, which size their pools from the mask") \
+    X(RUNTIME, "runtime", BARRED, "hold_runtimes", "Go, a JVM, or another program that reads its mask as it runs") \
     X(PARTNERS, "partners", FREE, "min_wakeups", "the threads that it talks to are not known yet, or may not be held") \
     X(NEEDS_BPF, "needs_bpf", BARRED, "bpf", "not CPU-bound, and without BPF its partners are unknown") \
     X(SERVING, "serving", FREE, "", "it sleeps often, and its latency needs the kernel to choose its CPU") \

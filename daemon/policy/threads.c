@@ -33,6 +33,10 @@ static Reason why_not_eligible(const ThreadSample *thread, const Profile *profil
         return REASON_NONE;
     if ((thread->traits & TRAIT_READS_MASK) && !profile->hold_runtimes)
         return REASON_RUNTIME;
+    /* A library sizes its pool from the mask as it is loaded, just as a program does. */
+    if (thread->last_load_usec > 0 &&
+        now_usec < thread->last_load_usec + thread_min_age_usec(thread, profile->min_age_usec))
+        return REASON_TOO_YOUNG;
     /* A child can read the mask that it inherits before anyone repairs it. Making helpers while it starts, as most
      * programs do, does not show that a thread will make more. */
     if (thread->last_fork_usec > thread->process_start_usec + profile->min_age_usec &&

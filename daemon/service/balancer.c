@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/settings/review.h"
 #include "model/decision_log.h"
 
 #define HOTPLUG_CHECK_USEC USEC_PER_SEC
@@ -16,14 +17,37 @@
 /* However slow the machine, a tick has time for this many, within the longer budget. */
 #define MIN_HOLDS 16
 
-static void on_birth(const Birth *birth, void *leases)
+static void release(Balancer *balancer, ThreadId thread, Reason reason)
 {
-    lease_repair_child(leases, birth);
+    lease_release(balancer->leases, thread);
+    sources_mark_held(balancer->sources, thread.tid, false);
+    deeds_add(balancer->deeds, &(Action){.thread = thread, .reason = reason});
 }
 
-static void install_net(Balancer *balancer)
+static void on_birth(const Birth *birth, void *balancer)
+{
+    lease_repair_child(((Balancer *)balancer)->leases, birth);
+}
+
+/* This races with a library's constructor, so it cannot wait for a tick; that lets go of the rest of the process. */
+static void on_exposure(const Exposure *exposure, void *context)
+{
+    Balancer *balancer = context;
+    const pid_t tids[] = {exposure->tid, exposure->pid};
+    for (size_t i = 0; i < G_N_ELEMENTS(tids); i++) {
+        ThreadId thread;
+        if (!lease_find_narrowed(balancer->leases, tids[i], &thread))
+            continue;
+        if (exposure->has_read)
+            lease_release_seen(balancer->leases, thread);
+        release(balancer, thread, exposure->has_read ? REASON_RUNTIME : REASON_TOO_YOUNG);
+    }
+}
+
+static void configure_sources(Balancer *balancer)
 {
     const Settings *settings = balancer->setup.settings;
+    sources_set_starting_time(balancer->sources, settings->profile.min_age_usec);
     double least_risk = settings->profile.risk;
     ARRAY_FOREACH (Rule, rule, settings->rules)
         least_risk = MIN(least_risk, rule->profile.risk);
@@ -34,14 +58,15 @@ static void install_net(Balancer *balancer)
 void balancer_adopt_models(Balancer *balancer)
 {
     forecaster_forget_scores(balancer->forecaster);
-    install_net(balancer);
+    configure_sources(balancer);
 }
 
 static void open_sources(Balancer *balancer)
 {
-    sources_attach(balancer->sources, &balancer->scope, balancer->setup.settings, on_birth, balancer->leases);
+    sources_attach(balancer->sources, &balancer->scope, balancer->setup.settings,
+                   &(SourceHooks){on_birth, on_exposure, balancer});
     sources_set_topology(balancer->sources, balancer->setup.topology);
-    install_net(balancer);
+    configure_sources(balancer);
     if (balancer->decision_log)
         sources_report_decisions(balancer->sources, NULL);
     balancer->pacer = (Pacer){0};
@@ -93,6 +118,7 @@ void balancer_free(Balancer *balancer)
     deeds_free(balancer->deeds);
     ledger_free(balancer->ledger);
     g_hash_table_unref(balancer->deferred);
+    g_clear_pointer(&balancer->warnings, g_ptr_array_unref);
     setup_clear(&balancer->setup);
     g_free(balancer);
 }
@@ -104,13 +130,6 @@ News balancer_attend(Balancer *balancer)
         lease_repair_all(balancer->leases);
     balancer->backlog = news.backlog;
     return news;
-}
-
-static void release(Balancer *balancer, ThreadId thread, Reason reason)
-{
-    deeds_add(balancer->deeds, &(Action){.thread = thread, .reason = reason});
-    lease_release(balancer->leases, thread);
-    sources_mark_held(balancer->sources, thread.tid, false);
 }
 
 static void release_all(Balancer *balancer)
@@ -184,13 +203,13 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
         replace_topology(balancer, g_steal_pointer(&topology));
     if (balancer->setup.model->checksum != old.model->checksum)
         forecaster_forget_scores(balancer->forecaster);
-    install_net(balancer);
+    configure_sources(balancer);
     if (new_sources && !balancer->suspended) {
         settle_heirs(balancer);
         sources_detach(balancer->sources);
         open_sources(balancer);
     }
-    census_invalidate(balancer->census);
+    census_forget_rules(balancer->census);
 }
 
 void balancer_suspend(Balancer *balancer)
@@ -252,8 +271,9 @@ static void hold(Balancer *balancer, const Action *action)
         .kind = action->observe ? LEASE_PAPER : kind,
         .asked = census_asked_mask(balancer->census, action->thread.tid),
     };
-    /* First, so that no fork goes unseen. */
-    sources_mark_held(balancer->sources, action->thread.tid, request.kind == LEASE_HARD);
+    /* First, so that no fork or load of code goes unseen. */
+    if (!sources_mark_held(balancer->sources, action->thread.tid, request.kind == LEASE_HARD))
+        return;
     g_autoptr(GError) error = NULL;
     if (lease_take(balancer->leases, &request, &error))
         deeds_add(balancer->deeds, action);
@@ -296,7 +316,8 @@ static void set_pace(Balancer *balancer)
 {
     /* A trace needs every tick. */
     if (!balancer->trace)
-        pacer_update(&balancer->pacer, balancer->snapshot, balancer->decision, lease_any_in_force(balancer->leases));
+        pacer_update(&balancer->pacer, balancer->snapshot, balancer->decision,
+                     lease_any_in_force(balancer->leases) || census_is_incomplete(balancer->census));
     sources_arm(balancer->sources, balancer->decision->watches, lease_may_be_inherited(balancer->leases),
                 balancer->pacer.pace == PACE_DORMANT);
     sources_await(balancer->sources, balancer->decision);
@@ -332,6 +353,14 @@ static bool record(const Balancer *balancer, GError **error)
                                                         sources_verdict_source(balancer->sources), error));
 }
 
+/* Opening, reading and closing a thread's counters each interrupt its CPU. */
+static bool may_be_counted(const ThreadSample *thread, const Setup *setup)
+{
+    return !(thread->traits & (TRAIT_REALTIME | TRAIT_UNEXAMINED | TRAIT_CLAIMED | TRAIT_SYSTEM)) &&
+           settings_profile(setup->settings, thread->rule)->mode != MODE_OFF &&
+           topology_place(setup->topology, thread->cpu)->domain >= 0;
+}
+
 bool balancer_tick(Balancer *balancer, GError **error)
 {
     Snapshot *snapshot = balancer->snapshot;
@@ -349,8 +378,11 @@ bool balancer_tick(Balancer *balancer, GError **error)
     const Setup *setup = &balancer->setup;
     sources_sample(balancer->sources, snapshot);
     census_annotate(balancer->census, snapshot, setup->settings, balancer->leases);
-    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
+        thread->may_be_counted = may_be_counted(thread, setup);
+    }
+    sources_count(balancer->sources, snapshot);
     balancer->decision = policy_decide(balancer->policy, snapshot, forecast(balancer), setup->settings);
     act(balancer);
     lease_renew(balancer->leases);
@@ -358,6 +390,15 @@ bool balancer_tick(Balancer *balancer, GError **error)
     set_pace(balancer);
     balancer->ticks++;
     return record(balancer, error);
+}
+
+void balancer_review_settings(Balancer *balancer)
+{
+    ReviewedMachine machine = {balancer->setup.topology, sources_ipc_lack(balancer->sources)};
+    g_clear_pointer(&balancer->warnings, g_ptr_array_unref);
+    balancer->warnings = settings_review(balancer->setup.settings, &machine);
+    for (guint i = 0; i < balancer->warnings->len; i++)
+        log_warning("%s", (char *)balancer->warnings->pdata[i]);
 }
 
 uint64_t balancer_rest_usec(const Balancer *balancer)

@@ -13,6 +13,8 @@
 #include "model/forecaster.h"
 #include "model/trace.h"
 
+#define STANDBY_CAUSE "a sched_ext scheduler is loaded, so nothing is held or watched until it is removed"
+
 typedef struct {
     Scope scope;
     Setup setup;
@@ -23,8 +25,9 @@ typedef struct {
     Policy *policy;
     Deeds *deeds;
     Ledger *ledger;
-    TraceWriter *trace; /* or NULL */
-    FILE *decision_log; /* or NULL */
+    GPtrArray *warnings; /* of the settings; or NULL */
+    TraceWriter *trace;  /* or NULL */
+    FILE *decision_log;  /* or NULL */
 
     /* Of the latest tick; `decision` is NULL before the first. */
     Snapshot *snapshot;
@@ -40,7 +43,8 @@ typedef struct {
     uint64_t started_usec;
     uint64_t warned_usec;
     bool suspended;
-    bool paused; /* it stays suspended until the operator says otherwise */
+    bool paused;      /* it stays suspended until the operator says otherwise */
+    bool standing_by; /* it stays suspended while a sched_ext scheduler is loaded */
     uint64_t suspensions;
     uint64_t ticks;
     uint64_t actions[REASON_COUNT];
@@ -62,7 +66,10 @@ void balancer_suspend(Balancer *balancer);
 void balancer_resume(Balancer *balancer);
 /* Fails only if a recording cannot be written. */
 bool balancer_tick(Balancer *balancer, GError **error);
-/* Repairs the children born since the last call. An alarm in the news wants a tick. */
+/* Logs, and keeps for the status, the settings that cannot work as meant. No user is looked up, as that can block. */
+void balancer_review_settings(Balancer *balancer);
+/* Repairs the children born since the last call, and lets go of threads that may look at their masks.
+ * An alarm in the news wants a tick. */
 News balancer_attend(Balancer *balancer);
 /* How long until the next tick. */
 uint64_t balancer_rest_usec(const Balancer *balancer);

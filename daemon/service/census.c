@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/service/census.h"
 
-#include <pwd.h>
 #include <string.h>
 
 #include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/proc.h"
 #include "daemon/lease/hold.h"
-#include "daemon/lease/runtime.h"
-#include "daemon/service/program.h"
+#include "daemon/service/programs.h"
+#include "daemon/settings/rules.h"
 
-/* For what no stamp shows, such as a JVM that is loaded late. /proc has fewer stamps than BPF. */
+/* For what no stamp shows, such as a cgroup that is renamed. /proc has fewer stamps than BPF. */
 #define TRACED_REFRESH_USEC (30 * USEC_PER_SEC)
 #define UNTRACED_REFRESH_USEC (2 * USEC_PER_SEC)
 #define CGROUP_REFRESH_USEC USEC_PER_SEC
@@ -24,7 +23,10 @@ typedef struct {
     GHashTable *owner;
     char *key;
     Cgroups paths;
+    uint32_t hash;
     char *unit; /* or NULL */
+    char **units;
+    bool in_reach;
     const CpuSet *cpuset;
     uint64_t throttle_count;
     uint64_t throttled_until_usec;
@@ -33,20 +35,16 @@ typedef struct {
 
 typedef struct {
     ThreadRecord record;
-    Program program;
-    uint32_t setting_stamp;
-    uint64_t examined_usec;
-} ProcessFacts;
-
-typedef struct {
-    ThreadRecord record;
     uint64_t examined_usec;
     uint32_t setting_stamp;
-    char name[THREAD_NAME_SIZE];
-    uint32_t traits;
-    int rule;
+    uid_t uid;
     CgroupFacts *cgroup;
-    uint32_t cgroup_hash;
+
+    int rule;
+    /* What it was matched with. */
+    uint64_t matched_usec;
+    uint64_t matched_revision;
+    char name[THREAD_NAME_SIZE];
 
     /* What `allowed` and `has_own_mask` were worked out from. */
     uint32_t mask_stamp;
@@ -60,13 +58,14 @@ typedef struct {
 } ThreadFacts;
 
 struct Census {
-    char *runtime_directory;
     CpuSet baselines[2]; /* the scope's root's, then PID 1's */
     CpuSetPool *masks;
     ThreadTable *threads;
-    ThreadTable *processes;
-    GHashTable *cgroups;    /* key -> CgroupFacts */
-    GHashTable *user_names; /* uid -> name or NULL */
+    Programs *programs;
+    GHashTable *cgroups;   /* key -> CgroupFacts */
+    GArray *matched_rules; /* bool, by rule */
+    bool needs_user_names;
+    bool has_backlog;
     uint64_t valid_from_usec;
     uint64_t now_usec;
 };
@@ -77,6 +76,7 @@ static void clear_cgroup(gpointer pointer)
     g_hash_table_remove(cgroup->owner, cgroup->key);
     g_free(cgroup->key);
     g_free(cgroup->unit);
+    g_strfreev(cgroup->units);
     cgroups_clear(&cgroup->paths);
 }
 
@@ -85,11 +85,6 @@ static void drop_thread(void *record, void *context)
     ThreadFacts *thread = record;
     if (thread->cgroup)
         g_rc_box_release_full(g_steal_pointer(&thread->cgroup), clear_cgroup);
-}
-
-static void drop_process(void *record, void *context)
-{
-    g_free(((ProcessFacts *)record)->program.name);
 }
 
 /* A process that has its whole cpuset asks for nothing, so its descendants follow their cpusets as those grow. */
@@ -107,12 +102,11 @@ static void read_baseline(pid_t pid, CpuSet *baseline)
 Census *census_new(const Scope *scope, const char *runtime_directory)
 {
     Census *census = g_new0(Census, 1);
-    census->runtime_directory = g_strdup(runtime_directory);
     census->masks = cpuset_pool_new();
     census->threads = thread_table_new(sizeof(ThreadFacts), drop_thread, NULL);
-    census->processes = thread_table_new(sizeof(ProcessFacts), drop_process, NULL);
+    census->programs = programs_new(runtime_directory);
     census->cgroups = g_hash_table_new(g_str_hash, g_str_equal);
-    census->user_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    census->matched_rules = array_new(bool);
     read_baseline(scope->kind == SCOPE_PID ? scope->pid : 1, &census->baselines[0]);
     read_baseline(1, &census->baselines[1]);
     return census;
@@ -121,18 +115,22 @@ Census *census_new(const Scope *scope, const char *runtime_directory)
 void census_free(Census *census)
 {
     thread_table_free(census->threads);
-    thread_table_free(census->processes);
+    programs_free(census->programs);
     g_hash_table_unref(census->cgroups);
-    g_hash_table_unref(census->user_names);
+    g_array_unref(census->matched_rules);
     cpuset_pool_free(census->masks);
-    g_free(census->runtime_directory);
     g_free(census);
 }
 
 void census_invalidate(Census *census)
 {
     census->valid_from_usec = census->now_usec + 1;
-    g_hash_table_remove_all(census->user_names);
+}
+
+void census_forget_rules(Census *census)
+{
+    g_array_set_size(census->matched_rules, 0);
+    census_invalidate(census);
 }
 
 static bool is_fresh(const Census *census, uint64_t read_usec, uint64_t lifetime_usec)
@@ -167,66 +165,52 @@ static CgroupFacts *acquire_cgroup(Census *census, pid_t tid)
         return g_rc_box_acquire(cgroup);
     cgroup = g_rc_box_new(CgroupFacts);
     *cgroup = (CgroupFacts){.owner = census->cgroups, .key = g_steal_pointer(&key), .paths = paths};
+    cgroup->hash = g_str_hash(cgroup->key);
     cgroup->unit = cgroup_unit(paths.unified);
+    cgroup->units = cgroup_list_units(paths.unified);
+    cgroup->in_reach = cgroups_are_in_reach(&paths);
     paths = (Cgroups){0};
     g_hash_table_insert(census->cgroups, cgroup->key, cgroup);
     return cgroup;
 }
 
-/* Only for rules that need it: the look-up may go to a directory server. */
-static const char *find_user_name(Census *census, const Settings *settings, uid_t uid)
+static void examine(Census *census, ThreadFacts *thread, const ThreadSample *sample)
 {
-    bool needed = false;
-    ARRAY_FOREACH (Rule, rule, settings->rules)
-        needed |= rule->globs[MATCH_USER] != NULL;
-    if (needed && !g_hash_table_contains(census->user_names, GUINT_TO_POINTER(uid))) {
-        const struct passwd *user = getpwuid(uid);
-        g_hash_table_insert(census->user_names, GUINT_TO_POINTER(uid), user ? g_strdup(user->pw_name) : NULL);
-    }
-    return g_hash_table_lookup(census->user_names, GUINT_TO_POINTER(uid));
-}
-
-static void examine_process(Census *census, ProcessFacts *process, const ThreadSample *sample, bool renamed)
-{
-    if (!renamed && process->setting_stamp == sample->setting_stamp &&
-        is_fresh(census, process->examined_usec, UNTRACED_REFRESH_USEC))
-        return;
-    g_free(process->program.name);
-    process->program = program_examine(sample->pid, sample->id.tid);
-    if (runtime_is_claimed(census->runtime_directory, sample->pid))
-        process->program.traits |= TRAIT_CLAIMED;
-    process->setting_stamp = sample->setting_stamp;
-    process->examined_usec = census->now_usec;
-}
-
-static void examine(Census *census, ThreadFacts *thread, ProcessFacts *process, const ThreadSample *sample,
-                    const Settings *settings)
-{
-    examine_process(census, process, sample, thread->examined_usec > 0 && sample->id.tid == sample->pid);
-    CgroupFacts *cgroup = acquire_cgroup(census, sample->id.tid);
+    ProcStatus status = {0};
+    CgroupFacts *cgroup = proc_read_status(sample->id.tid, &status) ? acquire_cgroup(census, sample->id.tid) : NULL;
     drop_thread(thread, NULL);
     thread->cgroup = cgroup;
+    thread->uid = status.uid;
     thread->examined_usec = census->now_usec;
     thread->setting_stamp = sample->setting_stamp;
-    memcpy(thread->name, sample->name, sizeof thread->name);
-    thread->traits = process->program.traits;
-    thread->rule = -1;
+    thread->matched_revision = 0;
     thread->cpuset = NULL;
+}
 
-    ProcStatus status = {0};
-    if (!cgroup || (settings->rules->len > 0 && !proc_read_status(sample->id.tid, &status))) {
-        thread->traits |= TRAIT_UNEXAMINED;
-        return;
-    }
-    const char *facts[MATCH_COUNT] = {
-        [MATCH_UNIT] = cgroup->unit,
-        [MATCH_CGROUP] = cgroup->paths.unified,
-        [MATCH_PROCESS] = process->program.name,
-        [MATCH_THREAD] = sample->name,
-        [MATCH_USER] = find_user_name(census, settings, status.uid),
+/* False while something that a rule could match on is unknown: no thread is held on a guess. */
+static bool match_rule(Census *census, ThreadFacts *thread, const ThreadSample *sample, const Program *program,
+                       uint64_t revision, const Settings *settings)
+{
+    const char *user = NULL;
+    if (census->needs_user_names && !programs_find_user_name(census->programs, thread->uid, &user))
+        return false;
+    if (thread->matched_revision == revision && thread->matched_usec >= census->valid_from_usec &&
+        g_str_equal(thread->name, sample->name))
+        return true;
+    RuleSubject subject = {
+        .thread = sample->name,
+        .process = program->name,
+        .programs = (const char *const *)program->aliases,
+        .cgroup = thread->cgroup->paths.unified,
+        .units = (const char *const *)thread->cgroup->units,
+        .user = user,
+        .uid = thread->uid,
     };
-    thread->rule = settings_match(settings, facts, status.uid);
-    thread->cgroup_hash = g_str_hash(cgroup->key);
+    thread->rule = rules_match(settings, &subject);
+    thread->matched_revision = revision;
+    thread->matched_usec = census->now_usec;
+    memcpy(thread->name, sample->name, sizeof thread->name);
+    return true;
 }
 
 /* Sets `allowed` to the baseline that explains the thread's mask. False if none does. */
@@ -255,6 +239,8 @@ static void check_mask(Census *census, ThreadFacts *thread, const ThreadSample *
     if (narrowed && thread->held_cpuset != cgroup->cpuset)
         lease_release(leases, sample->id);
     narrowed = narrowed && lease_verify(leases, sample->id);
+    if (!narrowed)
+        lease_check_saved_mask(leases, sample->id);
 
     CpuSet mask;
     if (!narrowed && proc_read_affinity(sample->id.tid, &mask)) {
@@ -277,25 +263,32 @@ const CpuSet *census_asked_mask(const Census *census, pid_t tid)
     return thread ? thread->baseline : NULL;
 }
 
-static uint64_t youngest_age_usec(const Settings *settings)
+/* The traits of the thread's program, with TRAIT_UNEXAMINED unless all is known that bears on holding it. */
+static uint32_t identify(Census *census, ThreadFacts *thread, ThreadSample *sample, const Settings *settings)
 {
-    uint64_t age_usec = settings->profile.min_age_usec;
-    ARRAY_FOREACH (Rule, rule, settings->rules)
-        age_usec = MIN(age_usec, rule->profile.min_age_usec);
-    return age_usec;
+    uint64_t revision = 0;
+    const Program *program = programs_find(census->programs, sample, &revision);
+    if (!program || thread->setting_stamp != sample->setting_stamp ||
+        !match_rule(census, thread, sample, program, revision, settings))
+        return TRAIT_UNEXAMINED;
+    sample->rule = thread->rule;
+    if (sample->rule >= 0)
+        g_array_index(census->matched_rules, bool, sample->rule) = true;
+    return program->traits | (thread->cgroup->in_reach ? 0 : TRAIT_UNEXAMINED);
 }
 
-static void annotate(Census *census, ThreadFacts *thread, ThreadSample *sample, LeaseTable *leases)
+static void annotate(Census *census, ThreadSample *sample, const Settings *settings, LeaseTable *leases)
 {
-    sample->rule = thread->cgroup ? thread->rule : -1;
+    ThreadFacts *thread = thread_table_find(census->threads, sample->id.tid);
+    sample->rule = -1;
     if (!thread->cgroup) {
         sample->traits |= TRAIT_UNEXAMINED;
     } else {
         refresh_cgroup(census, thread->cgroup, CGROUP_REFRESH_USEC);
         check_mask(census, thread, sample, leases);
-        sample->traits |= thread->traits | (thread->has_own_mask ? TRAIT_OWN_MASK : 0) |
+        sample->traits |= identify(census, thread, sample, settings) | (thread->has_own_mask ? TRAIT_OWN_MASK : 0) |
                           (census->now_usec < thread->cgroup->throttled_until_usec ? TRAIT_THROTTLED : 0);
-        sample->cgroup_hash = thread->cgroup_hash;
+        sample->cgroup_hash = thread->cgroup->hash;
         sample->unit = thread->cgroup->unit;
         sample->allowed = thread->allowed;
     }
@@ -309,24 +302,48 @@ static void annotate(Census *census, ThreadFacts *thread, ThreadSample *sample, 
         sample->traits |= TRAIT_OWN_MASK;
 }
 
+static void gather_facts(Census *census, const Snapshot *snapshot, const Settings *settings)
+{
+    uint64_t min_age_usec = settings_least_min_age_usec(settings);
+    uint64_t lifetime_usec = snapshot->traced ? TRACED_REFRESH_USEC : UNTRACED_REFRESH_USEC;
+    int examinations = 0;
+    census->has_backlog = false;
+    ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
+        ThreadFacts *thread = thread_table_touch(census->threads, sample->id);
+        /* Most processes are gone before they come of age, and cost no read at all. */
+        if (thread_is_young(sample, min_age_usec, census->now_usec))
+            continue;
+        if (!is_fresh(census, thread->examined_usec, lifetime_usec) || thread->setting_stamp != sample->setting_stamp) {
+            if (examinations++ < MAX_EXAMINATIONS_PER_TICK)
+                examine(census, thread, sample);
+            else
+                census->has_backlog = true;
+        }
+        if (thread->cgroup)
+            programs_ask(census->programs, snapshot, sample, thread->uid);
+        if (thread->cgroup && census->needs_user_names)
+            programs_ask_user_name(census->programs, snapshot, thread->uid);
+    }
+    thread_table_sweep(census->threads);
+    programs_collect(census->programs);
+}
+
 void census_annotate(Census *census, Snapshot *snapshot, const Settings *settings, LeaseTable *leases)
 {
     census->now_usec = snapshot->time_usec;
-    uint64_t min_age_usec = youngest_age_usec(settings);
-    uint64_t lifetime_usec = snapshot->traced ? TRACED_REFRESH_USEC : UNTRACED_REFRESH_USEC;
-    int examinations = 0;
-    ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
-        ThreadFacts *thread = thread_table_touch(census->threads, sample->id);
-        /* A reused pid shows in the setting stamp. */
-        ProcessFacts *process = thread_table_touch(census->processes, (ThreadId){.tid = sample->pid});
-        bool unchanged = is_fresh(census, thread->examined_usec, lifetime_usec) &&
-                         thread->setting_stamp == sample->setting_stamp && g_str_equal(thread->name, sample->name);
-        /* Most processes are gone before they come of age, and cost no read at all. */
-        bool of_age = !thread_is_young(sample, min_age_usec, census->now_usec);
-        if (!unchanged && of_age && examinations++ < MAX_EXAMINATIONS_PER_TICK)
-            examine(census, thread, process, sample, settings);
-        annotate(census, thread, sample, leases);
-    }
-    thread_table_sweep(census->threads);
-    thread_table_sweep(census->processes);
+    census->needs_user_names = rules_need_user_names(settings);
+    g_array_set_size(census->matched_rules, settings->rules->len);
+    gather_facts(census, snapshot, settings);
+    ARRAY_FOREACH (ThreadSample, sample, snapshot->threads)
+        annotate(census, sample, settings, leases);
+}
+
+bool census_is_incomplete(const Census *census)
+{
+    return census->has_backlog || programs_are_pending(census->programs, census->now_usec);
+}
+
+bool census_rule_has_matched(const Census *census, guint rule)
+{
+    return rule < census->matched_rules->len && g_array_index(census->matched_rules, bool, rule);
 }

@@ -13,8 +13,14 @@ typedef struct Census Census;
 Census *census_new(const Scope *scope, const char *runtime_directory);
 void census_free(Census *census);
 
-/* Has everything read again, after a change of settings or of the online CPUs. */
+/* Has the cgroups and masks read again, and the rules matched again. */
 void census_invalidate(Census *census);
+/* The same, for new settings. */
+void census_forget_rules(Census *census);
+/* Whether some thread was left unexamined that a tick soon will know more of. */
+bool census_is_incomplete(const Census *census);
+/* Whether the rule has applied to an active thread since the settings were read. */
+bool census_rule_has_matched(const Census *census, guint rule);
 /* The mask that the thread inherited as its request, before its cpuset narrowed it; or NULL. */
 const CpuSet *census_asked_mask(const Census *census, pid_t tid);
 /* Also ends the leases of threads whose owners have set another mask. */

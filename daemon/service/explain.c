@@ -91,7 +91,7 @@ static bool explain_inactive(json_object *reply, const Balancer *balancer, pid_t
     else if (stat.kernel_thread)
         meaning = "it is a kernel thread, and those are never touched";
     else if (balancer->suspended)
-        meaning = "plbd is paused or suspended, and watches nothing";
+        meaning = "plbd is paused, suspended or standing by, and watches nothing";
     json_set_int(reply, "tid", tid);
     json_set_text(reply, "name", exists ? stat.name : NULL);
     json_set_text(reply, "state", exists ? "unseen" : "gone");

@@ -16,6 +16,7 @@ typedef struct {
     Control *control;
     Balancer *balancer;
     uint64_t rested_usec;
+    uint64_t scheduler_checked_usec;
     GError *failure;
 } Service;
 

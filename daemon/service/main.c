@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "base/cgroup.h"
 #include "base/error.h"
@@ -10,6 +12,20 @@
 #include "daemon/settings/options.h"
 
 #define OUR_NICE (-20)
+/* The shortest that the kernel grants. */
+#define OUR_SLICE_NS 100000
+
+/* The first version of struct sched_attr, which only the newest C libraries declare. */
+typedef struct {
+    uint32_t size;
+    uint32_t policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime_ns;
+    uint64_t deadline_ns;
+    uint64_t period_ns;
+} SchedulingAttributes;
 
 static bool choose_scope(const ScopeOptions *options, Scope *scope, char **cgroup, GError **error)
 {
@@ -36,6 +52,13 @@ static void ask_for_prompt_turns(void)
 {
     if (getpriority(PRIO_PROCESS, 0) == 0)
         setpriority(PRIO_PROCESS, 0, OUR_NICE);
+    /* From 6.12, a thread that wakes need not wait out the running one's slice if its own is shorter. */
+    SchedulingAttributes attributes = {.size = sizeof attributes,
+                                       .policy = SCHED_OTHER,
+                                       .nice = getpriority(PRIO_PROCESS, 0),
+                                       .runtime_ns = OUR_SLICE_NS};
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 static bool run(int argc, char **argv, GError **error)

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t look_until_usec;
 } Pacer;
 
-/* Call after each decision. `holding` says that a real lease stands, or has just ended. */
+/* Call after each decision. `holding` says that a real lease stands or has just ended, or that a thread awaits its
+ * examination. */
 void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision, bool holding);
 uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced);

@@ -12,6 +12,7 @@
 #include "daemon/service/crashes.h"
 #include "daemon/service/loop.h"
 #include "daemon/service/status.h"
+#include "kpatch/kernel_info.h"
 #include "model/decision_log.h"
 
 #define TIMER_ACCURACY_USEC 500
@@ -23,6 +24,7 @@
 #define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
 /* Whoever suspends us must keep asking, so that its death cannot leave us off. */
 #define SUSPENSION_USEC (5 * USEC_PER_SEC)
+#define SCHEDULER_CHECK_USEC USEC_PER_SEC
 
 static void service_clear(Service *service)
 {
@@ -76,14 +78,31 @@ void service_suspend(Service *service)
         log_info("suspended: nothing is held or watched");
     service->news = sd_event_source_disable_unref(service->news);
     balancer_suspend(service->balancer);
-    sd_event_source_set_time(service->timer, clock_now_usec() + SUSPENSION_USEC);
+    uint64_t rest_usec = service->balancer->standing_by ? SCHEDULER_CHECK_USEC : SUSPENSION_USEC;
+    sd_event_source_set_time(service->timer, clock_now_usec() + rest_usec);
     sd_event_source_set_enabled(service->timer, service->balancer->paused ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+/* Under sched_ext the load balancer that we forecast does not run, and the kernel keeps none of the averages that we
+ * read. A mask would only tie the new scheduler's hands. */
+static bool must_stand_by(Service *service)
+{
+    bool was_standing_by = service->balancer->standing_by;
+    service->balancer->standing_by = kernel_runs_sched_ext("");
+    service->scheduler_checked_usec = clock_now_usec();
+    if (service->balancer->standing_by && !was_standing_by)
+        log_warning("standing by: %s", STANDBY_CAUSE);
+    return service->balancer->standing_by;
 }
 
 void service_resume(Service *service)
 {
     if (!service->balancer->suspended || service->balancer->paused)
         return;
+    if (must_stand_by(service)) {
+        service_suspend(service);
+        return;
+    }
     balancer_resume(service->balancer);
     schedule_tick(service, service->balancer->setup.settings->interval_usec);
     if (!watch_news(service, &service->failure))
@@ -116,6 +135,10 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *context)
         service_resume(service);
         return 0;
     }
+    if (clock_now_usec() >= service->scheduler_checked_usec + SCHEDULER_CHECK_USEC && must_stand_by(service)) {
+        service_suspend(service);
+        return 0;
+    }
     uint64_t cpu_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
     if (!balancer_tick(service->balancer, &service->failure))
         return sd_event_exit(service->loop, 0);
@@ -137,6 +160,7 @@ bool service_reload(Service *service, GError **error)
         schedule_tick(service, service->balancer->setup.settings->interval_usec);
         if (!watch_news(service, &service->failure))
             sd_event_exit(service->loop, 0);
+        balancer_review_settings(service->balancer);
         log_info("reloaded the settings");
     } else {
         log_error("%s; the old settings stay", cause->message);
@@ -240,6 +264,7 @@ static void announce(const Service *service)
     g_autofree char *state =
         g_strdup_printf("mode %s, %u domains at level %s", mode_names[setup->settings->profile.mode],
                         setup->topology->domains->len, level_names[setup->topology->level]);
+    balancer_review_settings(service->balancer);
     log_info("started: %s", state);
     sd_notify(0, "READY=1");
     report(service, "");

@@ -22,15 +22,14 @@ struct Sources {
     MigrationTotals migrations; /* all but those of the present probe */
 };
 
-static void open_activity(Sources *sources, const Scope *scope, const Settings *settings, BirthHook *on_birth,
-                          void *context)
+static void open_activity(Sources *sources, const Scope *scope, const Settings *settings, const SourceHooks *hooks)
 {
     g_autoptr(GError) error = NULL;
-    ProbeOptions options = {settings->use_verdicts, settings->use_patch, settings->scoring, on_birth, context};
+    ProbeOptions options = {settings->use_verdicts, settings->use_patch, settings->scoring, *hooks};
     sources->probe = settings->use_bpf ? probe_open(scope, &options, &error) : NULL;
     if (sources->probe)
         return;
-    sources->proc = proc_source_new(scope, on_birth, context);
+    sources->proc = proc_source_new(scope, hooks);
     sources->probe_lack = g_strconcat("no BPF: ", error ? error->message : "sources.bpf is off", NULL);
     if (error)
         log_warning("%s; working from /proc, so only lone CPU-bound threads are held", sources->probe_lack);
@@ -64,9 +63,9 @@ Sources *sources_new(void)
     return sources;
 }
 
-void sources_attach(Sources *sources, const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context)
+void sources_attach(Sources *sources, const Scope *scope, const Settings *settings, const SourceHooks *hooks)
 {
-    open_activity(sources, scope, settings, on_birth, context);
+    open_activity(sources, scope, settings, hooks);
     open_counters(sources, (unsigned)settings->counted_threads);
     sources->soft_lack = find_soft_lack(sources, settings);
 }
@@ -116,6 +115,15 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
         probe_sample(sources->probe, snapshot);
     else
         proc_source_sample(sources->proc, snapshot);
+}
+
+const char *sources_ipc_lack(const Sources *sources)
+{
+    return sources->ipc_lack;
+}
+
+void sources_count(Sources *sources, Snapshot *snapshot)
+{
     if (sources->counters)
         counters_sample(sources->counters, snapshot);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
@@ -159,10 +167,15 @@ bool sources_report_decisions(Sources *sources, GError **error)
     return true;
 }
 
-void sources_mark_held(Sources *sources, pid_t tid, bool held)
+void sources_set_starting_time(Sources *sources, uint64_t usec)
 {
     if (sources->probe)
-        probe_mark_held(sources->probe, tid, held);
+        probe_set_starting_time(sources->probe, usec);
+}
+
+bool sources_mark_held(Sources *sources, pid_t tid, bool held)
+{
+    return !sources->probe || probe_mark_held(sources->probe, tid, held);
 }
 
 void sources_arm(Sources *sources, const GArray *watches, bool report_births, bool dormant)
@@ -214,6 +227,16 @@ static void describe_scoring(const Sources *sources, json_object *object)
     json_set_int(object, "unrecorded_decisions", (int64_t)probe_lost_reports(sources->probe));
 }
 
+static void describe_mask_watch(const Sources *sources, json_object *object)
+{
+    static const char *const names[] = {
+        [MASK_READS_UNSEEN] = "none", [MASK_READS_SYSCALLS] = "syscalls", [MASK_READS_FENTRY] = "fentry"};
+    const ProbeAbilities *abilities = sources->probe ? probe_abilities(sources->probe) : &(ProbeAbilities){0};
+    json_set_text(object, "code_loads", abilities->sees_loads ? "bpf" : sources->proc ? "proc" : "none");
+    json_set_text(object, "mask_reads", names[abilities->mask_reads]);
+    json_set_int(object, "mask_reads_seen", sources->probe ? (int64_t)probe_mask_reads(sources->probe) : 0);
+}
+
 void sources_describe(const Sources *sources, json_object *object)
 {
     const CountersState *state = sources->counters ? counters_state(sources->counters) : NULL;
@@ -226,6 +249,7 @@ void sources_describe(const Sources *sources, json_object *object)
     json_set_text(object, "ipc", sources->ipc_lack || !state ? "unknown" : "perf");
     json_set_text(object, "migrations", sources->probe ? "bpf" : counts ? "perf" : without_probe);
     json_set_text(object, "binding", sources->soft_lack ? "sched_setaffinity" : "sched_setmigration");
+    describe_mask_watch(sources, object);
     json_object *lacks = json_set_object(object, "lacks");
     if (sources->soft_lack)
         json_set_text(lacks, "binding", sources->soft_lack);

@@ -10,7 +10,7 @@ typedef struct Sources Sources;
 /* Detached at first. */
 Sources *sources_new(void);
 /* Cannot fail: /proc is always there. Warns once of each source that it has to do without. */
-void sources_attach(Sources *sources, const Scope *scope, const Settings *settings, BirthHook *on_birth, void *context);
+void sources_attach(Sources *sources, const Scope *scope, const Settings *settings, const SourceHooks *hooks);
 /* Takes every probe and counter out of the kernel, and keeps the totals. Take no sample until the next attach. */
 void sources_detach(Sources *sources);
 void sources_close(Sources *sources);
@@ -18,10 +18,14 @@ void sources_set_topology(Sources *sources, const Topology *topology);
 
 /* Becomes readable when there is urgent news; -1 if there never is. */
 int sources_descriptor(const Sources *sources);
-/* Reports births, and keeps wake-ups for the next snapshot. */
+/* Calls the hooks, and keeps wake-ups for the next snapshot. */
 News sources_drain(Sources *sources);
 /* Begins the snapshot and fills it with what has happened since the last. */
 void sources_sample(Sources *sources, Snapshot *snapshot);
+/* Adds what perf counts. Call once the snapshot says which threads may be counted. */
+void sources_count(Sources *sources, Snapshot *snapshot);
+/* Why IPC is unknown; NULL if it is known, or if we are detached. */
+const char *sources_ipc_lack(const Sources *sources);
 
 /* Detach and attach the probes on every switch and wake-up. Migrations and births are followed meanwhile; the next
  * sample counts from the opening. */
@@ -35,8 +39,10 @@ void sources_await(Sources *sources, const Decision *decision);
 /* Has snapshots carry the balancer's decisions. Fails if they cannot be seen. */
 bool sources_report_decisions(Sources *sources, GError **error);
 
-/* A fork by a held thread is urgent. */
-void sources_mark_held(Sources *sources, pid_t tid, bool held);
+/* A read of its mask says nothing of a program that started, or loaded code, less than this long before. */
+void sources_set_starting_time(Sources *sources, uint64_t usec);
+/* A fork or an exposure of a held thread is urgent. False if there has been an exposure since the last sample. */
+bool sources_mark_held(Sources *sources, pid_t tid, bool held);
 /* Says what else is, until the next call. `watches` is the policy's array of Watch. */
 void sources_arm(Sources *sources, const GArray *watches, bool report_births, bool dormant);
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
+#include "base/text.h"
 
 #define MAX_LISTED_THREADS 2000
 
@@ -146,6 +147,23 @@ static void describe_threads(json_object *status, const Balancer *balancer, bool
         ledger_list_units(balancer->ledger, json_set_array(status, "units"));
 }
 
+static void describe_settings(json_object *status, const Balancer *balancer)
+{
+    const GArray *rules = balancer->setup.settings->rules;
+    json_object *described = json_set_array(status, "rules");
+    for (guint i = 0; i < rules->len; i++) {
+        json_object *entry = json_append_object(described);
+        json_set_text(entry, "name", g_array_index(rules, Rule, i).name);
+        json_set_text(entry, "origin", g_array_index(rules, Rule, i).origin);
+        json_set_bool(entry, "matched", census_rule_has_matched(balancer->census, i));
+    }
+    json_object *warnings = json_set_array(status, "warnings");
+    for (guint i = 0; balancer->warnings && i < balancer->warnings->len; i++) {
+        g_autofree char *warning = text_safe(balancer->warnings->pdata[i]);
+        json_object_array_add(warnings, json_object_new_string(warning));
+    }
+}
+
 json_object *status_describe(const Balancer *balancer, bool with_threads)
 {
     const Settings *settings = balancer->setup.settings;
@@ -156,6 +174,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     json_set_text(status, "mode", mode_names[settings->profile.mode]);
     json_set_bool(status, "suspended", balancer->suspended);
     json_set_bool(status, "paused", balancer->paused);
+    json_set_text(status, "standby", balancer->standing_by ? STANDBY_CAUSE : NULL);
     json_set_int(status, "suspensions", (int64_t)balancer->suspensions);
     json_set_text(status, "policy", policy_names[settings->policy]);
     describe_cost(status, balancer);
@@ -169,6 +188,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     describe_domains(json_set_array(status, "domains"), balancer);
     ledger_describe_shares(balancer->ledger, json_set_object(status, "cpu_time"));
     forecaster_describe(balancer->forecaster, json_set_object(status, "forecast"));
+    describe_settings(status, balancer);
     describe_threads(status, balancer, with_threads);
     return status;
 }
@@ -183,6 +203,7 @@ json_object *status_describe_publicly(const Balancer *balancer)
     /* These say what kinds of program are running. */
     if (proc_hides_processes()) {
         json_set_object(status, "reasons");
+        json_set_array(status, "rules");
         json_set_object(json_get(status, "cpu_time"), "barred");
         json_set_object(json_get(status, "leases"), "actions");
     }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Assigning to settings and rules by name, and matching the rules. */
+/* Assigning to settings and rules by name. */
 #include "daemon/settings/settings.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "daemon/settings/rules.h"
 #include "daemon/settings/value.h"
 
 #define MAX_RULES 1000
@@ -22,13 +22,19 @@ static uint64_t row_bit(const SettingRow *row)
     return UINT64_C(1) << (row - setting_rows);
 }
 
+static void clear_selector(Rule *rule, Match match)
+{
+    g_clear_pointer(&rule->lines[match], g_ptr_array_unref);
+    g_clear_pointer(&rule->globs[match], g_ptr_array_unref);
+}
+
 static void clear_rule(gpointer pointer)
 {
     Rule *rule = pointer;
     g_free(rule->name);
     g_free(rule->origin);
     for (int match = 0; match < MATCH_COUNT; match++)
-        g_free(rule->globs[match]);
+        clear_selector(rule, match);
 }
 
 Settings *settings_new_default(void)
@@ -37,6 +43,7 @@ Settings *settings_new_default(void)
     settings->rules = array_new(Rule);
     g_array_set_clear_func(settings->rules, clear_rule);
     settings->files = g_ptr_array_new_with_free_func(g_free);
+    settings->warnings = g_ptr_array_new_with_free_func(g_free);
     for (const SettingRow *row = setting_rows; row->key; row++)
         if (!value_parse(row, row->default_text, (char *)settings + row->offset, NULL))
             g_error("the default of %s is not valid", row->key);
@@ -49,6 +56,7 @@ void settings_free(Settings *settings)
     g_free(settings->model_path);
     g_array_unref(settings->rules);
     g_ptr_array_unref(settings->files);
+    g_ptr_array_unref(settings->warnings);
     g_free(settings);
 }
 
@@ -84,12 +92,34 @@ static bool assign(const SettingRow *row, const char *text, void *base, GError *
     return false;
 }
 
-static bool set_in_rule(Rule *rule, const char *key, const char *text, GError **error)
+static void add_selector(Settings *settings, Rule *rule, Match match, const char *text, const char *origin)
+{
+    bool replaces = rule->lines[match] && rule->layers[match] != settings->files->len;
+    if (replaces && *text)
+        g_ptr_array_add(settings->warnings,
+                        g_strdup_printf("%s: this replaces %s = %.80s in [rule %s]: repeat that here to keep it, or "
+                                        "begin with an empty \"%s =\"",
+                                        origin, match_names[match], (char *)rule->lines[match]->pdata[0], rule->name,
+                                        match_names[match]));
+    if (replaces || !*text)
+        clear_selector(rule, match);
+    if (!*text)
+        return;
+    if (!rule->lines[match]) {
+        rule->lines[match] = g_ptr_array_new_with_free_func(g_free);
+        rule->globs[match] = g_ptr_array_new_with_free_func(g_free);
+        rule->layers[match] = settings->files->len;
+    }
+    g_ptr_array_add(rule->lines[match], g_strdup(text));
+    rules_expand(match, text, rule->globs[match]);
+}
+
+static bool set_in_rule(Settings *settings, Rule *rule, const char *key, const char *text, const char *origin,
+                        GError **error)
 {
     for (int match = 0; match < MATCH_COUNT; match++) {
         if (g_str_equal(key, match_names[match])) {
-            g_free(rule->globs[match]);
-            rule->globs[match] = *text ? g_strdup(text) : NULL;
+            add_selector(settings, rule, match, text, origin);
             return true;
         }
     }
@@ -128,7 +158,7 @@ bool settings_set(Settings *settings, const char *section, const char *key, cons
     size_t word = strcspn(heading, " \t");
     if (word == strlen(RULE_WORD) && g_ascii_strncasecmp(heading, RULE_WORD, word) == 0) {
         Rule *rule = find_or_add_rule(settings, g_strchug(heading + word), origin, error);
-        return rule && set_in_rule(rule, name, text, error);
+        return rule && set_in_rule(settings, rule, name, text, origin, error);
     }
 
     const SettingRow *row = find_row(name);
@@ -161,6 +191,17 @@ bool settings_finish(Settings *settings, GError **error)
     return true;
 }
 
+/* Text for one line, and an array for several. */
+static json_object *lines_to_json(const GPtrArray *lines)
+{
+    g_autoptr(json_object) array = json_object_new_array();
+    for (guint i = 0; i < lines->len; i++) {
+        g_autofree char *line = text_safe(lines->pdata[i]);
+        json_object_array_add(array, json_object_new_string(line));
+    }
+    return json_object_get(lines->len == 1 ? json_object_array_get_idx(array, 0) : array);
+}
+
 json_object *settings_to_json(const Settings *settings)
 {
     json_object *root = json_object_new_object();
@@ -173,8 +214,8 @@ json_object *settings_to_json(const Settings *settings)
         g_autofree char *heading = g_strconcat(RULE_WORD " ", name, NULL);
         json_object *section = json_set_object(root, heading);
         for (int match = 0; match < MATCH_COUNT; match++)
-            if (rule->globs[match])
-                json_set_text(section, match_names[match], rule->globs[match]);
+            if (rule->lines[match])
+                json_object_object_add(section, match_names[match], lines_to_json(rule->lines[match]));
         for (const SettingRow *row = setting_rows; row->key; row++)
             if (rule->overridden & row_bit(row))
                 json_object_object_add(section, row->key, value_to_json(row, (char *)&rule->profile + row->offset));
@@ -182,41 +223,10 @@ json_object *settings_to_json(const Settings *settings)
     return root;
 }
 
-static bool glob_matches(const char *glob, const char *text)
+uint64_t settings_least_min_age_usec(const Settings *settings)
 {
-    /* systemd escapes unit names with backslashes, and people paste them as they are. */
-    return fnmatch(glob, text, FNM_NOESCAPE) == 0;
-}
-
-/* The kernel keeps 15 bytes of a name, so a name of that length is matched against as much of the glob. */
-static bool name_matches(const char *glob, const char *name)
-{
-    size_t kept = THREAD_NAME_SIZE - 1;
-    if (glob_matches(glob, name))
-        return true;
-    g_autofree char *cut = g_strndup(glob, kept);
-    return strlen(name) == kept && strcspn(glob, "*[") >= kept && glob_matches(cut, name);
-}
-
-static bool fact_matches(Match match, const char *glob, const char *fact, uid_t uid)
-{
-    uint64_t number = 0;
-    if (match == MATCH_USER && text_to_u64(glob, UINT32_MAX, &number))
-        return number == uid;
-    if (!fact)
-        return false;
-    return match == MATCH_PROCESS || match == MATCH_THREAD ? name_matches(glob, fact) : glob_matches(glob, fact);
-}
-
-int settings_match(const Settings *settings, const char *const facts[MATCH_COUNT], uid_t uid)
-{
-    for (guint index = 0; index < settings->rules->len; index++) {
-        const Rule *rule = &g_array_index(settings->rules, Rule, index);
-        bool matches = true;
-        for (int match = 0; matches && match < MATCH_COUNT; match++)
-            matches = !rule->globs[match] || fact_matches(match, rule->globs[match], facts[match], uid);
-        if (matches)
-            return (int)index;
-    }
-    return -1;
+    uint64_t age_usec = settings->profile.min_age_usec;
+    ARRAY_FOREACH (Rule, rule, settings->rules)
+        age_usec = MIN(age_usec, rule->profile.min_age_usec);
+    return age_usec;
 }

@@ -57,9 +57,11 @@ extern const char *const match_names[];
 
 typedef struct {
     char *name;
-    char *origin;             /* the file and line that began it */
-    char *globs[MATCH_COUNT]; /* NULL matches anything */
-    uint64_t overridden;      /* a bit for each row of the table of settings */
+    char *origin;                  /* the file and line that began it */
+    GPtrArray *lines[MATCH_COUNT]; /* as they were written; NULL matches anything */
+    GPtrArray *globs[MATCH_COUNT]; /* what those stand for, of which one must match */
+    guint layers[MATCH_COUNT];     /* how many files had been read before the one that they are from */
+    uint64_t overridden;           /* a bit for each row of the table of settings */
     Profile profile;
 } Rule;
 
@@ -76,9 +78,10 @@ typedef struct {
     Scoring scoring;
     ForecastMode forecast;
     uint64_t counted_threads;
-    char *model_path; /* NULL for the built-in model */
-    GArray *rules;    /* Rule */
-    GPtrArray *files; /* the paths that were read */
+    char *model_path;    /* NULL for the built-in model */
+    GArray *rules;       /* Rule */
+    GPtrArray *files;    /* the paths that were read */
+    GPtrArray *warnings; /* of what was read, but perhaps not as its writer meant */
 } Settings;
 
 typedef struct {
@@ -99,7 +102,8 @@ void settings_only_observe(Settings *settings);
 void settings_free(Settings *settings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 
-/* Empty text restores the default. `origin` is remembered for errors that settings_finish() finds. */
+/* Empty text restores the default. What a rule matches on adds up within one file, and is replaced by a later one.
+ * `origin` is remembered for errors that settings_finish() finds. */
 bool settings_set(Settings *settings, const char *section, const char *key, const char *text, const char *origin,
                   GError **error);
 /* Checks the rules and fills in what they do not override. Call after the last settings_set(). */
@@ -108,8 +112,8 @@ bool settings_finish(Settings *settings, GError **error);
 /* {"section": {"key": value}} */
 json_object *settings_to_json(const Settings *settings);
 
-/* The first rule that matches, or -1. A fact is NULL where the thread has none; `uid` is matched as a user too. */
-int settings_match(const Settings *settings, const char *const facts[MATCH_COUNT], uid_t uid);
+/* The least that any rule, or the settings themselves, ask for. */
+uint64_t settings_least_min_age_usec(const Settings *settings);
 
 static inline const Profile *settings_profile(const Settings *settings, int rule)
 {

@@ -19,9 +19,7 @@
 #define POLICY_DEADLINE 6
 #define TASK_ON_RQ_MIGRATING 2
 #define TASK_RUNNING 0
-/* In preempt_count: serving a soft interrupt, in a hard one, or in an NMI. The last two are bits 16 to 23 on 6.x
- * kernels, and from bit 24 on some later ones. Bit 31 is something else. */
-#define INTERRUPT_BITS 0x7fff0100
+#define VM_EXEC 0x4
 /* Weights are kept with this many bits more on 64-bit kernels. */
 #define WEIGHT_SHIFT 10
 
@@ -29,6 +27,10 @@
 enum cpu_idle_type {
     CPU_IDLE = 1,
     CPU_NEWLY_IDLE,
+};
+
+enum migration_type {
+    migrate_load,
 };
 
 enum sched_verdict {
@@ -40,10 +42,6 @@ enum sched_verdict {
 typedef struct {
     int counter;
 } atomic_t;
-
-typedef struct {
-    __s64 counter;
-} atomic64_t;
 
 struct load_weight {
     unsigned long weight;
@@ -63,6 +61,8 @@ struct sched_domain {
 };
 
 struct cfs_rq {
+    struct load_weight load;
+    unsigned int nr_queued; /* so named from 6.14 */
     struct sched_avg avg;
     struct rq *rq;
 };
@@ -88,6 +88,7 @@ struct lb_env {
     enum cpu_idle_type idle;
     long imbalance;
     unsigned int flags;
+    enum migration_type migration_type;
 };
 
 /* Our patch's. Only a program that is never loaded without the patch may use it: for a type that the kernel lacks,
@@ -121,10 +122,13 @@ struct cfs_rq___delayed {
 
 struct sched_entity {
     struct load_weight load;
+    unsigned char on_rq; /* an int on earlier kernels */
+    unsigned char sched_delayed;
     __u64 exec_start;
     __u64 sum_exec_runtime;
     __u64 vruntime;
     __u64 nr_migrations;
+    struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
     struct sched_avg avg;
 };
@@ -134,10 +138,10 @@ struct sched_info {
     unsigned long long last_queued;
 };
 
-struct task_group {
-    unsigned long shares;
-    atomic64_t load_avg;
-    struct task_group *parent;
+struct vm_area_struct {
+    struct mm_struct *vm_mm;
+    unsigned long vm_flags;
+    struct file *vm_file;
 };
 
 struct upid {
@@ -187,12 +191,15 @@ struct task_struct {
     int on_cpu; /* these two are bytes on later kernels */
     int on_rq;
     struct sched_entity se;
-    struct task_group *sched_task_group;
     unsigned int policy;
     int nr_cpus_allowed;
     struct cpumask cpus_mask;
     const char *sched_preference; /* our patch's; see above for why it has no type of its own */
     struct sched_info sched_info;
+    struct mm_struct *mm;
+    int preferred_llc;       /* with CONFIG_SCHED_CACHE */
+    int softirq_disable_cnt; /* with PREEMPT_RT */
+    struct mutex *blocked_on;
     unsigned int sched_task_hot : 1; /* from 6.14, and in stable kernels since */
     unsigned int in_execve : 1;
     int pid;
@@ -259,6 +266,11 @@ static __always_inline bool has_preference(const struct task_struct *task)
 static __always_inline __u64 since(__u64 from, __u64 to)
 {
     return to > from ? to - from : 0;
+}
+
+static __always_inline __u64 greater(__u64 left, __u64 right)
+{
+    return left > right ? left : right;
 }
 
 static __always_inline __u64 lesser(__u64 left, __u64 right)

@@ -17,6 +17,7 @@ const volatile __u32 cpu_limit = 1;
 /* Set by the program `locate`. */
 __u32 namespace_level;
 __u64 namespace_address;
+__u32 daemon_pid;
 
 __u32 slots_used; /* how many the daemon has put into free_slots */
 __u32 block_threads[PROBE_BLOCKS];

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the scheduler's tracepoints. The two hot ones do a little per-CPU arithmetic, and look up a thread
  * only now and then. */
+#include "kpatch/bpf/context.h"
 #include "kpatch/bpf/sweep.h"
 #include "kpatch/bpf/verdicts.h"
 
@@ -16,6 +17,7 @@ char LICENSE[] SEC("license") = "GPL";
 const volatile __u64 wake_sample_ns = 500000;
 /* From a CPU's run queue to its preempt_count, where that is per-CPU data; else 0. */
 const volatile __s64 preempt_count_offset;
+const volatile bool counts_interrupt_disabling;
 const volatile bool only_measure;
 
 /* With only_measure: the run-queue wait of the threads in scope that have exited, which /proc has forgotten. */
@@ -117,7 +119,8 @@ static __always_inline bool in_interrupt(const struct task_struct *current)
         count = BPF_CORE_READ(current, thread_info.preempt_count);
     else if (preempt_count_offset != 0)
         READ_AT(count, (const char *)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_offset);
-    return count & INTERRUPT_BITS;
+    int softirqs = bpf_core_field_exists(current->softirq_disable_cnt) ? current->softirq_disable_cnt : 0;
+    return context_is_interrupt(count, softirqs, counts_interrupt_disabling);
 }
 
 /* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. */
@@ -228,6 +231,10 @@ SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
     if (!is_in_scope(parent)) {
+        /* A process that was a zombie when it was entered has had no exit for us to see, and this has its pid. */
+        __u32 stranger = local_pid(child);
+        if (scope_kind == PROBE_SCOPE_TREE && child->pid == child->tgid)
+            bpf_map_delete_elem(&tree, &stranger);
         /* It may have left the cgroup a moment ago, with our mask. */
         if (scope_kind == PROBE_SCOPE_CGROUP && local_tid(parent) != 0)
             report_birth(local_tid(parent), child, false);
@@ -247,15 +254,17 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task, int old_host_tid)
 {
+    if (only_measure || !is_in_scope(task))
+        return 0;
     /* A thread that execs takes its leader's tid, and so is born again. Its old tid is known only as the host's. */
-    if (task->pid != old_host_tid && is_in_scope(task))
+    if (task->pid != old_host_tid)
         report_birth(namespace_level == 0 ? old_host_tid : 0, task, true);
-    /* The new program is young, however old its process. */
-    struct probe_thread *thread = only_measure ? NULL : admit(task);
-    if (thread)
-        thread->process_start_ns = bpf_ktime_get_boot_ns();
-    if (thread && thread->held)
-        emit(PROBE_EVENT_ALARM, 0, 0, 0, true);
+    /* The new program is young, however old its process, and so are the threads that it will make. */
+    struct program_times *times = find_or_add_times(task);
+    if (times)
+        times->exec_ns = bpf_ktime_get_boot_ns();
+    admit(task);
+    warn_if_held(PROBE_EVENT_LOAD, task);
     return 0;
 }
 

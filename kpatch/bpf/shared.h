@@ -39,7 +39,9 @@ struct probe_thread {
     __u64 task; /* 0 while the slot is free */
     __u64 start_ns;
     __u64 process_start_ns;
+    __u64 last_load_ns;
     __u64 last_fork_ns;
+    __u64 exposed; /* since the last sweep, its process may have looked at its mask */
     __u64 last_ran_ns;
     __u64 enrolled_run_ns;
     __u32 host_tid;
@@ -51,6 +53,8 @@ struct probe_thread {
     __u32 weight;
     __u32 mask_stamp;
     __u32 setting_stamp;
+    __u32 program_stamp;
+    __u8 reads_mask;
     __u8 runnable;
     __u8 realtime;
     __u8 never_execed;
@@ -86,6 +90,7 @@ struct probe_cpu {
     __u64 switches;
     __u32 queue_left; /* runnable threads just after the last switch */
     __s32 wakes_to_skip;
+    __u64 syscalls; /* while they are watched */
 
     __u32 wake_period;
     __s32 sampled_peer;
@@ -133,6 +138,8 @@ enum probe_event_kind {
     PROBE_EVENT_DECISION, /* a probe_decision */
     PROBE_EVENT_MOVE,     /* these two are a probe_track */
     PROBE_EVENT_EXIT,
+    PROBE_EVENT_LOAD, /* these two are by thread `from` of process `to`, which has a held thread */
+    PROBE_EVENT_MASK_READ,
 };
 
 struct probe_event {

@@ -4,7 +4,7 @@
  * a thread that never switches out. */
 #pragma once
 
-#include "kpatch/bpf/registry.h"
+#include "kpatch/bpf/mask_readers.h"
 
 #define RETIRE_AFTER_NS 2000000000ULL
 /* Of 1024: a thread that was not busy at the last sweep, and is now runnable this much, ends the daemon's sleep. */
@@ -21,20 +21,32 @@ struct sweep {
     __u32 first_slot;
 };
 
-/* A thread's weight against all others: each cgroup above it scales it by that group's shares over its whole load. */
+/* A thread's weight against all others on its CPU: at each level of cgroups, its part of what its group weighs there.
+ * That holds whichever rule the kernel has for a group's weight. */
 static __always_inline __u32 effective_weight(const struct task_struct *task)
 {
-    __u64 weight = BPF_CORE_READ(task, se.load.weight) >> WEIGHT_SHIFT;
-    const struct task_group *group = BPF_CORE_READ(task, sched_task_group);
+    const struct sched_entity *entity = __builtin_preserve_access_index(&task->se);
+    __u64 own = BPF_CORE_READ(entity, load.weight);
+    __u64 weight = own;
     for (int depth = 0; depth < MAX_GROUP_DEPTH; depth++) {
-        const struct task_group *parent = BPF_CORE_READ(group, parent);
-        if (!parent)
+        const struct sched_entity *group = BPF_CORE_READ(entity, parent);
+        if (!group)
             break;
-        __u64 load = BPF_CORE_READ(group, load_avg.counter);
-        weight = weight * (BPF_CORE_READ(group, shares) >> WEIGHT_SHIFT) / (load > weight ? load : weight + 1);
-        group = parent;
+        /* A sleeper is weighed as if it had just woken. */
+        __u64 queued = BPF_CORE_READ(entity, cfs_rq, load.weight);
+        __u64 total = BPF_CORE_READ_BITFIELD_PROBED(entity, on_rq) ? greater(queued, own) : queued + own;
+        own = BPF_CORE_READ(group, load.weight);
+        weight = weight * own / (total ?: 1);
+        entity = group;
     }
-    return weight > 0 ? weight : 1;
+    return greater(weight >> WEIGHT_SHIFT, 1);
+}
+
+/* Queues change from one moment to the next, so one reading counts for a quarter. */
+static __always_inline __u32 smoothed_weight(const struct task_struct *task, __u32 before)
+{
+    __u32 now = effective_weight(task);
+    return before ? (3 * before + now + (now > before ? 3 : 0)) / 4 : now;
 }
 
 static __always_inline __u32 mix(__u64 stamp, __u64 value)
@@ -48,6 +60,23 @@ static __always_inline __u32 mask_stamp(const struct task_struct *task)
     for (__u32 word = 0; word < MAX_MASK_WORDS && word * 64 < cpu_limit; word++)
         stamp = mix(stamp, task_mask_word(task, word));
     return stamp ?: 1;
+}
+
+/* What belongs to the process, and so is the same for all its threads. */
+static __always_inline void read_program(const struct task_struct *task, struct probe_thread *thread)
+{
+    __sync_lock_test_and_set(&thread->exposed, 0);
+    const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    const struct program_times *times = find_times(task);
+    if (times) {
+        thread->process_start_ns = greater(thread->process_start_ns, times->exec_ns);
+        thread->last_load_ns = times->load_ns;
+        thread->reads_mask = times->mask_read_ns > thread->process_start_ns;
+    }
+    __u64 name[PROBE_NAME_SIZE / sizeof(__u64)] = {0};
+    BPF_CORE_READ_INTO(&name, leader, comm);
+    __u32 stamp = mix(BPF_CORE_READ(leader, start_boottime), BPF_CORE_READ(task, self_exec_id));
+    thread->program_stamp = mix(mix(stamp, name[0]), name[1]);
 }
 
 /* The task may have been freed. Probed reads of it are harmless, and these tell that it is no longer the thread. */
@@ -103,8 +132,7 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     if (thread->runnable || thread->now.run_ns != thread->before.run_ns || thread->last_ran_ns == 0)
         thread->last_ran_ns = sweep->now_ns;
 
-    __u32 setting_stamp = mix(mix(BPF_CORE_READ(task, self_exec_id), (__u64)BPF_CORE_READ(task, cgroups)),
-                              (__u64)BPF_CORE_READ(task, real_cred));
+    __u32 setting_stamp = mix((__u64)BPF_CORE_READ(task, cgroups), (__u64)BPF_CORE_READ(task, real_cred));
     bool left_scope = scope_kind == PROBE_SCOPE_CGROUP && setting_stamp != thread->setting_stamp && !is_in_scope(task);
     if (is_gone(task, thread) || left_scope || since(thread->last_ran_ns, sweep->now_ns) > RETIRE_AFTER_NS) {
         retire(thread, key);
@@ -116,7 +144,8 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     thread->setting_stamp = setting_stamp;
     thread->mask_stamp = mask_stamp(task);
     thread->cpu = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
-    thread->weight = effective_weight(task);
+    thread->weight = smoothed_weight(task, thread->weight);
+    read_program(task, thread);
     thread->realtime = is_realtime(BPF_CORE_READ(task, policy));
     thread->never_execed = (BPF_CORE_READ(task, flags) & PF_FORKNOEXEC) != 0;
     thread->busy = BPF_CORE_READ(task, se.avg.runnable_avg) >= BUSY_RUNNABLE / 2;
@@ -179,7 +208,7 @@ int sweep(void *context)
     return 0;
 }
 
-/* Run once by the daemon, to learn its pid namespace. */
+/* Run once by the daemon, to learn its pid namespace and its pid. */
 SEC("raw_tp")
 int locate(void *context)
 {
@@ -188,6 +217,7 @@ int locate(void *context)
     namespace_level = BPF_CORE_READ(pid, level);
     const struct upid *number = pid_at_level(pid, namespace_level);
     namespace_address = (__u64)BPF_CORE_READ(number, ns);
+    daemon_pid = local_pid(self);
     return 0;
 }
 

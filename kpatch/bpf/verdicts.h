@@ -3,6 +3,7 @@
  * tracepoint, or else the return of can_migrate_task(). */
 #pragma once
 
+#include "kpatch/bpf/refusal.h"
 #include "kpatch/bpf/registry.h"
 #include "kpatch/bpf/scoring.h"
 
@@ -132,6 +133,33 @@ static __always_inline bool looks_hot(const struct task_struct *task, const stru
     return !siblings && ran_lately(task, env->src_rq);
 }
 
+static __always_inline bool crosses_llc(const struct lb_env *env)
+{
+    const struct probe_cpu *from = cpu_state(env->src_cpu);
+    const struct probe_cpu *to = cpu_state(env->dst_cpu);
+    return from && to && from->llc != to->llc;
+}
+
+static __always_inline BalanceVerdict infer_refusal(struct task_struct *task, const struct lb_env *env, bool insisting)
+{
+    const struct rq *destination = env->dst_rq;
+    RefusalFacts facts = {
+        .tests_eligibility = bpf_core_field_exists(destination->cfs.nr_queued),
+        .delayed = bpf_core_field_exists(task->se.sched_delayed) && task->se.sched_delayed,
+        .moves_load = env->migration_type == migrate_load,
+        .has_failed = env->sd->nr_balance_failed > 0,
+        .destination_has_queue = destination->nr_running > 0,
+        .blocked_on_mutex = bpf_core_field_exists(task->blocked_on) && BPF_CORE_READ(task, blocked_on),
+        .would_leave_preferred_llc =
+            bpf_core_field_exists(task->preferred_llc) && task->preferred_llc >= 0 && crosses_llc(env),
+        .pinned = is_pinned(task, env->dst_cpu),
+        .running = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu),
+        .insisting = insisting,
+        .ran_lately = looks_hot(task, env),
+    };
+    return refusal_explain(&facts);
+}
+
 /* Allowed is not moved: the caller may still find that there is no gain. */
 static __always_inline BalanceVerdict infer_verdict(struct task_struct *task, const struct lb_env *env, bool allowed)
 {
@@ -142,11 +170,7 @@ static __always_inline BalanceVerdict infer_verdict(struct task_struct *task, co
         return BPF_CORE_READ_BITFIELD_PROBED(task, sched_task_hot) ? BALANCE_FORCED : BALANCE_ALLOWED;
     if (allowed)
         return insisting && looks_hot(task, env) ? BALANCE_FORCED : BALANCE_ALLOWED;
-    if (is_pinned(task, env->dst_cpu))
-        return BALANCE_PINNED;
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
-        return BALANCE_RUNNING;
-    return !insisting && looks_hot(task, env) ? BALANCE_HOT : BALANCE_REFUSED;
+    return infer_refusal(task, env, insisting);
 }
 
 SEC("fexit/can_migrate_task")

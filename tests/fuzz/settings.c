@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "tests/fuzz/fuzz.h"
 
-#include "daemon/settings/settings.h"
+#include "daemon/settings/review.h"
+#include "daemon/settings/rules.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -14,7 +15,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     g_autoptr(json_object) printed = settings_to_json(settings);
     g_assert_true(g_utf8_validate(json_compact(printed), -1, NULL));
-    const char *const facts[MATCH_COUNT] = {[MATCH_THREAD] = "worker", [MATCH_UNIT] = "a.service"};
-    g_assert_cmpint(settings_match(settings, facts, 0), <, (int)settings->rules->len);
+    RuleSubject subject = {.thread = "worker",
+                           .process = "a-name-that-was",
+                           .programs = (const char *[]){"/bin/a", NULL},
+                           .cgroup = "/a.service",
+                           .units = (const char *[]){"a.service", NULL}};
+    g_assert_cmpint(rules_match(settings, &subject), <, (int)settings->rules->len);
+    g_ptr_array_unref(settings_review(settings, &(ReviewedMachine){.ipc_lack = "none"}));
     return 0;
 }

@@ -27,6 +27,17 @@ SEEDS = {
     "journal": [sample("journal-v1"), re.sub(r"(?m) \w+$", "", sample("journal-v1"))],
     "model": [sample("model-v1.json"), sample("model-v2.json"), sample("balancer-model-v1.json")],
     "trace": [sample("trace-v1.csv", 5), sample("trace-v1.csv", 40), sample("trace-v1-verdicts.csv")],
+    "program": [
+        # An ELF header, then one section header, then the names that it points to.
+        "\x7fELF\2".ljust(40, "\0")
+        + "@".ljust(48, "\0")
+        + "h".ljust(8, "\0")
+        + " ".ljust(8, "\0")
+        + ".gopclntab".ljust(32, "\0"),
+        "7f00-7f10 r-xp 0 8:1 5 /usr/lib/jvm/lib/server/libjvm.so\n",
+        "python3\0-X\0dev\0job.py\0",
+        "3:cpuset:/a\n0::/a.slice/b.service/c.scope\n",
+    ],
     "request": ['{"command": "status"}\n', '{"command": ["\\u00e9", 1.5e3, null]}', " " * 4097],
 }
 

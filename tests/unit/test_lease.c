@@ -78,6 +78,17 @@ static void test_hold_move_and_release(void **state)
     assert_mask(&fixture->original);
 }
 
+static void test_a_mask_is_replaced_only_if_it_is_still_the_one_that_was_seen(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    assert_true(hold_set_mask(0, &fixture->second));
+    assert_false(hold_replace_mask(getpid(), &fixture->original, &fixture->first));
+    assert_int_equal(errno, EAGAIN);
+    assert_mask(&fixture->second);
+    assert_true(hold_replace_mask(getpid(), &fixture->second, &fixture->first));
+    assert_mask(&fixture->first);
+}
+
 static void test_a_thread_with_its_whole_cpuset_is_released_to_every_cpu(void **state)
 {
     Fixture *fixture = with_two_cpus(state);
@@ -228,6 +239,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         lease_test(test_hold_move_and_release),
+        lease_test(test_a_mask_is_replaced_only_if_it_is_still_the_one_that_was_seen),
         lease_test(test_a_thread_with_its_whole_cpuset_is_released_to_every_cpu),
         lease_test(test_a_thread_with_less_is_released_to_that),
         lease_test(test_a_cpuset_that_shrinks_before_the_syscall_is_routine),

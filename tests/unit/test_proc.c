@@ -99,6 +99,9 @@ static void test_cgroups_of_both_versions(void **state)
     assert_null(unified.cpuset);
     g_autofree char *unit = cgroup_unit(unified.unified);
     assert_string_equal(unit, "a:b.service");
+    g_autofree char *outer = cgroup_unit("/a.slice/a-b.slice/ci.service/job-7.scope");
+    assert_string_equal(outer, "ci.service");
+    assert_null(cgroup_unit("/docker/ci.service"));
 
     g_auto(Cgroups) legacy = {0};
     cgroups_parse("9:name=systemd:/x.scope\n3:cpuset:/pinned\n2:cpu,cpuacct:/limited\n0::/\n", &legacy);

@@ -1,18 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "tests/unit/check.h"
 
-#include "daemon/settings/settings.h"
 #include "daemon/settings/value.h"
-
-static Settings *load_text(const char *text, GError **error)
-{
-    g_auto(SettingsOrigin) origin = {0};
-    auto_close int file = g_file_open_tmp("plbd-XXXXXX.conf", &origin.file, NULL);
-    assert_int_equal(write(file, text, strlen(text)), strlen(text));
-    Settings *settings = settings_load(&origin, error);
-    unlink(origin.file);
-    return settings;
-}
+#include "tests/unit/settings_text.h"
 
 static void test_durations(void **state)
 {
@@ -78,51 +68,11 @@ static void test_a_damaged_file_gives_valid_settings_or_a_place_and_a_cause(void
     assert_in_range(accepted, 1, PROPERTY_ROUNDS - 1);
 }
 
-static int match(const Settings *settings, Match kind, const char *fact)
-{
-    const char *facts[MATCH_COUNT] = {0};
-    facts[kind] = fact;
-    return settings_match(settings, facts, 1000);
-}
-
-static void test_a_rule_matches_the_name_that_the_kernel_has_cut(void **state)
-{
-    g_autoptr(Settings) settings =
-        load_text("[rule a]\nprocess = systemd-journald\n[rule b]\nthread = GC Thread Number #*1\n"
-                  "[rule c]\nthread = *-with-a-long-ending\n",
-                  NULL);
-    assert_int_equal(match(settings, MATCH_PROCESS, "systemd-journal"), 0);
-    assert_int_equal(match(settings, MATCH_PROCESS, "systemd-journald"), 0);
-    assert_int_equal(match(settings, MATCH_PROCESS, "systemd-journa"), -1);
-    assert_int_equal(match(settings, MATCH_THREAD, "GC Thread Numbe"), 1);
-    assert_int_equal(match(settings, MATCH_THREAD, "a-with-a-long-e"), -1);
-}
-
-static void test_the_first_rule_that_matches_in_every_key_wins(void **state)
-{
-    g_autoptr(Settings) settings = load_text("[rule both]\nunit = pg*.service\nuser = postgres\n"
-                                             "[rule escaped]\nunit = a\\x2db.service\n"
-                                             "[rule unit]\nunit = *.service\nrisk = 90%\n"
-                                             "[rule number]\nuser = 7\n"
-                                             "[thresholds]\nlease = 9s\n",
-                                             NULL);
-    const char *facts[MATCH_COUNT] = {[MATCH_UNIT] = "pg15.service", [MATCH_USER] = "postgres"};
-    assert_int_equal(settings_match(settings, facts, 7), 0);
-    assert_int_equal(match(settings, MATCH_UNIT, "a\\x2db.service"), 1);
-    assert_int_equal(match(settings, MATCH_UNIT, "pg15.service"), 2);
-    assert_int_equal(settings_match(settings, (const char *[MATCH_COUNT]){0}, 7), 3);
-    assert_true(settings_profile(settings, 2)->risk == 0.9);
-    assert_int_equal(settings_profile(settings, 2)->lease_usec, 9000000);
-    assert_true(settings_profile(settings, 3)->risk == settings->profile.risk);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_durations),
         cmocka_unit_test(test_a_damaged_file_gives_valid_settings_or_a_place_and_a_cause),
-        cmocka_unit_test(test_a_rule_matches_the_name_that_the_kernel_has_cut),
-        cmocka_unit_test(test_the_first_rule_that_matches_in_every_key_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
