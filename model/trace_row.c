@@ -221,6 +221,8 @@ bool trace_row_parse(TraceColumns *columns, char *line, CpuSetPool *masks, Trace
     row->cpus = get_text(&parse, "cpus");
     row->places = get_text(&parse, "places");
     row->loads = g_hash_table_contains(columns->positions, "loads") ? get_text(&parse, "loads") : NULL;
+    if (g_hash_table_contains(columns->positions, "last_load_usec"))
+        row->thread.last_load_usec = get_whole(&parse, "last_load_usec", MAX_TIME);
     row->has_verdicts =
         g_hash_table_contains(columns->positions, "has_verdicts") && get_whole(&parse, "has_verdicts", 1);
     if (row->has_verdicts) {

@@ -40,7 +40,9 @@ static void on_exposure(const Exposure *exposure, void *context)
             continue;
         if (exposure->has_read)
             lease_release_seen(balancer->leases, thread);
-        release(balancer, thread, exposure->has_read ? REASON_RUNTIME : REASON_TOO_YOUNG);
+        Reason reason = exposure->has_read ? REASON_RUNTIME : REASON_TOO_YOUNG;
+        release(balancer, thread, reason);
+        balancer->actions[reason]++;
     }
 }
 

@@ -4,20 +4,24 @@
  *   hogs N          N threads that spin            sleepers N     N threads that sleep
  *   pair            two that wake each other       timer          one that only its timer wakes
  *   churn           keeps making short-lived busy threads
+ *   crowd N         N threads that spin once all have been made, which for hundreds is far quicker
  *   name TID TEXT   renames a thread; \n in TEXT is a newline
  *   TID thread      that hog makes a thread        TID fork       ... a process
  *   TID orphan      ... a process whose parent exits
  *   TID storm       ... processes that make processes, without end; it does not answer with their pids
  *   TID exit        it exits                       TID rest       it sleeps from now on
+ *   TID load        it maps code from a file       TID look       it reads its mask
  *   TID exec PATH   it execs PATH, which answers with its pid
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,6 +37,7 @@ typedef struct {
 
 static atomic_int addressee;
 static char order[4096];
+static pthread_barrier_t crowd_is_whole;
 
 static void need(int succeeded, const char *what)
 {
@@ -131,6 +136,10 @@ static void hog(long unused)
             make_orphan();
         else if (strcmp(order, "storm") == 0)
             storm();
+        else if (strcmp(order, "load") == 0)
+            need(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0) != MAP_FAILED, "mmap");
+        else if (strcmp(order, "look") == 0)
+            need(sched_getaffinity(0, sizeof(cpu_set_t[8]), (cpu_set_t[8]){0}) == 0, "sched_getaffinity");
         else if (strncmp(order, "exec ", 5) == 0)
             need(execl(order + 5, order + 5, "execed", NULL) == 0, "exec");
         dprintf(STDOUT_FILENO, "\n");
@@ -139,6 +148,19 @@ static void hog(long unused)
         if (verb == 'r')
             rest(0);
     }
+}
+
+static void join_crowd(long unused)
+{
+    pthread_barrier_wait(&crowd_is_whole);
+    hog(0);
+}
+
+static void start_crowd(long count)
+{
+    pthread_barrier_init(&crowd_is_whole, NULL, (unsigned)count);
+    for (long i = 0; i < count; i++)
+        dprintf(STDOUT_FILENO, "%d ", start_thread(join_crowd, 0));
 }
 
 /* The argument holds two descriptors. */
@@ -194,6 +216,8 @@ static void obey(char *line)
         rename_thread(arguments);
     else if (strcmp(line, "pair") == 0)
         start_pair();
+    else if (strncmp(line, "crowd", 5) == 0)
+        start_crowd(count);
     else if (strcmp(line, "timer") == 0 || strcmp(line, "churn") == 0)
         dprintf(STDOUT_FILENO, "%d", start_thread(*line == 't' ? follow_timer : churn, 0));
     else

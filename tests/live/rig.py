@@ -9,6 +9,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support import BUILD, DEFAULTS, PLBD, eventually, overrides, plbctl, plbctl_json
 
 PUPPET = BUILD / "tests" / "puppet"
@@ -22,6 +24,14 @@ STEADY = (*EAGER, "thresholds.max_lag=1min", "thresholds.max_wait=10s", "thresho
 def bpf_lack():
     summary = json.loads(plbctl("run", *DEFAULTS, "--json", "--output", "/dev/stdout", "--", "true").stdout)
     return summary["sources"]["lacks"].get("activity")
+
+
+def with_mounts(script, argument):
+    """A prefix that runs the script, with the argument as $0, in a mount namespace of the command's own."""
+    prefix = ("unshare", "--mount", "sh", "-c", f'{script} && exec "$@"', argument)
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this needs to make a mount namespace")
+    return prefix
 
 
 def mask(tid):

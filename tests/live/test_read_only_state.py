@@ -3,11 +3,10 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
-from live.rig import STEADY, await_held
+from live.rig import STEADY, await_held, with_mounts
 from live.test_operator import ask, ask_json
 from support import SAMPLES
 
@@ -22,10 +21,7 @@ def state(tmp_path):
 
 @pytest.fixture
 def start_read_only(start_daemon, state):
-    """The mount is in a namespace of the daemon's own."""
-    prefix = ("unshare", "--mount", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', state)
-    if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
-        pytest.skip("this needs to make a mount namespace")
+    prefix = with_mounts('mount --bind -o ro "$0" "$0"', state)
     return lambda load: start_daemon(load, *STEADY, "sources.bpf=no", prefix=prefix, arguments=("--state-dir", state))
 
 

@@ -102,6 +102,18 @@ def test_run_and_wait_agree_with_the_kernel(start_load, source, tmp_path):
     assert all(not is_narrowed(tid) for tid in load.tids)
 
 
+def test_a_threads_weight_is_its_claim_on_the_cpu(needs_bpf, start_load, two_cpus, tmp_path):
+    """With autogroup, each session is a group of its own, and so its three threads get as much as the other's one."""
+    script = f"(echo hogs 3; sleep 60) | setsid {PUPPET} & (echo hogs 1; sleep 60) | setsid {PUPPET} & read -r _"
+    load = start_load(prefix=("taskset", "-c", str(min(two_cpus)), "sh", "-c"), program=script)
+    hogs = [int(word) for _ in range(2) for word in load.process.stdout.readline().split()]
+    plbctl("record", *DEFAULTS, "--output", tmp_path / "t.csv", "--pid", load.pid, "--duration", "3s")
+    threads = pd.read_csv(tmp_path / "t.csv").query("tid in @hogs").groupby("tid")
+    weights, times = threads["weight"].median(), threads["run_ns"].sum()
+    assert len(hogs) == 4
+    assert list(weights / weights.sum()) == pytest.approx(list(times / times.sum()), abs=0.07)
+
+
 def test_a_recorded_command_can_be_trained_on(tmp_path):
     crowd = f"for i in 1 2 3; do {sys.executable} -c '{SPIN}' & done; wait; exit 3"
     eager_rule = overrides([*EAGER, "rule a.process=*", "rule a.mode=balance"])

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Who is held, and who is left alone with a reason."""
 
+import ctypes
 import os
 import pwd
 import resource
 import shutil
+import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -15,6 +18,17 @@ from support import eventually, plbctl
 GO_PROGRAM = """package main
 import ("fmt"; "os")
 func main() { fmt.Println(os.Getpid()); for {} }
+"""
+CLONE3 = 435
+ZOMBIE_PARENT = """
+import os
+child = os.fork() or os._exit(0)
+os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+print(child, flush=True)
+input()
+os.wait()
+print(flush=True)
+while True: pass
 """
 JAVA_PROGRAM = """public class Spin { public static void main(String[] arguments) {
     int first = Runtime.getRuntime().availableProcessors();
@@ -64,6 +78,43 @@ def test_the_young_and_the_forkers(start_load, start_daemon, source):
     young.ask(f"{hog} fork")
     daemon.await_reason(hog, "forker")
     assert not is_narrowed(hog)
+
+
+def test_workers_are_as_young_as_the_exec_of_their_program(start_load, start_daemon, source):
+    load = start_load("hogs 1")
+    daemon = start_daemon(load, source, *STEADY, "thresholds.min_age=6s")
+    await_held(*load.tids)
+    load.ask(f"{load.tids[0]} exec {PUPPET}")
+    (worker,) = load.ask("hogs 1")
+    assert eventually(lambda: daemon.thread(worker).get("reason"), "the worker is seen") == "too_young"
+    await_held(worker)
+
+
+def spin_as(pid):
+    """Starts a busy child with that pid."""
+    wanted = ctypes.c_int(pid)
+    clone_arguments = (ctypes.c_uint64 * 10)(0, 0, 0, 0, signal.SIGCHLD, 0, 0, 0, ctypes.addressof(wanted), 1)
+    # PyDLL keeps the interpreter's lock, which the child could not take again.
+    made = ctypes.PyDLL(None).syscall(CLONE3, clone_arguments, ctypes.sizeof(clone_arguments))
+    if made == 0:
+        os.execv("/bin/sh", ["sh", "-c", "while :; do :; done"])
+    if made != pid:
+        pytest.skip("a process cannot be given a chosen pid here")
+
+
+def test_a_stranger_that_gets_a_zombies_pid_is_out_of_scope(start_load, start_daemon, source):
+    load = start_load(prefix=(sys.executable, "-c"), program=ZOMBIE_PARENT)
+    zombie = int(load.process.stdout.readline())
+    daemon = start_daemon(load, source, *STEADY)
+    load.ask("reap")
+    spin_as(zombie)
+    try:
+        await_held(load.pid)
+        daemon.await_ticks(30)
+        assert (daemon.thread(zombie), is_narrowed(zombie)) == ({}, False)
+    finally:
+        os.kill(zombie, signal.SIGKILL)
+        os.waitpid(zombie, 0)
 
 
 def test_a_thread_that_turns_real_time_is_released(start_load, start_daemon, source):

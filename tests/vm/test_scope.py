@@ -136,3 +136,56 @@ def test_other_users_programs_are_examined_under_the_units_limits(guest, service
     service.await_held(plain)
     assert guest.mask(go) == ALL_CPUS
     assert "counted" in service.status()["sources"], "perf events do not open"
+
+
+@pytest.mark.smoke
+@pytest.mark.each_kernel
+def test_a_load_of_code_and_a_read_of_the_mask_are_seen(guest, service):
+    service.start(*STEADY)
+    sources = service.status()["sources"]
+    assert (sources["code_loads"], sources["mask_reads"]) == ("bpf", "fentry")
+    puppet = Puppet(guest, "reader", "User=alice")
+    (hog,) = puppet.ask("hogs 1")
+    service.await_held(hog)
+    puppet.ask(f"{hog} load")
+    await_true(lambda: service.status()["leases"]["actions"].get("too_young"), "the load has ended the lease")
+    service.await_held(hog)
+    puppet.ask(f"{hog} look")
+    service.await_reason(hog, "runtime")
+    assert guest.mask(hog) == ALL_CPUS
+
+
+def test_a_rule_on_a_unit_or_its_slice_reaches_the_cgroups_below(guest, service):
+    puppet = Puppet(guest, "ci", "Delegate=yes")
+    (hog,) = puppet.ask("hogs 1")
+    guest.run(f"mkdir {puppet.cgroup}/job-7.scope; echo {hog} >{puppet.cgroup}/job-7.scope/cgroup.procs")
+    service.start(*STEADY)
+    for match in ("unit=load-ci", "unit=system.slice", f"cgroup={puppet.cgroup}"):
+        service.reload(*STEADY)
+        service.await_held(hog)
+        service.reload(*STEADY, f"rule a.{match}", "rule a.mode=off")
+        service.await_reason(hog, "off")
+    assert service.thread(hog)["unit"] == "load-ci.service"
+
+
+def test_a_daemon_in_a_cgroup_namespace_does_not_guess_at_the_cgroups_outside(guest, service):
+    (outsider,) = Puppet(guest, "outsider", "CPUQuota=50%").ask("hogs 1")
+    settings = " ".join(f"--set {setting}" for setting in STEADY)
+    script = f"umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup; exec plbd --system {settings}"
+    inside = Unit(guest, "inside", f"unshare --cgroup --mount sh -ec '{script}'", "KillSignal=TERM")
+    await_true(lambda: guest.attempt("plbctl status")[0] == 0, "it has started")
+    service.await_reason(outsider, "unexamined")
+    service.await_ticks(10)
+    assert (service.thread(outsider)["reason"], guest.mask(outsider)) == ("unexamined", ALL_CPUS)
+    inside.stop()
+
+
+def test_no_counter_is_opened_on_a_thread_that_must_not_be_interrupted(guest, service):
+    Puppet(guest, "realtime", "CPUSchedulingPolicy=rr", "CPUAffinity=7").ask("hogs 1")
+    (spared,) = Puppet(guest, "spared").ask("hogs 1")
+    service.start(*STEADY, "balancer.mode=off", "rule a.unit=load-realtime load-plain", "rule a.mode=balance")
+    service.await_reason(spared, "off")
+    service.await_ticks(10)
+    assert service.status()["sources"]["counted"]["threads"] == 0
+    service.await_held(*Puppet(guest, "plain").ask("hogs 1"))
+    await_true(lambda: service.status()["sources"]["counted"]["threads"] == 1, "the ordinary thread is counted")
