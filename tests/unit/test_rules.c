@@ -15,14 +15,20 @@ static bool matches(const char *lines, const RuleSubject *subject)
     return rules_match(settings, subject) == 0;
 }
 
+static void assert_each(const RuleSubject *subject, const char **rules, bool expected)
+{
+    for (; *rules; rules++) {
+        bool matched = matches(*rules, subject);
+        if (matched != expected)
+            print_error("\"%s\" %s\n", *rules, matched ? "matches" : "does not match");
+        assert_int_equal(matched, expected);
+    }
+}
+
 static void assert_rules(const RuleSubject *subject, const char **matching, const char **others)
 {
-    for (; *matching; matching++)
-        if (!matches(*matching, subject))
-            fail_msg("\"%s\" does not match", *matching);
-    for (; *others; others++)
-        if (matches(*others, subject))
-            fail_msg("\"%s\" matches", *others);
+    assert_each(subject, matching, true);
+    assert_each(subject, others, false);
 }
 
 static void assert_rules_in(const char *cgroup, const char **matching, const char **others)
