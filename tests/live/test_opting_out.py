@@ -30,7 +30,7 @@ def test_none_of_600_threads_is_held_when_two_rules_change_places(start_load, st
     rules = ["[rule ours]\nprocess = puppet\nmode = off\n", "[rule other]\nprocess = other\nmode = balance\n"]
     config = tmp_path / "plbd.conf"
     config.write_text("".join(rules))
-    load = start_load("crowd 600", prefix=("nice", "-n", "19"))
+    load = start_load("crowd 600", prefix=("chrt", "--idle", "0"))
     daemon = start_daemon(load, source, *STEADY, "thresholds.min_busy=0", config=config)
     eventually(lambda: daemon.status()["reasons"].get("off", 0) >= 600, "all are known")
     for _ in range(3):
@@ -41,6 +41,9 @@ def test_none_of_600_threads_is_held_when_two_rules_change_places(start_load, st
         eventually(lambda status=status: daemon.status()["ticks"] > status["ticks"], "it has ticked")
         assert set(daemon.status()["reasons"]) <= {"off", "unexamined"}
     assert daemon.status()["leases"]["taken"] == 0
+    config.write_text("")
+    ask(daemon, "reload")
+    eventually(lambda: daemon.status()["leases"]["taken"], "without the rule, some are held")
 
 
 def test_status_names_a_rule_that_has_matched_nothing(start_load, start_daemon):

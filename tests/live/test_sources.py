@@ -138,6 +138,12 @@ def test_a_sleeping_daemon_is_woken_by_work(needs_bpf, start_load, start_daemon)
     await_held(*load.ask("hogs 1"))
 
 
+def attached_tracepoints(pid):
+    # A descriptor may be closed between the listing and the read, which grep passes over.
+    found = subprocess.run(["grep", "-rhs", "^tp_name:", f"/proc/{pid}/fdinfo"], capture_output=True, text=True)
+    return set(found.stdout.split()[1::2])
+
+
 def test_the_hot_probes_leave_while_threads_switch_fast_and_come_back_for_other_work(
     needs_bpf, start_load, start_daemon
 ):
@@ -146,15 +152,13 @@ def test_the_hot_probes_leave_while_threads_switch_fast_and_come_back_for_other_
     ping_pong = int(load.process.stdout.readline())
     daemon = start_daemon(load, *STEADY)
 
-    def links():
-        return sum("link" in os.path.realpath(path) for path in Path(f"/proc/{daemon.process.pid}/fd").iterdir())
-
-    attached = links()
-    eventually(lambda: links() == attached - 2, "two probes are detached")
+    hot = {"sched_switch", "sched_waking"}
+    eventually(lambda: not hot & attached_tracepoints(daemon.process.pid), "the hot probes are detached")
+    assert "sched_migrate_task" in attached_tracepoints(daemon.process.pid)
     for pid in [*Path(f"/proc/{ping_pong}/task/{ping_pong}/children").read_text().split(), ping_pong]:
         os.kill(int(pid), signal.SIGKILL)
     await_held(*load.ask("hogs 1"))
-    assert links() == attached
+    assert hot <= attached_tracepoints(daemon.process.pid)
 
 
 def test_an_unprivileged_user_is_told_and_served_from_proc(needs_root):

@@ -206,8 +206,8 @@ def test_sleeping_threads_are_not_followed(start_load, start_daemon, source):
 
 
 def test_few_descriptors_many_threads_and_churn(start_load, start_daemon, two_cpus, source):
-    load = start_load("churn")
-    hogs = load.ask("hogs 200")
+    load = start_load("churn", prefix=("nice", "-n", "19"))
+    hogs = load.ask("crowd 200")
     daemon = start_daemon(load, source, *EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
     eventually(lambda: daemon.status()["leases"]["taken"] >= 100, "many are held", seconds=60)
     assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 56
