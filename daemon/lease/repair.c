@@ -28,6 +28,14 @@ static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
     leases->counts.children_repaired += holds_undo(leases, holds_remember(leases, &inherited), NULL) == UNDO_DONE;
 }
 
+static bool may_have_inherited(const Hold *hold, const Birth *birth)
+{
+    ProcStat parent;
+    bool has_left = hold->until_ticks != HOLD_OPEN || hold->awaited_ticks;
+    bool born_free = hold->since_ticks == HOLD_NO_HEIRS || (has_left && birth->cpu_count > cpuset_count(hold->mask));
+    return !born_free && (!proc_read_stat(birth->parent, &parent) || thread_id_equal(parent.id, hold->thread));
+}
+
 void lease_repair_child(LeaseTable *leases, const Birth *birth)
 {
     if (birth->parent == 0) {
@@ -36,17 +44,17 @@ void lease_repair_child(LeaseTable *leases, const Birth *birth)
             repair(leases, origin, birth->child);
         return;
     }
-    /* Just after a move, the child may have either of its parent's masks. */
+    /* Just after a move, the child may have either of its parent's masks. The one that it has goes first: a restore
+     * passes over any thread that the journal knows, so a kill must not leave only the other on record. */
     const GPtrArray *holds = holds_of(leases, birth->parent);
+    g_autoptr(GPtrArray) origins = g_ptr_array_new();
     for (guint i = 0; holds && i < holds->len; i++) {
-        const Hold *hold = holds->pdata[i];
-        ProcStat stat;
-        bool has_left = hold->until_ticks != HOLD_OPEN || hold->awaited_ticks;
-        bool born_free =
-            hold->since_ticks == HOLD_NO_HEIRS || (has_left && birth->cpu_count > cpuset_count(hold->mask));
-        if (!born_free && (!proc_read_stat(birth->parent, &stat) || thread_id_equal(stat.id, hold->thread)))
-            repair(leases, hold, birth->child);
+        Hold *hold = holds->pdata[i];
+        if (may_have_inherited(hold, birth))
+            g_ptr_array_insert(origins, holds->len > 1 && hold_is_carried(birth->child, hold->mask) ? 0 : -1, hold);
     }
+    for (guint i = 0; i < origins->len; i++)
+        repair(leases, origins->pdata[i], birth->child);
 }
 
 void lease_repair_all(LeaseTable *leases)

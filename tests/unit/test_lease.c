@@ -180,6 +180,28 @@ static void test_without_a_journal_no_lease_is_taken_but_releases_go_on(void **s
     assert_mask(&fixture->original);
 }
 
+/* Each line that the repair writes may be the last before a kill. */
+static void test_a_kill_during_a_repair_leaves_the_child_to_the_restore(void **state)
+{
+    Fixture *fixture = with_two_cpus(state);
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    fixture->request.home = &fixture->second;
+    assert_true(lease_take(fixture->leases, &fixture->request, NULL));
+    pid_t child = fork();
+    if (child == 0)
+        _exit((int)sleep(10));
+    lease_repair_child(fixture->leases, &(Birth){.parent = getpid(), .child = child, .cpu_count = 1});
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+
+    g_auto(JournalContent) content = {0};
+    assert_true(journal_read(fixture->directory, &content, NULL));
+    assert_int_equal(content.holds->len, 4);
+    const Hold *first_of_child = content.holds->pdata[2];
+    assert_int_equal(first_of_child->thread.tid, child);
+    assert_true(cpuset_equal(first_of_child->mask, &fixture->second));
+}
+
 static void test_observing_changes_and_writes_nothing(void **state)
 {
     Fixture *fixture = with_two_cpus(state);
@@ -246,6 +268,7 @@ int main(void)
         lease_test(test_a_mask_set_since_the_decision_is_the_owners),
         lease_test(test_a_reused_tid_is_neither_held_nor_restored),
         lease_test(test_without_a_journal_no_lease_is_taken_but_releases_go_on),
+        lease_test(test_a_kill_during_a_repair_leaves_the_child_to_the_restore),
         lease_test(test_observing_changes_and_writes_nothing),
         lease_test(test_an_heir_that_is_forking_as_it_is_repaired_passes_nothing_on),
     };

@@ -2,6 +2,7 @@
 """Whom the service holds, and whose own arrangements it respects."""
 
 import json
+import re
 
 import pytest
 
@@ -180,12 +181,21 @@ def test_a_daemon_in_a_cgroup_namespace_does_not_guess_at_the_cgroups_outside(gu
     inside.stop()
 
 
-def test_no_counter_is_opened_on_a_thread_that_must_not_be_interrupted(guest, service):
-    Puppet(guest, "realtime", "CPUSchedulingPolicy=rr", "CPUAffinity=7").ask("hogs 1")
+@pytest.fixture
+def counted_tids(guest):
+    """Gives every thread that a counter was opened on. In a guest each is soon closed, as it costs so much there."""
+    tracing = "/sys/kernel/tracing/instances/counters"
+    guest.run(f"mkdir {tracing}; echo 1 >{tracing}/events/syscalls/sys_enter_perf_event_open/enable")
+    yield lambda: {int(tid, 16) for tid in re.findall(r"pid: (\w+),", guest.run(f"cat {tracing}/trace"))}
+    guest.run(f"rmdir {tracing}")
+
+
+def test_no_counter_is_opened_on_a_thread_that_must_not_be_interrupted(guest, service, counted_tids):
+    (urgent,) = Puppet(guest, "realtime", "CPUSchedulingPolicy=rr", "CPUAffinity=7").ask("hogs 1")
     (spared,) = Puppet(guest, "spared").ask("hogs 1")
     service.start(*STEADY, "balancer.mode=off", "rule a.unit=load-realtime load-plain", "rule a.mode=balance")
+    service.await_reason(urgent, "realtime")
     service.await_reason(spared, "off")
-    service.await_ticks(10)
-    assert service.status()["sources"]["counted"]["threads"] == 0
-    service.await_held(*Puppet(guest, "plain").ask("hogs 1"))
-    await_true(lambda: service.status()["sources"]["counted"]["threads"] == 1, "the ordinary thread is counted")
+    (plain,) = Puppet(guest, "plain").ask("hogs 1")
+    await_true(lambda: plain in counted_tids(), "the ordinary thread is counted")
+    assert not {urgent, spared} & counted_tids()

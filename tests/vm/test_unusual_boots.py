@@ -65,7 +65,7 @@ def test_kills_at_random_moments_under_a_forking_load(boot, kernel, bpf, record_
         if index % 5 == 0:
             # This one finds a journal at once, and dies as it starts or restores.
             start_and_kill(guest, moments.uniform(0, 0.8))
-        guest.run("plbctl restore")
-        assert narrowed() == [], f"after kill {index + 1}"
+        journal = guest.run("cat /run/plbd/journal || :; plbctl restore")
+        assert narrowed() == [], f"after kill {index + 1}, with this journal:\n{journal}"
     record_figure("kills, and the threads that they left to be restored", len(left), sum(left))
     assert sum(map(bool, left)) >= KILLS_OF_EACH_KIND / 2
