@@ -58,6 +58,6 @@ def build(folder):
 
 
 def built():
-    """A folder with `bzImage` and `selftest`. The first call takes about 12 minutes on two cores."""
+    """A folder with `bzImage` and `selftest`. The first call takes 12 to 25 minutes on two cores."""
     recipe = [str(TARBALL.stat().st_size), *(path.read_text() for path in (CONFIG, *PATCHES))]
     return cached("kernel", "\n".join(recipe), build)
