@@ -66,7 +66,7 @@ def pytest_runtest_protocol(item):
 
 def pytest_sessionfinish():
     # mmdebstrap has file systems mounted while it works.
-    background.wait()
+    background.close()
 
 
 def pytest_exception_interact(node, report):

@@ -33,3 +33,9 @@ class Preparation:
         """A failure is left for finish() to report, to the tests that it concerns."""
         for process, _ in self.jobs.values():
             process.wait()
+
+    def close(self):
+        self.wait()
+        while self.jobs:
+            _, (_, log) = self.jobs.popitem()
+            log.close()
