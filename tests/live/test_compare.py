@@ -11,17 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from live.rig import STEADY, await_held, is_narrowed
+from live.rig import IS_HELD, STEADY, await_held, is_narrowed
 from support import DEFAULTS, PLBCTL, eventually, overrides, plbctl, plbctl_json
 
 NOT_MEASURED = {"off": None, "on": None, "ratio": None, "interval": [None, None]}
 # Moves itself 200 times and exits, so that nothing is left in /proc to read.
 HOPPER = "import os; cpus = sorted(os.sched_getaffinity(0)); [os.sched_setaffinity(0, [c]) for c in cpus * 100]"
 # Stays busy long enough for a service to hold it, until a file appears, and under `plbctl run` until it is held.
-SPIN_UNTIL_SEEN_AND_HELD = """import os, sys, time
-balanced = open(f"/proc/{os.getppid()}/cmdline").read().split("\\0")[1] == "run"
+SPIN_UNTIL_SEEN_AND_HELD = f"""import os, sys, time
+balanced = open(f"/proc/{{os.getppid()}}/cmdline").read().split("\\0")[1] == "run"
 def done():
-    held = len(os.sched_getaffinity(0)) == 1
+    held = {IS_HELD}
     return time.process_time() > 0.8 and os.path.exists(sys.argv[1]) and held == balanced
 while not done() and time.process_time() < 20:
     pass

@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from live.rig import EAGER, PUPPET, STEADY, await_held, is_narrowed, mask, run_seconds
+from live.rig import EAGER, IS_HELD, PUPPET, STEADY, await_held, is_narrowed, mask, run_seconds
 from plb_model import traces
 from support import DEFAULTS, PLBCTL, PLBD, eventually, overrides, plbctl
 
@@ -185,7 +185,7 @@ def test_inside_a_pid_namespace(needs_bpf, needs_root, tmp_path):
     unshare = ["unshare", "--pid", "--fork", "--mount-proc"]
     if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
         pytest.skip("pid namespaces are not allowed here")
-    report = SPIN + "\nimport os; print(len(os.sched_getaffinity(0)))"
+    report = f"{SPIN}\nprint(int({IS_HELD}))"
     domains = "topology.domains=" + " ".join(map(str, os.sched_getaffinity(0)))
     command = [
         PLBCTL,
