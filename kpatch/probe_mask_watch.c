@@ -6,7 +6,7 @@
 #include "kpatch/fexit.h"
 #include "kpatch/probe_state.h"
 
-/* The tracepoint adds some 50 ns to a syscall, which at this rate on one CPU is a quarter of a percent. */
+/* The tracepoint slows every syscall. At this rate, each 100 ns that it adds costs a CPU half a percent. */
 #define MAX_SYSCALLS_PER_SECOND 50000
 #define SYSCALL_RETRY_USEC (10 * USEC_PER_SEC)
 

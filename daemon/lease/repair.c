@@ -30,10 +30,8 @@ static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
 
 static bool may_have_inherited(const Hold *hold, const Birth *birth)
 {
-    ProcStat parent;
     bool has_left = hold->until_ticks != HOLD_OPEN || hold->awaited_ticks;
-    bool born_free = hold->since_ticks == HOLD_NO_HEIRS || (has_left && birth->cpu_count > cpuset_count(hold->mask));
-    return !born_free && (!proc_read_stat(birth->parent, &parent) || thread_id_equal(parent.id, hold->thread));
+    return hold->since_ticks != HOLD_NO_HEIRS && !(has_left && birth->cpu_count > cpuset_count(hold->mask));
 }
 
 void lease_repair_child(LeaseTable *leases, const Birth *birth)
@@ -47,10 +45,14 @@ void lease_repair_child(LeaseTable *leases, const Birth *birth)
     /* Just after a move, the child may have either of its parent's masks. The one that it has goes first: a restore
      * passes over any thread that the journal knows, so a kill must not leave only the other on record. */
     const GPtrArray *holds = holds_of(leases, birth->parent);
+    if (!holds)
+        return;
+    ProcStat parent;
+    bool parent_has_gone = !proc_read_stat(birth->parent, &parent);
     g_autoptr(GPtrArray) origins = g_ptr_array_new();
-    for (guint i = 0; holds && i < holds->len; i++) {
+    for (guint i = 0; i < holds->len; i++) {
         Hold *hold = holds->pdata[i];
-        if (may_have_inherited(hold, birth))
+        if (may_have_inherited(hold, birth) && (parent_has_gone || thread_id_equal(parent.id, hold->thread)))
             g_ptr_array_insert(origins, holds->len > 1 && hold_is_carried(birth->child, hold->mask) ? 0 : -1, hold);
     }
     for (guint i = 0; i < origins->len; i++)

@@ -37,8 +37,7 @@ def test_none_of_600_threads_is_held_when_two_rules_change_places(start_load, st
         rules.reverse()
         config.write_text("".join(rules))
         ask(daemon, "reload")
-        status = daemon.status()
-        eventually(lambda status=status: daemon.status()["ticks"] > status["ticks"], "it has ticked")
+        daemon.await_ticks(1)
         assert set(daemon.status()["reasons"]) <= {"off", "unexamined"}
     assert daemon.status()["leases"]["taken"] == 0
     config.write_text("")

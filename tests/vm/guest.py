@@ -12,6 +12,8 @@ from vm import emulator
 ALL_CPUS = frozenset(range(8))
 L3_DOMAINS = (frozenset(range(4)), frozenset(range(4, 8)))
 BOOT_SECONDS = 400
+# A boot takes under a minute on a quiet machine. One that is merely slow loses little by a second try.
+FIRST_BOOT_SECONDS = 100
 # Without the first, the guest reads the time from an emulated HPET, under a lock that all its CPUs share.
 QUICKER = "tsc=reliable mitigations=off cryptomgr.notests"
 # A guest that is stuck should end with a backtrace, and soon.
@@ -48,7 +50,7 @@ class Guest:
             *("-device", "virtio-serial", "-device", "virtserialport,chardev=agent", *devices),
         ]
         try:
-            self.boot(arguments, BOOT_SECONDS if is_built else BOOT_SECONDS // 2)
+            self.boot(arguments, BOOT_SECONDS if is_built else FIRST_BOOT_SECONDS)
         except AssertionError as failure:
             # No program of ours has run yet. A kernel that we built may itself be at fault, so it gets no second try.
             if is_built:
