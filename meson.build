@@ -35,4 +35,5 @@ plbctl = executable('plbctl', 'ctl/main.c', dependencies: ctl, install: true)
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('tests')
+  subdir('bench')
 endif

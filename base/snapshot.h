@@ -100,6 +100,7 @@ typedef struct {
     bool traced; /* by BPF; else causes, wake-ups, stranded time and balancer state are unknown */
     bool has_verdicts;
     bool soft;         /* leases are preferences, which a thread cannot see and its children do not inherit */
+    bool unsettled;    /* a real lease stands or has just ended, or a thread awaits its examination */
     GArray *threads;   /* ThreadSample: the threads in scope that ran lately */
     GArray *cpus;      /* CpuSample, by CPU number */
     GArray *wakes;     /* Wake */

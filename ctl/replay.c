@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "ctl/command.h"
-#include "ctl/pretence.h"
+#include "ctl/dry_run.h"
 
 /* A mask such as 0-8191 takes a few bytes of a trace, but the policy builds a core and a domain for each of its CPUs,
  * and keeps them for a while after their last use. The first two figures must cover that. */
@@ -35,7 +35,7 @@ typedef struct {
 } Budget;
 
 typedef struct {
-    Pretence *pretence;
+    DryRun *dry_run;
     Budget budget;
     bool verbose;
     json_object *log; /* takes the actions in place of standard output; or NULL */
@@ -48,7 +48,7 @@ typedef struct {
 
 static void replay_clear(Replay *replay)
 {
-    g_clear_pointer(&replay->pretence, pretence_free);
+    g_clear_pointer(&replay->dry_run, dry_run_free);
     json_object_put(replay->log);
     g_hash_table_unref(replay->budget.masks);
 }
@@ -140,7 +140,7 @@ static void replay_tick(Replay *replay, const TraceTick *tick)
     replay->elapsed_usec += tick->snapshot->span_usec;
     ARRAY_FOREACH (ThreadSample, thread, threads)
         replay->migrations += thread_all_migrations(thread);
-    const Decision *decision = pretence_tick(replay->pretence, tick);
+    const Decision *decision = dry_run_tick(replay->dry_run, tick);
     ARRAY_FOREACH (Action, action, decision->actions) {
         replay->actions[action->reason]++;
         if (replay->verbose)
@@ -153,7 +153,7 @@ static bool replay_file(Replay *replay, const char *path, GError **error)
     g_autoptr(TraceReader) reader = trace_reader_open(path, error);
     for (TraceTick tick; reader && trace_reader_next(reader, &tick, error);) {
         if (!tick.snapshot)
-            return replay->pretence->topology ||
+            return replay->dry_run->topology ||
                    fail(error, "%s has no rows: record for longer, or a busier command", path);
         if (!budget_admit(&replay->budget, &tick, error)) {
             g_clear_pointer(&tick.places, g_array_unref);
@@ -165,7 +165,7 @@ static bool replay_file(Replay *replay, const char *path, GError **error)
     return false;
 }
 
-static void warn_of_blind_rules(const Settings *settings)
+static void warn_of_unmatchable_rules(const Settings *settings)
 {
     ARRAY_FOREACH (Rule, rule, settings->rules)
         for (int match = 0; match < MATCH_COUNT; match++)
@@ -177,16 +177,16 @@ static json_object *describe(const Replay *replay)
 {
     json_object *summary = json_object_new_object();
     json_set_bool(summary, "open_loop", true);
-    json_set_text(summary, "policy", policy_names[replay->pretence->settings->policy]);
+    json_set_text(summary, "policy", policy_names[replay->dry_run->settings->policy]);
     json_set_int(summary, "ticks", (int64_t)replay->ticks);
     json_set_int(summary, "rows", (int64_t)replay->rows);
     json_set_number(summary, "seconds", usec_to_seconds(replay->elapsed_usec));
     json_set_int(summary, "recorded_migrations", (int64_t)replay->migrations);
-    json_object_object_add(summary, "topology", topology_to_json(replay->pretence->topology));
+    json_object_object_add(summary, "topology", topology_to_json(replay->dry_run->topology));
     json_object *leases = json_set_object(summary, "leases");
-    json_set_int(leases, "taken", (int64_t)replay->pretence->taken);
-    json_set_int(leases, "moved", (int64_t)replay->pretence->moved);
-    json_set_int(leases, "released", (int64_t)replay->pretence->released);
+    json_set_int(leases, "taken", (int64_t)replay->dry_run->taken);
+    json_set_int(leases, "moved", (int64_t)replay->dry_run->moved);
+    json_set_int(leases, "released", (int64_t)replay->dry_run->released);
     json_object *actions = json_set_object(summary, "actions");
     for (int reason = 0; reason < REASON_COUNT; reason++)
         if (replay->actions[reason] > 0)
@@ -229,14 +229,14 @@ bool command_replay(Call *call, GError **error)
     if (!model)
         return false;
     g_auto(Replay) replay = {
-        .pretence = pretence_new(settings, model),
+        .dry_run = dry_run_new(settings, model),
         .budget = {.masks = g_hash_table_new_full(NULL, NULL, NULL, g_free)},
         .verbose = verbose,
         .log = verbose && call->json ? json_object_new_array() : NULL,
     };
     if (!replay_file(&replay, call->argv[0], error))
         return false;
-    warn_of_blind_rules(settings);
+    warn_of_unmatchable_rules(settings);
     g_autoptr(json_object) summary = describe(&replay);
     if (call->json)
         puts(json_pretty(summary));

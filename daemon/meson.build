@@ -15,21 +15,26 @@ policy = declare_dependency(
   dependencies: settings,
 )
 
+engine = declare_dependency(
+  link_with: static_library('engine', 'engine/engine.c', 'engine/pace.c', dependencies: [policy, model]),
+  dependencies: [policy, model],
+)
+
 lease = declare_dependency(
   link_with: static_library('lease',
-    'lease/heirs.c', 'lease/hold.c', 'lease/holds.c', 'lease/journal.c', 'lease/lease.c', 'lease/preference.c',
-    'lease/regrowth.c', 'lease/repair.c', 'lease/runtime.c',
+    'lease/hold.c', 'lease/holds.c', 'lease/hotplug_restore.c', 'lease/inherited_masks.c', 'lease/journal.c',
+    'lease/lease.c', 'lease/preference.c', 'lease/repair.c', 'lease/runtime.c', 'lease/undo.c',
     dependencies: base),
   dependencies: base,
 )
 
-service_needs = [policy, lease, model, kpatch, pmu, dependency('libsystemd', version: '>= 248'), dependency('threads')]
+service_needs = [engine, lease, kpatch, pmu, dependency('libsystemd', version: '>= 248'), dependency('threads')]
 service = declare_dependency(
   link_with: static_library('service',
-    'service/balancer.c', 'service/census.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
-    'service/deeds.c', 'service/explain.c', 'service/ledger.c', 'service/pace.c', 'service/program.c',
-    'service/programs.c', 'service/request.c', 'service/service.c', 'service/setup.c', 'service/sources.c',
-    'service/status.c', 'service/workers.c',
+    'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
+    'service/explain.c', 'service/program.c', 'service/programs.c', 'service/request.c', 'service/service.c',
+    'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c', 'service/unit_stats.c',
+    'service/workers.c',
     dependencies: service_needs),
   dependencies: service_needs,
 )

@@ -31,12 +31,6 @@ static bool fail_bpf(GError **error, const char *step)
                 g_strerror(errno));
 }
 
-bool probe_run_program(const struct bpf_program *program, int cpu)
-{
-    LIBBPF_OPTS(bpf_test_run_opts, options, .flags = cpu >= 0 ? BPF_F_TEST_RUN_ON_CPU : 0, .cpu = (__u32)MAX(cpu, 0));
-    return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
-}
-
 static size_t map_bytes(const struct bpf_map *map)
 {
     return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);

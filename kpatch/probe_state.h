@@ -2,6 +2,7 @@
 /* What the files of the probe share. */
 #pragma once
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
 #include "kpatch/bpf/shared.h"
@@ -38,8 +39,12 @@ static inline bool probe_only_measures(const Probe *probe)
     return probe->options.hooks.on_birth == NULL;
 }
 
-/* probe.c. `cpu` is -1 for any. */
-bool probe_run_program(const struct bpf_program *program, int cpu);
+/* `cpu` is -1 for any. */
+static inline bool probe_run_program(const struct bpf_program *program, int cpu)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, options, .flags = cpu >= 0 ? BPF_F_TEST_RUN_ON_CPU : 0, .cpu = (__u32)MAX(cpu, 0));
+    return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
+}
 
 /* probe_samples.c */
 int probe_take_event(void *context, void *data, size_t size);

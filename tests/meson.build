@@ -1,5 +1,4 @@
 executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
-executable('requests', 'bench/requests.c', dependencies: cc.find_library('m'))
 executable('predict', 'unit/predict.c', dependencies: model)
 executable('score', 'unit/score.c', dependencies: [model, kpatch])
 
@@ -10,7 +9,7 @@ foreach name, needs : {
   'kernels': base,
   'lease': lease,
   'model': model,
-  'pace': service,
+  'pace': engine,
   'pmu': [pmu, lease],
   'proc': base,
   'program': service,
@@ -24,7 +23,7 @@ endforeach
 
 executable('simulate',
   'sim/kernel.c', 'sim/leases.c', 'sim/oracle.c', 'sim/scenario.c', 'sim/simulate.c', 'sim/sources.c',
-  dependencies: policy)
+  dependencies: engine)
 
 # Compiled in every build, so that the linter knows how.
 foreach name, needs : {

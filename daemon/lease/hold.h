@@ -7,7 +7,7 @@
 
 #define HOLD_OPEN UINT64_MAX
 /* As `since_ticks`: no thread can have inherited the mask. */
-#define HOLD_NO_HEIRS ((uint64_t)INT64_MAX)
+#define HOLD_NO_CHILDREN ((uint64_t)INT64_MAX)
 
 typedef struct {
     ThreadId thread;
@@ -17,7 +17,7 @@ typedef struct {
     /* A thread born in this time may have inherited the mask. */
     uint64_t since_ticks;
     uint64_t until_ticks; /* HOLD_OPEN while the thread itself may carry it */
-    /* These tell its heirs when their parents have gone. */
+    /* These tell its children when their parents have gone. */
     pid_t session;
     uint32_t cgroup_hash;
     uint64_t stack_address;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The table's record of every mask that it has given, and the undoing of one. */
-#include "base/proc.h"
+/* The table's record of every mask that it has given. */
 #include "daemon/lease/table.h"
 
 GPtrArray *holds_of(const LeaseTable *leases, pid_t tid)
@@ -62,38 +61,10 @@ void holds_await(LeaseTable *leases, Hold *hold)
     journal_append(leases->journal, hold, NULL);
 }
 
-UndoResult holds_undo(LeaseTable *leases, Hold *hold, GError **error)
+bool lease_may_be_inherited(const LeaseTable *leases)
 {
-    pid_t tid = hold->thread.tid;
-    CpuSet seen;
-    bool alive = proc_is_alive(hold->thread);
-    bool carried = alive && proc_read_affinity(tid, &seen) && hold_explains(tid, hold->mask, &seen);
-    if (alive && !carried && hold->awaited_ticks) {
-        hold->awaited_ticks = now_ticks();
-        return UNDO_DOUBTED;
-    }
-    if (alive && !carried) {
-        hold->doubted_usec = hold->doubted_usec ?: clock_now_usec();
-        if (clock_now_usec() < hold->doubted_usec + SECOND_LOOK_USEC)
-            return UNDO_DOUBTED;
-    }
-    if (carried && !hold_undo(hold, &seen, error)) {
-        if (errno != EAGAIN)
-            return UNDO_REFUSED;
-        g_clear_error(error);
-        return UNDO_DOUBTED;
-    }
-    if (carried)
-        regrowth_note(leases->regrowth, hold->thread, hold->release);
-    /* Nobody was watching for its children when the mask came back. */
-    if (carried && hold->awaited_ticks && hold->since_ticks == HOLD_NO_HEIRS) {
-        hold->since_ticks = hold->awaited_ticks;
-        leases->has_unseen_heirs = true;
-    }
-    hold->awaited_ticks = 0;
-    /* A thread that execs as a non-leader vanishes, and hands the mask to its process's pid. */
-    if (!alive && hold->pid != tid)
-        lease_repair_child(leases, &(Birth){.child = hold->pid});
-    holds_end(leases, hold);
-    return carried ? UNDO_DONE : UNDO_NEEDLESS;
+    for (guint i = 0; i < leases->holds->len; i++)
+        if (((const Hold *)leases->holds->pdata[i])->since_ticks != HOLD_NO_CHILDREN)
+            return true;
+    return false;
 }

@@ -25,7 +25,7 @@ LeaseTable *lease_table_open(const char *directory, GError **error)
         .holds = g_ptr_array_new_with_free_func(g_free),
         .holds_by_tid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
     };
-    leases->regrowth = regrowth_new(leases->masks);
+    leases->hotplug = hotplug_restore_new(leases->masks);
     for (guint i = 0; i < content.holds->len; i++)
         holds_remember(leases, content.holds->pdata[i]);
     /* An append must not begin a new file while the old one's holds are still to be undone. */
@@ -40,7 +40,7 @@ void lease_table_free(LeaseTable *leases)
     g_hash_table_unref(leases->leases);
     g_hash_table_unref(leases->holds_by_tid);
     g_ptr_array_unref(leases->holds);
-    regrowth_free(leases->regrowth);
+    hotplug_restore_free(leases->hotplug);
     cpuset_pool_free(leases->masks);
     g_free(leases);
 }
@@ -136,7 +136,7 @@ static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold 
         .pid = request->pid,
         .mask = mask,
         .release = release,
-        .since_ticks = MIN(earlier ? earlier->since_ticks : HOLD_NO_HEIRS, now_ticks()),
+        .since_ticks = MIN(earlier ? earlier->since_ticks : HOLD_NO_CHILDREN, now_ticks()),
         .until_ticks = HOLD_OPEN,
         .session = stat.session,
         .cgroup_hash = hold_cgroup_hash(request->thread.tid),
@@ -146,7 +146,7 @@ static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold 
     if (!journal_append(leases->journal, &planned, error))
         return NULL;
     Hold *hold = holds_remember(leases, &planned);
-    regrowth_forget(leases->regrowth, request->thread.tid);
+    hotplug_restore_forget(leases->hotplug, request->thread.tid);
     if (hold_replace_mask(request->thread.tid, &seen, mask))
         return hold;
     /* The thread has gone, its cpuset has shrunk, it has just become a deadline thread, or its owner was quicker. */
@@ -168,9 +168,9 @@ static bool prefer(LeaseTable *leases, const LeaseRequest *request, GError **err
     return false;
 }
 
-void lease_regrow(LeaseTable *leases)
+void lease_follow_hotplug(LeaseTable *leases)
 {
-    regrowth_apply(leases->regrowth);
+    hotplug_restore_apply(leases->hotplug);
 }
 
 void lease_renew(LeaseTable *leases)
@@ -248,14 +248,6 @@ GArray *lease_list(const LeaseTable *leases)
 bool lease_any_in_force(const LeaseTable *leases)
 {
     return leases->has_soft || lease_may_be_inherited(leases);
-}
-
-bool lease_may_be_inherited(const LeaseTable *leases)
-{
-    for (guint i = 0; i < leases->holds->len; i++)
-        if (((const Hold *)leases->holds->pdata[i])->since_ticks != HOLD_NO_HEIRS)
-            return true;
-    return false;
 }
 
 const LeaseCounts *lease_counts(const LeaseTable *leases)

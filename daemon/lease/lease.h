@@ -52,12 +52,13 @@ bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error)
 void lease_release(LeaseTable *leases, ThreadId thread);
 /* For a thread whose program has read our mask, and so may set it again later. */
 void lease_release_seen(LeaseTable *leases, ThreadId thread);
-/* Call when a free thread's mask has changed: if its program has put back a mask of ours, that is undone. */
-void lease_check_saved_mask(LeaseTable *leases, ThreadId thread);
+/* Call when a thread's mask may have changed. Its lease ends if its owner has set another mask; and if its program has
+ * put back a mask of ours, that is undone. */
+void lease_check_mask(LeaseTable *leases, ThreadId thread);
 /* Ends the lease if the thread no longer carries our mask. Says whether it stands. */
 bool lease_verify(LeaseTable *leases, ThreadId thread);
 /* Call when the online CPUs have changed: gives released threads those that were offline at the release. */
-void lease_regrow(LeaseTable *leases);
+void lease_follow_hotplug(LeaseTable *leases);
 /* Keeps the soft leases from lapsing. Those of threads that have gone must have been released. */
 void lease_renew(LeaseTable *leases);
 bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view);
@@ -72,19 +73,19 @@ bool lease_any_in_force(const LeaseTable *leases);
 bool lease_may_be_inherited(const LeaseTable *leases);
 /* Gives the child the original mask if it inherited ours. */
 void lease_repair_child(LeaseTable *leases, const Birth *birth);
-/* Repairs heirs all over /proc until a pass finds none. For when births went unseen. */
+/* Repairs children all over /proc until a pass finds none. For when births went unseen. */
 void lease_repair_all(LeaseTable *leases);
 /* Forgets old holds and shortens the journal. Every birth so far must have been passed to a repair. */
 void lease_maintain(LeaseTable *leases);
 
 /* Must pass every birth so far to lease_repair_child(). */
 typedef void BirthDrain(void *context);
-/* For after the last release: repairs every heir, those whose births are still under way too. It finds them with
+/* For after the last release: repairs every child, those whose births are still under way too. It finds them with
  * `drain`, or in /proc if that is NULL. */
-void lease_settle_heirs(LeaseTable *leases, BirthDrain *drain, void *context);
+void lease_settle_children(LeaseTable *leases, BirthDrain *drain, void *context);
 /* Removes the journal, once everything is released and repaired. On failure the journal keeps what is left. */
 bool lease_finish(LeaseTable *leases, GError **error);
-/* Releases everything, repairs all heirs, and finishes. */
+/* Releases everything, repairs all children, and finishes. */
 bool lease_restore(LeaseTable *leases, GError **error);
 
 const LeaseCounts *lease_counts(const LeaseTable *leases);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Takes back the masks that no lease stands behind: those of heirs, and those that an earlier daemon left. */
+/* Takes back the masks that no lease stands behind: those of children, and those that an earlier daemon left. */
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/proc.h"
-#include "daemon/lease/heirs.h"
+#include "daemon/lease/inherited_masks.h"
 #include "daemon/lease/table.h"
 
 /* An ended hold is kept this long, for a fork that was under way. */
@@ -14,56 +14,11 @@
 #define FORK_PATIENCE_USEC USEC_PER_SEC
 #define FORK_POLL_USEC (5 * USEC_PER_MSEC)
 
-static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
-{
-    /* A child that has already gone may have left children of its own, so it is remembered all the same. */
-    Hold inherited = *origin;
-    inherited.thread = (ThreadId){.tid = child};
-    inherited.pid = child;
-    inherited.until_ticks = HOLD_OPEN;
-    inherited.awaited_ticks = 0;
-    heirs_describe(origin, child, &inherited);
-    /* No second look: by then a child may well have pinned itself to the same CPUs. */
-    inherited.doubted_usec = 1;
-    leases->counts.children_repaired += holds_undo(leases, holds_remember(leases, &inherited), NULL) == UNDO_DONE;
-}
-
-static bool may_have_inherited(const Hold *hold, const Birth *birth)
-{
-    bool has_left = hold->until_ticks != HOLD_OPEN || hold->awaited_ticks;
-    return hold->since_ticks != HOLD_NO_HEIRS && !(has_left && birth->cpu_count > cpuset_count(hold->mask));
-}
-
-void lease_repair_child(LeaseTable *leases, const Birth *birth)
-{
-    if (birth->parent == 0) {
-        const Hold *origin = lease_may_be_inherited(leases) ? heirs_find_origin(leases->holds, birth->child) : NULL;
-        if (origin)
-            repair(leases, origin, birth->child);
-        return;
-    }
-    /* Just after a move, the child may have either of its parent's masks. The one that it has goes first: a restore
-     * passes over any thread that the journal knows, so a kill must not leave only the other on record. */
-    const GPtrArray *holds = holds_of(leases, birth->parent);
-    if (!holds)
-        return;
-    ProcStat parent;
-    bool parent_has_gone = !proc_read_stat(birth->parent, &parent);
-    g_autoptr(GPtrArray) origins = g_ptr_array_new();
-    for (guint i = 0; i < holds->len; i++) {
-        Hold *hold = holds->pdata[i];
-        if (may_have_inherited(hold, birth) && (parent_has_gone || thread_id_equal(parent.id, hold->thread)))
-            g_ptr_array_insert(origins, holds->len > 1 && hold_is_carried(birth->child, hold->mask) ? 0 : -1, hold);
-    }
-    for (guint i = 0; i < origins->len; i++)
-        repair(leases, origins->pdata[i], birth->child);
-}
-
 void lease_repair_all(LeaseTable *leases)
 {
     for (int pass = 0; pass < MAX_REPAIR_PASSES && lease_may_be_inherited(leases); pass++) {
         guint known = leases->holds->len;
-        g_autoptr(GArray) candidates = heirs_list_candidates();
+        g_autoptr(GArray) candidates = inherited_masks_list_candidates();
         ARRAY_FOREACH (pid_t, tid, candidates)
             lease_repair_child(leases, &(Birth){.child = *tid});
         if (leases->holds->len == known)
@@ -77,20 +32,23 @@ static bool is_leased(const LeaseTable *leases, const Hold *hold)
     return lease && lease->hold == hold;
 }
 
-static void repair_unseen_heirs(LeaseTable *leases)
+static void repair_unseen_children(LeaseTable *leases)
 {
-    if (leases->has_unseen_heirs)
+    if (leases->has_unseen_children)
         lease_repair_all(leases);
-    leases->has_unseen_heirs = false;
+    leases->has_unseen_children = false;
 }
 
-void lease_check_saved_mask(LeaseTable *leases, ThreadId thread)
+void lease_check_mask(LeaseTable *leases, ThreadId thread)
 {
+    const Lease *lease = lease_table_find(leases, thread);
+    if (lease && lease->hold && lease_verify(leases, thread))
+        return;
     const GPtrArray *holds = holds_of(leases, thread.tid);
     for (guint i = 0; holds && i < holds->len; i++)
         if (((Hold *)holds->pdata[i])->awaited_ticks)
             holds_undo(leases, holds->pdata[i], NULL);
-    repair_unseen_heirs(leases);
+    repair_unseen_children(leases);
 }
 
 /* Undoes the open holds that no lease stands behind. Returns how many the kernel refused. */
@@ -105,7 +63,7 @@ static unsigned undo_strays(LeaseTable *leases, GError **error)
         refused += result == UNDO_REFUSED;
         leases->counts.released += result == UNDO_DONE;
     }
-    repair_unseen_heirs(leases);
+    repair_unseen_children(leases);
     return refused;
 }
 
@@ -120,9 +78,9 @@ void lease_maintain(LeaseTable *leases)
         Hold *hold = leases->holds->pdata[i - 1];
         /* Whoever was born before this has been dealt with, and any mask that it has now is its own. */
         hold->since_ticks = MAX(hold->since_ticks, advance(GRACE_TICKS, now));
-        if (hold->awaited_ticks && hold->since_ticks != HOLD_NO_HEIRS &&
+        if (hold->awaited_ticks && hold->since_ticks != HOLD_NO_CHILDREN &&
             hold->doubted_usec / USEC_PER_TICK < hold->since_ticks) {
-            hold->since_ticks = HOLD_NO_HEIRS;
+            hold->since_ticks = HOLD_NO_CHILDREN;
             leases->journal_is_stale = true;
         }
         if (hold->until_ticks < hold->since_ticks)
@@ -154,8 +112,8 @@ static void await_forks(const LeaseTable *leases, guint first_hold)
     }
 }
 
-/* An heir may itself be in a fork as it is repaired, so each is waited for in its turn. */
-void lease_settle_heirs(LeaseTable *leases, BirthDrain *drain, void *context)
+/* A child may itself be in a fork as it is repaired, so each is waited for in its turn. */
+void lease_settle_children(LeaseTable *leases, BirthDrain *drain, void *context)
 {
     guint awaited = 0;
     for (int pass = 0; pass < MAX_REPAIR_PASSES && awaited < leases->holds->len; pass++) {
@@ -182,7 +140,7 @@ bool lease_restore(LeaseTable *leases, GError **error)
     ARRAY_FOREACH (ThreadId, thread, threads)
         lease_release(leases, *thread);
     undo_strays(leases, NULL);
-    lease_settle_heirs(leases, NULL, NULL);
+    lease_settle_children(leases, NULL, NULL);
     return lease_finish(leases, error);
 }
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/clock.h"
+#include "daemon/lease/hotplug_restore.h"
 #include "daemon/lease/journal.h"
 #include "daemon/lease/lease.h"
-#include "daemon/lease/regrowth.h"
 
 /* While a CPU goes offline or a cpuset changes, a mask and the files that explain it disagree for a moment. */
 #define SECOND_LOOK_USEC (50 * USEC_PER_MSEC)
@@ -20,7 +20,7 @@ typedef struct {
 struct LeaseTable {
     Journal *journal;
     CpuSetPool *masks;
-    Regrowth *regrowth;
+    HotplugRestore *hotplug;
     GHashTable *leases;       /* tid -> Lease */
     GPtrArray *holds;         /* Hold: the open ones and those lately ended */
     GHashTable *holds_by_tid; /* tid -> GPtrArray of those */
@@ -29,7 +29,7 @@ struct LeaseTable {
     uint64_t renewed_usec;
     bool has_soft; /* one has been taken since the last renewal, or was renewed then */
     bool journal_is_stale;
-    bool has_unseen_heirs;
+    bool has_unseen_children;
     LeaseCounts counts;
 };
 
@@ -55,6 +55,8 @@ void holds_forget(LeaseTable *leases, guint index);
 void holds_end(LeaseTable *leases, Hold *hold);
 /* Keeps the hold open, as its thread no longer has the mask but may put it back. */
 void holds_await(LeaseTable *leases, Hold *hold);
+
+/* undo.c */
 UndoResult holds_undo(LeaseTable *leases, Hold *hold, GError **error);
 
 /* lease.c */

@@ -17,11 +17,16 @@
 /* However slow the machine, a tick has time for this many, within the longer budget. */
 #define MIN_HOLDS 16
 
+static void note_release(Balancer *balancer, ThreadId thread, Reason reason)
+{
+    sources_mark_held(balancer->sources, thread.tid, false);
+    action_log_add(balancer->action_log, &(Action){.thread = thread, .reason = reason});
+}
+
 static void release(Balancer *balancer, ThreadId thread, Reason reason)
 {
     lease_release(balancer->leases, thread);
-    sources_mark_held(balancer->sources, thread.tid, false);
-    deeds_add(balancer->deeds, &(Action){.thread = thread, .reason = reason});
+    note_release(balancer, thread, reason);
 }
 
 static void on_birth(const Birth *birth, void *balancer)
@@ -38,10 +43,9 @@ static void on_exposure(const Exposure *exposure, void *context)
         ThreadId thread;
         if (!lease_find_narrowed(balancer->leases, tids[i], &thread))
             continue;
-        if (exposure->has_read)
-            lease_release_seen(balancer->leases, thread);
         Reason reason = exposure->has_read ? REASON_RUNTIME : REASON_TOO_YOUNG;
-        release(balancer, thread, reason);
+        (exposure->has_read ? lease_release_seen : lease_release)(balancer->leases, thread);
+        note_release(balancer, thread, reason);
         balancer->actions[reason]++;
     }
 }
@@ -59,7 +63,7 @@ static void configure_sources(Balancer *balancer)
 
 void balancer_adopt_models(Balancer *balancer)
 {
-    forecaster_forget_scores(balancer->forecaster);
+    forecaster_forget_scores(balancer->engine->forecaster);
     configure_sources(balancer);
 }
 
@@ -71,8 +75,7 @@ static void open_sources(Balancer *balancer)
     configure_sources(balancer);
     if (balancer->decision_log)
         sources_report_decisions(balancer->sources, NULL);
-    balancer->pacer = (Pacer){0};
-    balancer->blind = false;
+    balancer->hot_probes_detached = false;
     balancer->snapshot->time_usec = clock_now_usec();
 }
 
@@ -92,12 +95,11 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .setup = *setup,
         .leases = leases,
         .sources = sources_new(),
-        .census = census_new(scope, runtime_directory),
-        .forecaster = forecaster_new(),
-        .policy = policy_new(setup->topology),
+        .thread_info = thread_info_new(scope, runtime_directory),
+        .engine = engine_new(setup->topology),
         .snapshot = snapshot_new(proc_cpu_limit()),
-        .deeds = deeds_new(),
-        .ledger = ledger_new(),
+        .action_log = action_log_new(),
+        .unit_stats = unit_stats_new(),
         .suspended = true,
         .deferred = g_hash_table_new(NULL, NULL),
         .started_usec = clock_now_usec(),
@@ -111,14 +113,13 @@ void balancer_free(Balancer *balancer)
 {
     g_clear_pointer(&balancer->trace, trace_writer_free);
     g_clear_pointer(&balancer->decision_log, fclose);
-    policy_free(balancer->policy);
-    forecaster_free(balancer->forecaster);
-    census_free(balancer->census);
+    engine_free(balancer->engine);
+    thread_info_free(balancer->thread_info);
     sources_close(balancer->sources);
     lease_table_free(balancer->leases);
     snapshot_free(balancer->snapshot);
-    deeds_free(balancer->deeds);
-    ledger_free(balancer->ledger);
+    action_log_free(balancer->action_log);
+    unit_stats_free(balancer->unit_stats);
     g_hash_table_unref(balancer->deferred);
     g_clear_pointer(&balancer->warnings, g_ptr_array_unref);
     setup_clear(&balancer->setup);
@@ -148,24 +149,22 @@ static void drain_births(void *context)
     do
         balancer_attend(balancer);
     while (balancer->backlog);
-    /* BPF names every parent, so only without it must heirs be guessed. */
+    /* BPF names every parent, so only without it must children be guessed. */
     if (!balancer->snapshot->traced)
         lease_repair_all(balancer->leases);
 }
 
 /* For when no more births will be reported. */
-static void settle_heirs(Balancer *balancer)
+static void settle_children(Balancer *balancer)
 {
     if (!balancer->suspended)
-        lease_settle_heirs(balancer->leases, drain_births, balancer);
+        lease_settle_children(balancer->leases, drain_births, balancer);
 }
 
 static void begin_afresh(Balancer *balancer, const Topology *topology)
 {
     release_all(balancer);
-    policy_free(balancer->policy);
-    balancer->policy = policy_new(topology);
-    balancer->decision = NULL;
+    engine_restart(balancer->engine, topology);
 }
 
 /* The policy's homes are drawn on the topology. */
@@ -175,7 +174,7 @@ static void replace_topology(Balancer *balancer, Topology *topology)
     topology_free(balancer->setup.topology);
     balancer->setup.topology = topology;
     sources_set_topology(balancer->sources, topology);
-    census_invalidate(balancer->census);
+    thread_info_invalidate(balancer->thread_info);
 }
 
 /* Risk only starts a lease, so those begun under another threshold would hide the effect of this one. */
@@ -204,14 +203,14 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
         !has_same_risks(settings, old.settings) || !topology_equal(topology, balancer->setup.topology))
         replace_topology(balancer, g_steal_pointer(&topology));
     if (balancer->setup.model->checksum != old.model->checksum)
-        forecaster_forget_scores(balancer->forecaster);
+        forecaster_forget_scores(balancer->engine->forecaster);
     configure_sources(balancer);
     if (new_sources && !balancer->suspended) {
-        settle_heirs(balancer);
+        settle_children(balancer);
         sources_detach(balancer->sources);
         open_sources(balancer);
     }
-    census_forget_rules(balancer->census);
+    thread_info_forget_rules(balancer->thread_info);
 }
 
 void balancer_suspend(Balancer *balancer)
@@ -219,10 +218,10 @@ void balancer_suspend(Balancer *balancer)
     if (balancer->suspended)
         return;
     begin_afresh(balancer, balancer->setup.topology);
-    settle_heirs(balancer);
+    settle_children(balancer);
     lease_maintain(balancer->leases);
     sources_detach(balancer->sources);
-    ledger_rest(balancer->ledger);
+    unit_stats_rest(balancer->unit_stats);
     balancer->suspended = true;
     balancer->suspensions++;
 }
@@ -231,7 +230,7 @@ void balancer_resume(Balancer *balancer)
 {
     balancer->suspended = false;
     open_sources(balancer);
-    census_invalidate(balancer->census);
+    thread_info_invalidate(balancer->thread_info);
 }
 
 static void warn_seldom(Balancer *balancer, const char *what, const GError *error)
@@ -252,7 +251,7 @@ static void follow_hotplug(Balancer *balancer, uint64_t now_usec)
     if (!proc_read_online_cpus(&online) || cpuset_equal(&online, &balancer->online))
         return;
     balancer->online = online;
-    lease_regrow(balancer->leases);
+    lease_follow_hotplug(balancer->leases);
     g_autoptr(GError) error = NULL;
     Topology *topology = topology_load(NULL, &balancer->setup.settings->topology, &error);
     if (topology)
@@ -271,14 +270,14 @@ static void hold(Balancer *balancer, const Action *action)
         .home = action->home,
         .original = action->sample->allowed,
         .kind = action->observe ? LEASE_PAPER : kind,
-        .asked = census_asked_mask(balancer->census, action->thread.tid),
+        .asked = thread_info_asked_mask(balancer->thread_info, action->thread.tid),
     };
     /* First, so that no fork or load of code goes unseen. */
     if (!sources_mark_held(balancer->sources, action->thread.tid, request.kind == LEASE_HARD))
         return;
     g_autoptr(GError) error = NULL;
     if (lease_take(balancer->leases, &request, &error))
-        deeds_add(balancer->deeds, action);
+        action_log_add(balancer->action_log, action);
     else if (error)
         warn_seldom(balancer, "no lease was taken", error);
 }
@@ -297,7 +296,7 @@ static void act(Balancer *balancer)
     uint64_t budget_usec = MAX(balancer->setup.settings->interval_usec / 2, MIN_MOVE_BUDGET_USEC);
     unsigned holds = 0;
     g_hash_table_remove_all(balancer->deferred);
-    ARRAY_FOREACH (Action, action, balancer->decision->actions) {
+    ARRAY_FOREACH (Action, action, balancer->engine->decision->actions) {
         uint64_t allowed_usec = holds < MIN_HOLDS ? MAX(budget_usec, SLOW_MOVE_BUDGET_USEC) : budget_usec;
         holds += action->home != NULL;
         if (action->home && clock_now_usec() > began_usec + allowed_usec) {
@@ -314,43 +313,45 @@ static void act(Balancer *balancer)
     }
 }
 
-static void set_pace(Balancer *balancer)
+/* A trace needs every tick. */
+static Pace pace(const Balancer *balancer)
 {
-    /* A trace needs every tick. */
-    if (!balancer->trace)
-        pacer_update(&balancer->pacer, balancer->snapshot, balancer->decision,
-                     lease_any_in_force(balancer->leases) || census_is_incomplete(balancer->census));
-    sources_arm(balancer->sources, balancer->decision->watches, lease_may_be_inherited(balancer->leases),
-                balancer->pacer.pace == PACE_DORMANT);
-    sources_await(balancer->sources, balancer->decision);
-    balancer->blind = balancer->pacer.pace == PACE_BLIND;
-    if (balancer->blind)
-        sources_close_eyes(balancer->sources);
+    return balancer->trace ? PACE_NORMAL : balancer->engine->pacer.pace;
 }
 
-static const Risk *forecast(Balancer *balancer)
+static void arm_sources(Balancer *balancer)
+{
+    const Decision *decision = balancer->engine->decision;
+    sources_arm(balancer->sources, decision->watches, lease_may_be_inherited(balancer->leases),
+                pace(balancer) == PACE_DORMANT);
+    sources_await(balancer->sources, decision);
+    balancer->hot_probes_detached = pace(balancer) == PACE_DETACHED;
+    if (balancer->hot_probes_detached)
+        sources_detach_hot(balancer->sources);
+}
+
+static void decide(Balancer *balancer)
 {
     const Setup *setup = &balancer->setup;
-    Forecaster *forecaster = balancer->forecaster;
+    const bool *uses_rule = balancer->engine->forecaster->uses_rule;
     bool used_rule[TARGET_COUNT];
-    memcpy(used_rule, forecaster->uses_rule, sizeof used_rule);
-    const Risk *risks = forecaster_update(forecaster, setup->model, setup->settings->forecast, balancer->snapshot,
-                                          &setup->topology->online);
+    memcpy(used_rule, uses_rule, sizeof used_rule);
+    engine_tick(balancer->engine, balancer->snapshot, setup->settings, setup->model);
     for (int target = 0; setup->settings->forecast == FORECAST_AUTO && target < TARGET_COUNT; target++) {
-        if (forecaster->uses_rule[target] && !used_rule[target])
+        if (uses_rule[target] && !used_rule[target])
             log_info("the model forecasts %s migrations worse than the simple rule here, so the rule is used; "
                      "plb-model retrain can mend that",
                      target_names[target]);
-        else if (used_rule[target] && !forecaster->uses_rule[target])
+        else if (used_rule[target] && !uses_rule[target])
             log_info("the model is used again for %s migrations", target_names[target]);
     }
-    return risks;
 }
 
 static bool record(const Balancer *balancer, GError **error)
 {
-    return (!balancer->trace || trace_writer_add(balancer->trace, balancer->snapshot, balancer->forecaster->rows,
-                                                 balancer->setup.topology->places, error)) &&
+    return (!balancer->trace ||
+            trace_writer_add(balancer->trace, balancer->snapshot, balancer->engine->forecaster->rows,
+                             balancer->setup.topology->places, error)) &&
            (!balancer->decision_log || decision_log_add(balancer->decision_log, balancer->snapshot,
                                                         sources_verdict_source(balancer->sources), error));
 }
@@ -363,33 +364,44 @@ static bool may_be_counted(const ThreadSample *thread, const Setup *setup)
            topology_place(setup->topology, thread->cpu)->domain >= 0;
 }
 
-bool balancer_tick(Balancer *balancer, GError **error)
+static void take_snapshot(Balancer *balancer)
 {
     Snapshot *snapshot = balancer->snapshot;
-    if (balancer->blind) {
-        sources_open_eyes(balancer->sources, balancer->setup.topology);
-        snapshot->time_usec = clock_now_usec();
-        balancer->blind = false;
+    const Setup *setup = &balancer->setup;
+    sources_sample(balancer->sources, snapshot);
+    const GArray *changes = thread_info_update(balancer->thread_info, snapshot, setup->settings, balancer->leases);
+    ARRAY_FOREACH (MaskChange, change, changes) {
+        if (change->has_other_cpuset)
+            lease_release(balancer->leases, change->thread);
+        lease_check_mask(balancer->leases, change->thread);
+    }
+    thread_info_annotate(balancer->thread_info, snapshot, setup->settings, balancer->leases);
+    snapshot->unsettled = lease_any_in_force(balancer->leases) || thread_info_is_incomplete(balancer->thread_info);
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
+        thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
+        thread->may_be_counted = may_be_counted(thread, setup);
+    }
+    sources_count(balancer->sources, snapshot);
+}
+
+bool balancer_tick(Balancer *balancer, GError **error)
+{
+    if (balancer->hot_probes_detached) {
+        sources_attach_hot(balancer->sources, balancer->setup.topology);
+        balancer->snapshot->time_usec = clock_now_usec();
+        balancer->hot_probes_detached = false;
         return true;
     }
     follow_hotplug(balancer, clock_now_usec());
     balancer_attend(balancer);
     if (!balancer->backlog)
         lease_maintain(balancer->leases);
-
-    const Setup *setup = &balancer->setup;
-    sources_sample(balancer->sources, snapshot);
-    census_annotate(balancer->census, snapshot, setup->settings, balancer->leases);
-    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
-        thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
-        thread->may_be_counted = may_be_counted(thread, setup);
-    }
-    sources_count(balancer->sources, snapshot);
-    balancer->decision = policy_decide(balancer->policy, snapshot, forecast(balancer), setup->settings);
+    take_snapshot(balancer);
+    decide(balancer);
     act(balancer);
     lease_renew(balancer->leases);
-    ledger_add(balancer->ledger, snapshot, balancer->decision);
-    set_pace(balancer);
+    unit_stats_add(balancer->unit_stats, balancer->snapshot, balancer->engine->decision);
+    arm_sources(balancer);
     balancer->ticks++;
     return record(balancer, error);
 }
@@ -405,17 +417,17 @@ void balancer_review_settings(Balancer *balancer)
 
 uint64_t balancer_rest_usec(const Balancer *balancer)
 {
-    uint64_t interval_usec = balancer->setup.settings->interval_usec;
-    bool just_woke = balancer->pacer.pace == PACE_BLIND && !balancer->blind;
-    return just_woke ? interval_usec : pacer_rest_usec(&balancer->pacer, interval_usec, balancer->snapshot->traced);
+    bool just_attached =
+        !balancer->engine->decision || (pace(balancer) == PACE_DETACHED && !balancer->hot_probes_detached);
+    return just_attached || balancer->trace ? balancer->setup.settings->interval_usec : balancer->engine->rest_usec;
 }
 
 bool balancer_stop(Balancer *balancer, GError **error)
 {
     CpuSet online;
     if (proc_read_online_cpus(&online) && !cpuset_equal(&online, &balancer->online))
-        lease_regrow(balancer->leases);
+        lease_follow_hotplug(balancer->leases);
     release_all(balancer);
-    settle_heirs(balancer);
+    settle_children(balancer);
     return lease_finish(balancer->leases, error);
 }

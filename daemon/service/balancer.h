@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* All that one tick needs: sources -> snapshot -> model -> policy -> leases. It knows nothing of the event loop. */
+/* All that one tick needs: sources -> snapshot -> engine -> leases. It knows nothing of the event loop. */
 #pragma once
 
+#include "daemon/engine/engine.h"
 #include "daemon/lease/lease.h"
-#include "daemon/policy/policy.h"
-#include "daemon/service/census.h"
-#include "daemon/service/deeds.h"
-#include "daemon/service/ledger.h"
-#include "daemon/service/pace.h"
+#include "daemon/service/action_log.h"
 #include "daemon/service/setup.h"
 #include "daemon/service/sources.h"
-#include "model/forecaster.h"
+#include "daemon/service/thread_info.h"
+#include "daemon/service/unit_stats.h"
 #include "model/trace.h"
 
 #define STANDBY_CAUSE "a sched_ext scheduler is loaded, so nothing is held or watched until it is removed"
@@ -20,23 +18,20 @@ typedef struct {
     Setup setup;
     LeaseTable *leases;
     Sources *sources;
-    Census *census;
-    Forecaster *forecaster;
-    Policy *policy;
-    Deeds *deeds;
-    Ledger *ledger;
+    ThreadInfo *thread_info;
+    Engine *engine;
+    ActionLog *action_log;
+    UnitStats *unit_stats;
     GPtrArray *warnings; /* of the settings; or NULL */
     TraceWriter *trace;  /* or NULL */
     FILE *decision_log;  /* or NULL */
 
-    /* Of the latest tick; `decision` is NULL before the first. */
+    /* Of the latest tick. */
     Snapshot *snapshot;
-    const Decision *decision;
     GHashTable *deferred; /* the tids whose holds it had no time for */
 
-    bool backlog; /* of births still to be repaired */
-    Pacer pacer;
-    bool blind; /* the hot probes are detached until the next tick */
+    bool backlog;             /* of births still to be repaired */
+    bool hot_probes_detached; /* the hot probes are detached until the next tick */
 
     CpuSet online; /* as /sys said when the topology was loaded */
     uint64_t online_read_usec;

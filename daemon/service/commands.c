@@ -68,14 +68,14 @@ static json_object *explain(Service *service, const json_object *request, GError
 
 static json_object *history(Service *service, const json_object *request, GError **error)
 {
-    DeedFilter filter = {
+    ActionFilter filter = {
         .within_usec = (uint64_t)MAX(json_get_int(request, "within_usec"), 0),
         .unit = json_get(request, "unit") ? json_get_text(request, "unit") : NULL,
         .tid = json_object_get_int(json_get(request, "tid")),
     };
     json_object *reply = json_object_new_object();
-    deeds_list(service->balancer->deeds, &filter, json_set_array(reply, "actions"));
-    json_set_int(reply, "forgotten", (int64_t)deeds_forgotten(service->balancer->deeds));
+    action_log_list(service->balancer->action_log, &filter, json_set_array(reply, "actions"));
+    json_set_int(reply, "forgotten", (int64_t)action_log_forgotten(service->balancer->action_log));
     return reply;
 }
 
@@ -112,7 +112,7 @@ static json_object *reset_model(Service *service, const json_object *request, GE
 static const struct {
     const char *name;
     Answer *answer;
-    const char *deed; /* for a refusal */
+    const char *action; /* for a refusal */
 } commands[] = {
     {"status", status},
     {"reload", reload, "reload"},
@@ -138,7 +138,7 @@ json_object *service_answer(const json_object *request, bool privileged, void *c
             return commands[i].answer(service, request, error);
         if (commands[i].answer == status)
             return status_describe_publicly(service->balancer);
-        fail(error, "only root may %s: try sudo", commands[i].deed);
+        fail(error, "only root may %s: try sudo", commands[i].action);
         return NULL;
     }
     fail_usage(error, "there is no command \"%.40s\": is this plbd older than plbctl? Restart it", name);

@@ -67,8 +67,8 @@ static void explain_active(json_object *reply, const Balancer *balancer, guint i
 {
     const Settings *settings = balancer->setup.settings;
     const ThreadSample *thread = &g_array_index(balancer->snapshot->threads, ThreadSample, index);
-    const FeatureRow *row = &balancer->forecaster->rows[index];
-    Reason reason = g_array_index(balancer->decision->verdicts, Verdict, index).reason;
+    const FeatureRow *row = &balancer->engine->forecaster->rows[index];
+    Reason reason = g_array_index(balancer->engine->decision->verdicts, Verdict, index).reason;
     bool has_rule = thread->rule >= 0 && (guint)thread->rule < settings->rules->len;
     status_describe_thread(reply, balancer, index);
     json_set_text(reply, "state", "active");
@@ -102,7 +102,7 @@ static bool explain_inactive(json_object *reply, const Balancer *balancer, pid_t
 json_object *explain_thread(const Balancer *balancer, pid_t tid, GError **error)
 {
     g_autoptr(json_object) reply = json_object_new_object();
-    guint count = balancer->decision ? balancer->decision->verdicts->len : 0;
+    guint count = balancer->engine->decision ? balancer->engine->decision->verdicts->len : 0;
     guint index = 0;
     while (index < count && g_array_index(balancer->snapshot->threads, ThreadSample, index).id.tid != tid)
         index++;
@@ -110,7 +110,7 @@ json_object *explain_thread(const Balancer *balancer, pid_t tid, GError **error)
         explain_active(reply, balancer, index);
     bool exists = index < count || explain_inactive(reply, balancer, tid);
     json_object *history = json_set_array(reply, "history");
-    deeds_list(balancer->deeds, &(DeedFilter){.tid = tid}, history);
+    action_log_list(balancer->action_log, &(ActionFilter){.tid = tid}, history);
     if (exists || json_length(history) > 0)
         return g_steal_pointer(&reply);
     fail(error, "there is no thread %d, and plbd remembers none: plbctl top and ps -eL list threads", tid);

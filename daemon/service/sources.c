@@ -132,13 +132,13 @@ void sources_count(Sources *sources, Snapshot *snapshot)
     }
 }
 
-void sources_close_eyes(Sources *sources)
+void sources_detach_hot(Sources *sources)
 {
     if (sources->probe)
         probe_detach_hot(sources->probe);
 }
 
-void sources_open_eyes(Sources *sources, const Topology *topology)
+void sources_attach_hot(Sources *sources, const Topology *topology)
 {
     g_autoptr(GError) error = NULL;
     if (sources->probe && !probe_attach_hot(sources->probe, &error))

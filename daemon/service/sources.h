@@ -29,8 +29,8 @@ const char *sources_ipc_lack(const Sources *sources);
 
 /* Detach and attach the probes on every switch and wake-up. Migrations and births are followed meanwhile; the next
  * sample counts from the opening. */
-void sources_close_eyes(Sources *sources);
-void sources_open_eyes(Sources *sources, const Topology *topology);
+void sources_detach_hot(Sources *sources);
+void sources_attach_hot(Sources *sources, const Topology *topology);
 
 /* A refusal by the load balancer that gives an awaited thread `alarming_risk` is urgent. */
 void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_risk);

@@ -63,15 +63,16 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
 {
     const Snapshot *snapshot = balancer->snapshot;
     const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, index);
-    const Verdict *verdict = &g_array_index(balancer->decision->verdicts, Verdict, index);
-    const Risk *risk = &g_array_index(balancer->forecaster->risks, Risk, index);
+    const Verdict *verdict = &g_array_index(balancer->engine->decision->verdicts, Verdict, index);
+    const Risk *risk = &g_array_index(balancer->engine->forecaster->risks, Risk, index);
     json_set_int(entry, "tid", thread->id.tid);
     json_set_int(entry, "pid", thread->pid);
     json_set_text(entry, "name", thread->name);
     json_set_text(entry, "unit", thread->unit);
     json_set_int(entry, "cpu", thread->cpu);
-    json_set_number(entry, "recent_run", balancer->forecaster->rows[index].values[FEATURE_RUN]);
-    json_set_number(entry, "migration_rate", history_migration_rate(balancer->forecaster->history, thread->id.tid));
+    json_set_number(entry, "recent_run", balancer->engine->forecaster->rows[index].values[FEATURE_RUN]);
+    json_set_number(entry, "migration_rate",
+                    history_migration_rate(balancer->engine->forecaster->history, thread->id.tid));
     json_set_number(entry, "run", snapshot_share(snapshot, thread->run_ns));
     json_set_number(entry, "wait", snapshot_share(snapshot, thread->wait_ns));
     json_set_number(entry, "ipc", thread->has_ipc ? thread->ipc : NAN);
@@ -105,7 +106,7 @@ static void describe_domains(json_object *array, const Balancer *balancer)
     g_autofree int *held = g_new0(int, topology->domains->len);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         const CpuPlace *place = topology_place(topology, thread->cpu);
-        if (balancer->decision && thread->home && place->online && place->domain >= 0)
+        if (balancer->engine->decision && thread->home && place->online && place->domain >= 0)
             held[place->domain]++;
     }
     for (guint i = 0; i < topology->domains->len; i++) {
@@ -115,7 +116,7 @@ static void describe_domains(json_object *array, const Balancer *balancer)
             idle += MIN(snapshot_share(snapshot, snapshot_cpu(snapshot, cpu)->idle_ns), 1);
         json_object *entry = json_append_object(array);
         json_set_cpus(entry, "cpus", cpus);
-        json_set_number(entry, "busy", balancer->decision ? 1 - idle / cpuset_count(cpus) : NAN);
+        json_set_number(entry, "busy", balancer->engine->decision ? 1 - idle / cpuset_count(cpus) : NAN);
         json_set_int(entry, "held", held[i]);
     }
 }
@@ -135,16 +136,16 @@ static void describe_cost(json_object *status, const Balancer *balancer)
 static void describe_threads(json_object *status, const Balancer *balancer, bool with_list)
 {
     uint64_t counts[REASON_COUNT] = {0};
-    guint total = balancer->decision ? balancer->decision->verdicts->len : 0;
+    guint total = balancer->engine->decision ? balancer->engine->decision->verdicts->len : 0;
     for (guint i = 0; i < total; i++)
-        counts[g_array_index(balancer->decision->verdicts, Verdict, i).reason]++;
+        counts[g_array_index(balancer->engine->decision->verdicts, Verdict, i).reason]++;
     describe_reasons(status, "reasons", counts);
     describe_guard(json_set_object(status, "guard"), counts, balancer->actions);
     json_object *threads = with_list ? json_set_array(status, "threads") : NULL;
     for (guint i = 0; threads && i < MIN(total, MAX_LISTED_THREADS); i++)
         status_describe_thread(json_append_object(threads), balancer, i);
     if (with_list)
-        ledger_list_units(balancer->ledger, json_set_array(status, "units"));
+        unit_stats_list_units(balancer->unit_stats, json_set_array(status, "units"));
 }
 
 static void describe_settings(json_object *status, const Balancer *balancer)
@@ -155,7 +156,7 @@ static void describe_settings(json_object *status, const Balancer *balancer)
         json_object *entry = json_append_object(described);
         json_set_text(entry, "name", g_array_index(rules, Rule, i).name);
         json_set_text(entry, "origin", g_array_index(rules, Rule, i).origin);
-        json_set_bool(entry, "matched", census_rule_has_matched(balancer->census, i));
+        json_set_bool(entry, "matched", thread_info_rule_has_matched(balancer->thread_info, i));
     }
     json_object *warnings = json_set_array(status, "warnings");
     for (guint i = 0; balancer->warnings && i < balancer->warnings->len; i++) {
@@ -186,8 +187,8 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     describe_migrations(status, balancer->sources);
     describe_leases(status, balancer);
     describe_domains(json_set_array(status, "domains"), balancer);
-    ledger_describe_shares(balancer->ledger, json_set_object(status, "cpu_time"));
-    forecaster_describe(balancer->forecaster, json_set_object(status, "forecast"));
+    unit_stats_describe_shares(balancer->unit_stats, json_set_object(status, "cpu_time"));
+    forecaster_describe(balancer->engine->forecaster, json_set_object(status, "forecast"));
     describe_settings(status, balancer);
     describe_threads(status, balancer, with_threads);
     return status;

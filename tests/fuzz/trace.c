@@ -2,7 +2,7 @@
 /* What the reader takes, the policy must bear, as plbctl replay passes it on. */
 #include "tests/fuzz/fuzz.h"
 
-#include "ctl/pretence.h"
+#include "ctl/dry_run.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -15,9 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(TraceReader) reader = trace_reader_open(fuzz_file(data, size), &error);
     if (!fuzz_succeeded(reader, error))
         return 0;
-    g_autoptr(Pretence) pretence = pretence_new(settings, model);
+    g_autoptr(DryRun) dry_run = dry_run_new(settings, model);
     for (TraceTick tick; trace_reader_next(reader, &tick, &error) && tick.snapshot;) {
-        const Decision *decision = pretence_tick(pretence, &tick);
+        const Decision *decision = dry_run_tick(dry_run, &tick);
         ARRAY_FOREACH (Action, action, decision->actions)
             g_assert_true(!action->home || cpuset_overlaps(action->home, action->sample->allowed));
     }

@@ -123,12 +123,12 @@ def test_its_orphans_are_told_from_a_pinned_one_of_the_same_shell(start_run, two
     home = mask(hog)
     daemon, _ = daemon_of(run)
     os.kill(daemon, signal.SIGSTOP)
-    (heir,) = run.ask(f"{hog} orphan")
+    (child,) = run.ask(f"{hog} orphan")
     script = f"taskset -c {min(home)} sleep 20 >/dev/null & echo $!"
     stranger = int(subprocess.check_output(["sh", "-c", script], process_group=run.pid))
     eventually(lambda: mask(stranger) == home, "the stranger is pinned")
     os.kill(daemon, signal.SIGKILL)
-    eventually(lambda: mask(heir) == two_cpus, "the heir is restored")
+    eventually(lambda: mask(child) == two_cpus, "the child is restored")
     run.process.terminate()
     run.process.wait(15)
     assert mask(stranger) == home

@@ -244,15 +244,15 @@ static void test_an_heir_that_is_forking_as_it_is_repaired_passes_nothing_on(voi
     Fixture *fixture = with_two_cpus(state);
     Family *family = mmap(NULL, sizeof *family, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(lease_take(fixture->leases, &fixture->request, NULL));
-    pid_t heir = fork();
-    if (heir == 0)
+    pid_t child = fork();
+    if (child == 0)
         keep_forking(family, &fixture->original);
     while (!family->forking)
         g_usleep(1000);
     family->restored = lease_restore(fixture->leases, NULL);
     g_usleep(500000);
-    kill(heir, SIGKILL);
-    waitpid(heir, NULL, 0);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
     assert_true(family->restored);
     assert_int_equal(family->narrowed, 0);
 }

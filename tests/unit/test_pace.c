@@ -2,7 +2,7 @@
 #include "tests/unit/check.h"
 
 #include "base/clock.h"
-#include "daemon/service/pace.h"
+#include "daemon/engine/pace.h"
 
 #define INTERVAL_USEC (50 * USEC_PER_MSEC)
 #define SLEEP_USEC (5 * USEC_PER_SEC)
@@ -14,7 +14,7 @@ static uint64_t rest_after_tick(Pacer *pacer, Snapshot *snapshot, uint64_t span_
     decision.actions = actions;
     snapshot_begin(snapshot, snapshot->time_usec + span_usec);
     snapshot->traced = true;
-    pacer_update(pacer, snapshot, &decision, false);
+    pacer_update(pacer, snapshot, &decision);
     return pacer_rest_usec(pacer, INTERVAL_USEC, true);
 }
 
@@ -61,7 +61,8 @@ static void test_rotations_alone_do_not_keep_the_pace_up(void **state)
         for (int tick = 0; tick < 50; tick++) {
             snapshot_begin(snapshot, snapshot->time_usec + INTERVAL_USEC);
             snapshot->traced = true;
-            pacer_update(&pacer, snapshot, &(Decision){.actions = actions}, true);
+            snapshot->unsettled = true;
+            pacer_update(&pacer, snapshot, &(Decision){.actions = actions});
         }
         assert_int_equal(pacer_rest_usec(&pacer, INTERVAL_USEC, true), rests_usec[i]);
     }

@@ -9,10 +9,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-BUILD = Path(os.environ.get("PLBD_BUILD", Path(__file__).parents[2] / "build")).resolve()
+BUILD = Path(os.environ.get("PLBD_BUILD", Path(__file__).parents[1] / "build")).resolve()
 PLBCTL = BUILD / "plbctl"
 # The shipped settings, whatever this machine has in /etc.
-SHIPPED_SETTINGS = ["--config", str(Path(__file__).resolve().parents[2] / "systemd" / "plbd.conf")]
+SHIPPED_SETTINGS = ["--config", str(Path(__file__).resolve().parents[1] / "systemd" / "plbd.conf")]
 
 
 def scratch_directory() -> Path:
@@ -25,7 +25,6 @@ def scratch_directory() -> Path:
 
 def enter() -> tuple[int, int]:
     """Moves to the directory that keeps inputs and sizes, and onto two CPUs of different cores."""
-    (BUILD / "bench").mkdir(exist_ok=True)
     os.chdir(BUILD / "bench")
     os.environ["LC_ALL"] = "C"
     by_core: dict[str, int] = {}

@@ -5,15 +5,15 @@
 #include "base/json.h"
 #include "daemon/policy/policy.h"
 
-typedef struct Ledger Ledger;
+typedef struct UnitStats UnitStats;
 
-Ledger *ledger_new(void);
-void ledger_free(Ledger *ledger);
+UnitStats *unit_stats_new(void);
+void unit_stats_free(UnitStats *unit_stats);
 
-void ledger_add(Ledger *ledger, const Snapshot *snapshot, const Decision *decision);
+void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decision *decision);
 /* For when the ticks stop: nothing is held, and there is no recent time. The running totals stay. */
-void ledger_rest(Ledger *ledger);
+void unit_stats_rest(UnitStats *unit_stats);
 /* Of the last ten seconds or so: the shares that are `eligible` and `held`, and the rest under `barred`, by reason. */
-void ledger_describe_shares(const Ledger *ledger, json_object *object);
+void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object);
 /* Appends running totals to a JSON array. There are at most 50 units; the rest are summed under "other". */
-void ledger_list_units(const Ledger *ledger, json_object *array);
+void unit_stats_list_units(const UnitStats *unit_stats, json_object *array);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "daemon/service/census.h"
+#include "daemon/service/thread_info.h"
 
 #include <string.h>
 
@@ -50,6 +50,7 @@ typedef struct {
     uint32_t mask_stamp;
     const CpuSet *cpuset;
     bool narrowed;
+    bool mask_is_stale;
 
     const CpuSet *allowed;
     const CpuSet *baseline; /* the one that gives `allowed` */
@@ -57,13 +58,14 @@ typedef struct {
     const CpuSet *held_cpuset; /* the cpuset when the thread was last seen free */
 } ThreadFacts;
 
-struct Census {
+struct ThreadInfo {
     CpuSet baselines[2]; /* the scope's root's, then PID 1's */
     CpuSetPool *masks;
     ThreadTable *threads;
     Programs *programs;
     GHashTable *cgroups;   /* key -> CgroupFacts */
     GArray *matched_rules; /* bool, by rule */
+    GArray *mask_changes;  /* MaskChange */
     bool needs_user_names;
     bool has_backlog;
     uint64_t valid_from_usec;
@@ -99,102 +101,104 @@ static void read_baseline(pid_t pid, CpuSet *baseline)
         cpuset_fill(baseline);
 }
 
-Census *census_new(const Scope *scope, const char *runtime_directory)
+ThreadInfo *thread_info_new(const Scope *scope, const char *runtime_directory)
 {
-    Census *census = g_new0(Census, 1);
-    census->masks = cpuset_pool_new();
-    census->threads = thread_table_new(sizeof(ThreadFacts), drop_thread, NULL);
-    census->programs = programs_new(runtime_directory);
-    census->cgroups = g_hash_table_new(g_str_hash, g_str_equal);
-    census->matched_rules = array_new(bool);
-    read_baseline(scope->kind == SCOPE_PID ? scope->pid : 1, &census->baselines[0]);
-    read_baseline(1, &census->baselines[1]);
-    return census;
+    ThreadInfo *info = g_new0(ThreadInfo, 1);
+    info->masks = cpuset_pool_new();
+    info->threads = thread_table_new(sizeof(ThreadFacts), drop_thread, NULL);
+    info->programs = programs_new(runtime_directory);
+    info->cgroups = g_hash_table_new(g_str_hash, g_str_equal);
+    info->matched_rules = array_new(bool);
+    info->mask_changes = array_new(MaskChange);
+    read_baseline(scope->kind == SCOPE_PID ? scope->pid : 1, &info->baselines[0]);
+    read_baseline(1, &info->baselines[1]);
+    return info;
 }
 
-void census_free(Census *census)
+void thread_info_free(ThreadInfo *info)
 {
-    thread_table_free(census->threads);
-    programs_free(census->programs);
-    g_hash_table_unref(census->cgroups);
-    g_array_unref(census->matched_rules);
-    cpuset_pool_free(census->masks);
-    g_free(census);
+    thread_table_free(info->threads);
+    programs_free(info->programs);
+    g_hash_table_unref(info->cgroups);
+    g_array_unref(info->matched_rules);
+    g_array_unref(info->mask_changes);
+    cpuset_pool_free(info->masks);
+    g_free(info);
 }
 
-void census_invalidate(Census *census)
+void thread_info_invalidate(ThreadInfo *info)
 {
-    census->valid_from_usec = census->now_usec + 1;
+    info->valid_from_usec = info->now_usec + 1;
 }
 
-void census_forget_rules(Census *census)
+void thread_info_forget_rules(ThreadInfo *info)
 {
-    g_array_set_size(census->matched_rules, 0);
-    census_invalidate(census);
+    g_array_set_size(info->matched_rules, 0);
+    thread_info_invalidate(info);
 }
 
-static bool is_fresh(const Census *census, uint64_t read_usec, uint64_t lifetime_usec)
+static bool is_fresh(const ThreadInfo *info, uint64_t read_usec, uint64_t lifetime_usec)
 {
-    return read_usec > 0 && read_usec >= census->valid_from_usec && census->now_usec < read_usec + lifetime_usec;
+    return read_usec > 0 && read_usec >= info->valid_from_usec && info->now_usec < read_usec + lifetime_usec;
 }
 
-static void refresh_cgroup(const Census *census, CgroupFacts *cgroup, uint64_t lifetime_usec)
+static void refresh_cgroup(const ThreadInfo *info, CgroupFacts *cgroup, uint64_t lifetime_usec)
 {
-    if (is_fresh(census, cgroup->read_usec, lifetime_usec))
+    if (is_fresh(info, cgroup->read_usec, lifetime_usec))
         return;
     CpuSet cpuset;
     cgroups_effective_cpus(&cgroup->paths, &cpuset);
-    cgroup->cpuset = cpuset_pool_intern(census->masks, &cpuset);
+    cgroup->cpuset = cpuset_pool_intern(info->masks, &cpuset);
     uint64_t count = cgroups_throttle_count(&cgroup->paths);
     /* A first reading cannot say when the throttling was, so it counts only until the next can. */
     if (count != cgroup->throttle_count)
         cgroup->throttled_until_usec =
-            census->now_usec + (cgroup->read_usec > 0 ? THROTTLE_MEMORY_USEC : 2 * CGROUP_REFRESH_USEC);
+            info->now_usec + (cgroup->read_usec > 0 ? THROTTLE_MEMORY_USEC : 2 * CGROUP_REFRESH_USEC);
     cgroup->throttle_count = count;
-    cgroup->read_usec = census->now_usec;
+    cgroup->read_usec = info->now_usec;
 }
 
-static CgroupFacts *acquire_cgroup(Census *census, pid_t tid)
+static CgroupFacts *acquire_cgroup(ThreadInfo *info, pid_t tid)
 {
     g_auto(Cgroups) paths = {0};
     if (!cgroups_read(tid, &paths))
         return NULL;
     g_autofree char *key = g_strjoin("\n", paths.unified, paths.cpuset ?: "", paths.cpu ?: "", NULL);
-    CgroupFacts *cgroup = g_hash_table_lookup(census->cgroups, key);
+    CgroupFacts *cgroup = g_hash_table_lookup(info->cgroups, key);
     if (cgroup)
         return g_rc_box_acquire(cgroup);
     cgroup = g_rc_box_new(CgroupFacts);
-    *cgroup = (CgroupFacts){.owner = census->cgroups, .key = g_steal_pointer(&key), .paths = paths};
+    *cgroup = (CgroupFacts){.owner = info->cgroups, .key = g_steal_pointer(&key), .paths = paths};
     cgroup->hash = g_str_hash(cgroup->key);
     cgroup->unit = cgroup_unit(paths.unified);
     cgroup->units = cgroup_list_units(paths.unified);
     cgroup->in_reach = cgroups_are_in_reach(&paths);
     paths = (Cgroups){0};
-    g_hash_table_insert(census->cgroups, cgroup->key, cgroup);
+    g_hash_table_insert(info->cgroups, cgroup->key, cgroup);
     return cgroup;
 }
 
-static void examine(Census *census, ThreadFacts *thread, const ThreadSample *sample)
+static void examine(ThreadInfo *info, ThreadFacts *thread, const ThreadSample *sample)
 {
     ProcStatus status = {0};
-    CgroupFacts *cgroup = proc_read_status(sample->id.tid, &status) ? acquire_cgroup(census, sample->id.tid) : NULL;
+    CgroupFacts *cgroup = proc_read_status(sample->id.tid, &status) ? acquire_cgroup(info, sample->id.tid) : NULL;
     drop_thread(thread, NULL);
     thread->cgroup = cgroup;
     thread->uid = status.uid;
-    thread->examined_usec = census->now_usec;
+    thread->examined_usec = info->now_usec;
     thread->setting_stamp = sample->setting_stamp;
     thread->matched_revision = 0;
     thread->cpuset = NULL;
 }
 
 /* False while something that a rule could match on is unknown: no thread is held on a guess. */
-static bool match_rule(Census *census, ThreadFacts *thread, const ThreadSample *sample, const Program *program,
+static bool match_rule(ThreadInfo *info, ThreadFacts *thread, const ThreadSample *sample, const Program *program,
                        uint64_t revision, const Settings *settings)
 {
     const char *user = NULL;
-    if (census->needs_user_names && !programs_find_user_name(census->programs, thread->uid, &user))
+    if (info->needs_user_names && !programs_find_user_name(info->programs, thread->uid, &user))
         return false;
-    if (thread->matched_revision == revision && thread->matched_usec >= census->valid_from_usec &&
+    if (thread->matched_revision == revision && thread->matched_usec >= info->valid_from_usec &&
         g_str_equal(thread->name, sample->name))
         return true;
     RuleSubject subject = {
@@ -208,47 +212,55 @@ static bool match_rule(Census *census, ThreadFacts *thread, const ThreadSample *
     };
     thread->rule = rules_match(settings, &subject);
     thread->matched_revision = revision;
-    thread->matched_usec = census->now_usec;
+    thread->matched_usec = info->now_usec;
     memcpy(thread->name, sample->name, sizeof thread->name);
     return true;
 }
 
 /* Sets `allowed` to the baseline that explains the thread's mask. False if none does. */
-static bool explain_mask(Census *census, ThreadFacts *thread, const CpuSet *mask)
+static bool explain_mask(ThreadInfo *info, ThreadFacts *thread, const CpuSet *mask)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(census->baselines); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(info->baselines); i++) {
         CpuSet expected;
-        hold_effective_mask(&census->baselines[i], thread->cgroup->cpuset, &expected);
-        thread->allowed = cpuset_pool_intern(census->masks, &expected);
-        thread->baseline = &census->baselines[i];
+        hold_effective_mask(&info->baselines[i], thread->cgroup->cpuset, &expected);
+        thread->allowed = cpuset_pool_intern(info->masks, &expected);
+        thread->baseline = &info->baselines[i];
         if (cpuset_equal(mask, &expected))
             return true;
     }
     return false;
 }
 
-static void check_mask(Census *census, ThreadFacts *thread, const ThreadSample *sample, LeaseTable *leases)
+static bool is_narrowed(const LeaseTable *leases, ThreadId thread)
+{
+    LeaseView lease;
+    return lease_find(leases, thread, &lease) && lease.kind == LEASE_HARD;
+}
+
+static void note_mask_change(ThreadInfo *info, const ThreadSample *sample, const LeaseTable *leases)
+{
+    ThreadFacts *thread = thread_table_find(info->threads, sample->id.tid);
+    if (!thread->cgroup)
+        return;
+    refresh_cgroup(info, thread->cgroup, CGROUP_REFRESH_USEC);
+    bool narrowed = is_narrowed(leases, sample->id);
+    thread->mask_is_stale = sample->mask_stamp == 0 || sample->mask_stamp != thread->mask_stamp ||
+                            thread->cpuset != thread->cgroup->cpuset || thread->narrowed != narrowed;
+    MaskChange change = {sample->id, narrowed && thread->held_cpuset != thread->cgroup->cpuset};
+    if (thread->mask_is_stale)
+        g_array_append_val(info->mask_changes, change);
+}
+
+static void read_mask(ThreadInfo *info, ThreadFacts *thread, const ThreadSample *sample, bool narrowed)
 {
     CgroupFacts *cgroup = thread->cgroup;
-    LeaseView lease;
-    bool narrowed = lease_find(leases, sample->id, &lease) && lease.kind == LEASE_HARD;
-    if (sample->mask_stamp != 0 && sample->mask_stamp == thread->mask_stamp && thread->cpuset == cgroup->cpuset &&
-        thread->narrowed == narrowed)
-        return;
-    /* The lease was decided for other CPUs than the thread has now. */
-    if (narrowed && thread->held_cpuset != cgroup->cpuset)
-        lease_release(leases, sample->id);
-    narrowed = narrowed && lease_verify(leases, sample->id);
-    if (!narrowed)
-        lease_check_saved_mask(leases, sample->id);
-
     CpuSet mask;
     if (!narrowed && proc_read_affinity(sample->id.tid, &mask)) {
         bool was_own = thread->has_own_mask;
-        thread->has_own_mask = !explain_mask(census, thread, &mask);
+        thread->has_own_mask = !explain_mask(info, thread, &mask);
         if (thread->has_own_mask && !was_own) {
-            refresh_cgroup(census, cgroup, 1);
-            thread->has_own_mask = !explain_mask(census, thread, &mask);
+            refresh_cgroup(info, cgroup, 1);
+            thread->has_own_mask = !explain_mask(info, thread, &mask);
         }
         thread->held_cpuset = cgroup->cpuset;
     }
@@ -257,37 +269,37 @@ static void check_mask(Census *census, ThreadFacts *thread, const ThreadSample *
     thread->narrowed = narrowed;
 }
 
-const CpuSet *census_asked_mask(const Census *census, pid_t tid)
+const CpuSet *thread_info_asked_mask(const ThreadInfo *info, pid_t tid)
 {
-    const ThreadFacts *thread = thread_table_find(census->threads, tid);
+    const ThreadFacts *thread = thread_table_find(info->threads, tid);
     return thread ? thread->baseline : NULL;
 }
 
 /* The traits of the thread's program, with TRAIT_UNEXAMINED unless all is known that bears on holding it. */
-static uint32_t identify(Census *census, ThreadFacts *thread, ThreadSample *sample, const Settings *settings)
+static uint32_t identify(ThreadInfo *info, ThreadFacts *thread, ThreadSample *sample, const Settings *settings)
 {
     uint64_t revision = 0;
-    const Program *program = programs_find(census->programs, sample, &revision);
+    const Program *program = programs_find(info->programs, sample, &revision);
     if (!program || thread->setting_stamp != sample->setting_stamp ||
-        !match_rule(census, thread, sample, program, revision, settings))
+        !match_rule(info, thread, sample, program, revision, settings))
         return TRAIT_UNEXAMINED;
     sample->rule = thread->rule;
     if (sample->rule >= 0)
-        g_array_index(census->matched_rules, bool, sample->rule) = true;
+        g_array_index(info->matched_rules, bool, sample->rule) = true;
     return program->traits | (thread->cgroup->in_reach ? 0 : TRAIT_UNEXAMINED);
 }
 
-static void annotate(Census *census, ThreadSample *sample, const Settings *settings, LeaseTable *leases)
+static void annotate(ThreadInfo *info, ThreadSample *sample, const Settings *settings, const LeaseTable *leases)
 {
-    ThreadFacts *thread = thread_table_find(census->threads, sample->id.tid);
+    ThreadFacts *thread = thread_table_find(info->threads, sample->id.tid);
     sample->rule = -1;
     if (!thread->cgroup) {
         sample->traits |= TRAIT_UNEXAMINED;
     } else {
-        refresh_cgroup(census, thread->cgroup, CGROUP_REFRESH_USEC);
-        check_mask(census, thread, sample, leases);
-        sample->traits |= identify(census, thread, sample, settings) | (thread->has_own_mask ? TRAIT_OWN_MASK : 0) |
-                          (census->now_usec < thread->cgroup->throttled_until_usec ? TRAIT_THROTTLED : 0);
+        if (thread->mask_is_stale)
+            read_mask(info, thread, sample, is_narrowed(leases, sample->id));
+        sample->traits |= identify(info, thread, sample, settings) | (thread->has_own_mask ? TRAIT_OWN_MASK : 0) |
+                          (info->now_usec < thread->cgroup->throttled_until_usec ? TRAIT_THROTTLED : 0);
         sample->cgroup_hash = thread->cgroup->hash;
         sample->unit = thread->cgroup->unit;
         sample->allowed = thread->allowed;
@@ -302,48 +314,57 @@ static void annotate(Census *census, ThreadSample *sample, const Settings *setti
         sample->traits |= TRAIT_OWN_MASK;
 }
 
-static void gather_facts(Census *census, const Snapshot *snapshot, const Settings *settings)
+static void gather_facts(ThreadInfo *info, const Snapshot *snapshot, const Settings *settings)
 {
     uint64_t min_age_usec = settings_least_min_age_usec(settings);
     uint64_t lifetime_usec = snapshot->traced ? TRACED_REFRESH_USEC : UNTRACED_REFRESH_USEC;
     int examinations = 0;
-    census->has_backlog = false;
+    info->has_backlog = false;
     ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
-        ThreadFacts *thread = thread_table_touch(census->threads, sample->id);
+        ThreadFacts *thread = thread_table_touch(info->threads, sample->id);
         /* Most processes are gone before they come of age, and cost no read at all. */
-        if (thread_is_young(sample, min_age_usec, census->now_usec))
+        if (thread_is_young(sample, min_age_usec, info->now_usec))
             continue;
-        if (!is_fresh(census, thread->examined_usec, lifetime_usec) || thread->setting_stamp != sample->setting_stamp) {
+        if (!is_fresh(info, thread->examined_usec, lifetime_usec) || thread->setting_stamp != sample->setting_stamp) {
             if (examinations++ < MAX_EXAMINATIONS_PER_TICK)
-                examine(census, thread, sample);
+                examine(info, thread, sample);
             else
-                census->has_backlog = true;
+                info->has_backlog = true;
         }
         if (thread->cgroup)
-            programs_ask(census->programs, snapshot, sample, thread->uid);
-        if (thread->cgroup && census->needs_user_names)
-            programs_ask_user_name(census->programs, snapshot, thread->uid);
+            programs_ask(info->programs, snapshot, sample, thread->uid);
+        if (thread->cgroup && info->needs_user_names)
+            programs_ask_user_name(info->programs, snapshot, thread->uid);
     }
-    thread_table_sweep(census->threads);
-    programs_collect(census->programs);
+    thread_table_sweep(info->threads);
+    programs_collect(info->programs);
 }
 
-void census_annotate(Census *census, Snapshot *snapshot, const Settings *settings, LeaseTable *leases)
+const GArray *thread_info_update(ThreadInfo *info, const Snapshot *snapshot, const Settings *settings,
+                                 const LeaseTable *leases)
 {
-    census->now_usec = snapshot->time_usec;
-    census->needs_user_names = rules_need_user_names(settings);
-    g_array_set_size(census->matched_rules, settings->rules->len);
-    gather_facts(census, snapshot, settings);
+    info->now_usec = snapshot->time_usec;
+    info->needs_user_names = rules_need_user_names(settings);
+    g_array_set_size(info->matched_rules, settings->rules->len);
+    gather_facts(info, snapshot, settings);
+    g_array_set_size(info->mask_changes, 0);
     ARRAY_FOREACH (ThreadSample, sample, snapshot->threads)
-        annotate(census, sample, settings, leases);
+        note_mask_change(info, sample, leases);
+    return info->mask_changes;
 }
 
-bool census_is_incomplete(const Census *census)
+void thread_info_annotate(ThreadInfo *info, Snapshot *snapshot, const Settings *settings, const LeaseTable *leases)
 {
-    return census->has_backlog || programs_are_pending(census->programs, census->now_usec);
+    ARRAY_FOREACH (ThreadSample, sample, snapshot->threads)
+        annotate(info, sample, settings, leases);
 }
 
-bool census_rule_has_matched(const Census *census, guint rule)
+bool thread_info_is_incomplete(const ThreadInfo *info)
 {
-    return rule < census->matched_rules->len && g_array_index(census->matched_rules, bool, rule);
+    return info->has_backlog || programs_are_pending(info->programs, info->now_usec);
+}
+
+bool thread_info_rule_has_matched(const ThreadInfo *info, guint rule)
+{
+    return rule < info->matched_rules->len && g_array_index(info->matched_rules, bool, rule);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "daemon/service/ledger.h"
+#include "daemon/service/unit_stats.h"
 
 #include <math.h>
 
@@ -24,23 +24,23 @@ typedef struct {
     uint64_t busy_usec;
 } Account;
 
-struct Ledger {
+struct UnitStats {
     double run_by_reason[REASON_COUNT];
     GHashTable *units; /* name -> Account */
     Account other;
 };
 
-Ledger *ledger_new(void)
+UnitStats *unit_stats_new(void)
 {
-    Ledger *ledger = g_new0(Ledger, 1);
-    ledger->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    return ledger;
+    UnitStats *unit_stats = g_new0(UnitStats, 1);
+    unit_stats->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return unit_stats;
 }
 
-void ledger_free(Ledger *ledger)
+void unit_stats_free(UnitStats *unit_stats)
 {
-    g_hash_table_unref(ledger->units);
-    g_free(ledger);
+    g_hash_table_unref(unit_stats->units);
+    g_free(unit_stats);
 }
 
 /* Two other names could be shown alike, and Prometheus refuses a series that comes twice. */
@@ -50,14 +50,14 @@ static bool is_plain(const char *name)
     return g_str_equal(safe, name);
 }
 
-static Account *find_account(Ledger *ledger, const char *unit, bool busy)
+static Account *find_account(UnitStats *unit_stats, const char *unit, bool busy)
 {
-    Account *account = unit ? g_hash_table_lookup(ledger->units, unit) : NULL;
-    if (!account && unit && busy && g_hash_table_size(ledger->units) < MAX_UNITS && is_plain(unit)) {
+    Account *account = unit ? g_hash_table_lookup(unit_stats->units, unit) : NULL;
+    if (!account && unit && busy && g_hash_table_size(unit_stats->units) < MAX_UNITS && is_plain(unit)) {
         account = g_new0(Account, 1);
-        g_hash_table_insert(ledger->units, g_strdup(unit), account);
+        g_hash_table_insert(unit_stats->units, g_strdup(unit), account);
     }
-    return account ?: &ledger->other;
+    return account ?: &unit_stats->other;
 }
 
 static gboolean begin_tick(gpointer unit, gpointer value, gpointer snapshot)
@@ -67,18 +67,18 @@ static gboolean begin_tick(gpointer unit, gpointer value, gpointer snapshot)
     return ((const Snapshot *)snapshot)->time_usec > account->busy_usec + UNIT_KEEP_USEC;
 }
 
-void ledger_add(Ledger *ledger, const Snapshot *snapshot, const Decision *decision)
+void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decision *decision)
 {
     double keep = average_keep(usec_to_seconds(snapshot->span_usec), MEMORY_SECONDS);
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        ledger->run_by_reason[reason] *= keep;
-    g_hash_table_foreach_remove(ledger->units, begin_tick, (gpointer)snapshot);
-    ledger->other.held_threads = 0;
+        unit_stats->run_by_reason[reason] *= keep;
+    g_hash_table_foreach_remove(unit_stats->units, begin_tick, (gpointer)snapshot);
+    unit_stats->other.held_threads = 0;
     for (guint i = 0; i < snapshot->threads->len; i++) {
         const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
         bool busy = thread->narrowed || snapshot_share(snapshot, thread->run_ns + thread->wait_ns) >= MIN_RUN_SHARE;
-        Account *account = find_account(ledger, thread->unit, busy);
-        ledger->run_by_reason[g_array_index(decision->verdicts, Verdict, i).reason] += (double)thread->run_ns;
+        Account *account = find_account(unit_stats, thread->unit, busy);
+        unit_stats->run_by_reason[g_array_index(decision->verdicts, Verdict, i).reason] += (double)thread->run_ns;
         account->run_ns += thread->run_ns;
         account->wait_ns += thread->wait_ns;
         account->held_run_ns += thread->narrowed ? thread->run_ns : 0;
@@ -88,28 +88,28 @@ void ledger_add(Ledger *ledger, const Snapshot *snapshot, const Decision *decisi
     }
 }
 
-void ledger_rest(Ledger *ledger)
+void unit_stats_rest(UnitStats *unit_stats)
 {
-    memset(ledger->run_by_reason, 0, sizeof ledger->run_by_reason);
-    g_hash_table_foreach_remove(ledger->units, begin_tick, &(Snapshot){0});
-    ledger->other.held_threads = 0;
+    memset(unit_stats->run_by_reason, 0, sizeof unit_stats->run_by_reason);
+    g_hash_table_foreach_remove(unit_stats->units, begin_tick, &(Snapshot){0});
+    unit_stats->other.held_threads = 0;
 }
 
-void ledger_describe_shares(const Ledger *ledger, json_object *object)
+void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object)
 {
     double by_kind[KIND_COUNT] = {0};
     double total = 0;
     for (int reason = 0; reason < REASON_COUNT; reason++) {
-        by_kind[reason_kinds[reason]] += ledger->run_by_reason[reason];
-        total += ledger->run_by_reason[reason];
+        by_kind[reason_kinds[reason]] += unit_stats->run_by_reason[reason];
+        total += unit_stats->run_by_reason[reason];
     }
     total = total > 0 ? total : NAN;
     json_set_number(object, "eligible", 1 - by_kind[KIND_BARRED] / total);
     json_set_number(object, "held", by_kind[KIND_HELD] / total);
     json_object *barred = json_set_object(object, "barred");
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        if (reason_kinds[reason] == KIND_BARRED && ledger->run_by_reason[reason] / total >= LEAST_SHOWN_SHARE)
-            json_set_number(barred, reason_names[reason], ledger->run_by_reason[reason] / total);
+        if (reason_kinds[reason] == KIND_BARRED && unit_stats->run_by_reason[reason] / total >= LEAST_SHOWN_SHARE)
+            json_set_number(barred, reason_names[reason], unit_stats->run_by_reason[reason] / total);
 }
 
 static void describe_account(gpointer unit, gpointer value, gpointer array)
@@ -124,8 +124,8 @@ static void describe_account(gpointer unit, gpointer value, gpointer array)
     json_set_int(entry, "migrations", (int64_t)account->migrations);
 }
 
-void ledger_list_units(const Ledger *ledger, json_object *array)
+void unit_stats_list_units(const UnitStats *unit_stats, json_object *array)
 {
-    g_hash_table_foreach(ledger->units, describe_account, array);
-    describe_account("other", (gpointer)&ledger->other, array);
+    g_hash_table_foreach(unit_stats->units, describe_account, array);
+    describe_account("other", (gpointer)&unit_stats->other, array);
 }

@@ -78,7 +78,7 @@ def postgres(seconds: float) -> tuple[str, str]:
 
 def request_loop(name: str, seconds: float, request: str) -> str:
     arguments = [
-        BUILD / "tests" / "requests",
+        BUILD / "bench" / "requests",
         free_port(name),
         CONNECTIONS,
         REQUESTS_PER_SECOND[name],

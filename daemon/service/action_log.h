@@ -5,20 +5,20 @@
 #include "base/json.h"
 #include "daemon/policy/policy.h"
 
-typedef struct Deeds Deeds;
+typedef struct ActionLog ActionLog;
 
 typedef struct {
     uint64_t within_usec; /* 0 for all */
     const char *unit;     /* a glob, or NULL */
     pid_t tid;            /* or 0 */
-} DeedFilter;
+} ActionFilter;
 
-Deeds *deeds_new(void);
-void deeds_free(Deeds *deeds);
+ActionLog *action_log_new(void);
+void action_log_free(ActionLog *action_log);
 
 /* A release of a thread that was not held is no deed. */
-void deeds_add(Deeds *deeds, const Action *action);
+void action_log_add(ActionLog *action_log, const Action *action);
 /* Appends them to a JSON array, the oldest first. */
-void deeds_list(const Deeds *deeds, const DeedFilter *filter, json_object *array);
+void action_log_list(const ActionLog *action_log, const ActionFilter *filter, json_object *array);
 /* How many are no longer in memory. */
-uint64_t deeds_forgotten(const Deeds *deeds);
+uint64_t action_log_forgotten(const ActionLog *action_log);

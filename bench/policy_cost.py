@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.machine import BUILD
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 SIMULATE = BUILD / "tests" / "simulate"
 TOPOLOGY = Path(os.environ.get("PLBD_TOPOLOGIES", ROOT.parent / "shared" / "topologies")) / "amd-epyc9654-zen4.xml"
 CPUS = 384

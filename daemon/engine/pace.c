@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "daemon/service/pace.h"
+#include "daemon/engine/pace.h"
 
 #include "base/clock.h"
 
@@ -11,9 +11,9 @@
 /* Even an empty program on a tracepoint can add 200 ns to a switch, which at this rate on one CPU nears 1%. */
 #define FAST_SWITCHES_PER_SECOND 40000
 #define FIRST_LOOK_USEC (500 * USEC_PER_MSEC)
-/* After a blind rest we look for two ticks, as a group is held only once it has been seen not to grow. */
+/* After a detached rest we look for two ticks, as a group is held only once it has been seen not to grow. */
 #define SECOND_TICK_USEC 1
-#define BLIND_REST_USEC (900 * USEC_PER_MSEC)
+#define DETACHED_REST_USEC (900 * USEC_PER_MSEC)
 /* With BPF, a thread that turns busy ends the sleep. Without it we have to look. */
 #define TRACED_SLEEP_USEC (5 * USEC_PER_SEC)
 #define UNTRACED_SLEEP_USEC (250 * USEC_PER_MSEC)
@@ -37,8 +37,11 @@ static bool has_news(const Decision *decision)
     return false;
 }
 
-void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision, bool holding)
+void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision)
 {
+    bool holding = snapshot->unsettled;
+    ARRAY_FOREACH (Action, action, decision->actions)
+        holding |= action->home && !action->observe;
     uint64_t now_usec = snapshot->time_usec;
     if (has_news(decision) || decision->dormant || pacer->acted_usec == 0)
         pacer->acted_usec = now_usec;
@@ -48,8 +51,8 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
     bool fast = switches_fast(snapshot);
     if (holding || !fast)
         pacer->look_until_usec = now_usec + FIRST_LOOK_USEC;
-    else if (pacer->pace == PACE_BLIND || pacer->look_until_usec == 0)
-        pacer->look_until_usec = now_usec + (pacer->pace == PACE_BLIND ? SECOND_TICK_USEC : FIRST_LOOK_USEC);
+    else if (pacer->pace == PACE_DETACHED || pacer->look_until_usec == 0)
+        pacer->look_until_usec = now_usec + (pacer->pace == PACE_DETACHED ? SECOND_TICK_USEC : FIRST_LOOK_USEC);
 
     if (pacer->pace == PACE_DORMANT && snapshot->traced && snapshot->span_usec < TRACED_SLEEP_USEC)
         pacer->awake_until_usec = now_usec + ROUSED_USEC;
@@ -57,10 +60,10 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
     if (decision->dormant && !holding && !fast && now_usec >= pacer->awake_until_usec)
         pacer->pace = PACE_DORMANT;
     else if (now_usec >= pacer->look_until_usec)
-        pacer->pace = PACE_BLIND;
+        pacer->pace = PACE_DETACHED;
     else if (snapshot->traced && !fast && now_usec >= pacer->hoped_usec + SPARSE_AFTER_USEC)
         pacer->pace = PACE_SPARSE;
-    else if (snapshot->traced && now_usec >= pacer->acted_usec + CALM_AFTER_USEC && pacer->pace != PACE_BLIND)
+    else if (snapshot->traced && now_usec >= pacer->acted_usec + CALM_AFTER_USEC && pacer->pace != PACE_DETACHED)
         pacer->pace = PACE_CALM;
     else
         pacer->pace = PACE_NORMAL;
@@ -72,7 +75,7 @@ uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced
         [PACE_NORMAL] = 0,
         [PACE_CALM] = CALM_REST_USEC,
         [PACE_SPARSE] = SPARSE_REST_USEC,
-        [PACE_BLIND] = BLIND_REST_USEC,
+        [PACE_DETACHED] = DETACHED_REST_USEC,
         [PACE_DORMANT] = traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC,
     };
     return MAX(interval_usec, rests[pacer->pace]);

@@ -6,14 +6,14 @@
 #include "base/cpuset.h"
 #include "base/thread.h"
 
-typedef struct Regrowth Regrowth;
+typedef struct HotplugRestore HotplugRestore;
 
 /* The pool must outlive it. */
-Regrowth *regrowth_new(CpuSetPool *masks);
-void regrowth_free(Regrowth *regrowth);
+HotplugRestore *hotplug_restore_new(CpuSetPool *masks);
+void hotplug_restore_free(HotplugRestore *hotplug);
 
 /* Call just after writing `release`, which is from the pool. */
-void regrowth_note(Regrowth *regrowth, ThreadId thread, const CpuSet *release);
-void regrowth_forget(Regrowth *regrowth, pid_t tid);
+void hotplug_restore_note(HotplugRestore *hotplug, ThreadId thread, const CpuSet *release);
+void hotplug_restore_forget(HotplugRestore *hotplug, pid_t tid);
 /* Writes the release again for each thread that still has the mask that it got from it. */
-void regrowth_apply(Regrowth *regrowth);
+void hotplug_restore_apply(HotplugRestore *hotplug);

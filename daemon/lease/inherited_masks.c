@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "daemon/lease/heirs.h"
+#include "daemon/lease/inherited_masks.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -67,7 +67,7 @@ static bool descends_from(const Hold *hold, const ProcStat *thread, const ProcSt
     return false;
 }
 
-const Hold *heirs_find_origin(const GPtrArray *holds, pid_t tid)
+const Hold *inherited_masks_find_origin(const GPtrArray *holds, pid_t tid)
 {
     ProcStat thread;
     if (!proc_read_stat(tid, &thread) || thread.kernel_thread)
@@ -100,11 +100,11 @@ const Hold *heirs_find_origin(const GPtrArray *holds, pid_t tid)
     return NULL;
 }
 
-bool heirs_describe(const Hold *origin, pid_t heir, Hold *hold)
+bool inherited_masks_describe(const Hold *origin, pid_t child, Hold *hold)
 {
     ProcStat stat;
     ProcStatus status;
-    if (!proc_read_stat(heir, &stat) || !proc_read_status(heir, &status))
+    if (!proc_read_stat(child, &stat) || !proc_read_status(child, &status))
         return false;
     *hold = (Hold){
         .thread = stat.id,
@@ -114,14 +114,14 @@ bool heirs_describe(const Hold *origin, pid_t heir, Hold *hold)
         .since_ticks = MAX(stat.id.start_ticks, origin->since_ticks),
         .until_ticks = HOLD_OPEN,
         .session = stat.session,
-        .cgroup_hash = hold_cgroup_hash(heir),
+        .cgroup_hash = hold_cgroup_hash(child),
         .stack_address = stat.stack_address,
         .reaper = origin->reaper,
     };
     return true;
 }
 
-GArray *heirs_list_candidates(void)
+GArray *inherited_masks_list_candidates(void)
 {
     GArray *candidates = array_new(pid_t);
     g_autoptr(GArray) processes = proc_list_processes();

@@ -1,0 +1,1 @@
+executable('requests', 'requests.c', dependencies: cc.find_library('m'))

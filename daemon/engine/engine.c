@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/engine/engine.h"
+
+Engine *engine_new(const Topology *topology)
+{
+    Engine *engine = g_new(Engine, 1);
+    *engine = (Engine){.topology = topology, .forecaster = forecaster_new(), .policy = policy_new(topology)};
+    return engine;
+}
+
+void engine_free(Engine *engine)
+{
+    policy_free(engine->policy);
+    forecaster_free(engine->forecaster);
+    g_free(engine);
+}
+
+void engine_restart(Engine *engine, const Topology *topology)
+{
+    policy_free(engine->policy);
+    engine->topology = topology;
+    engine->policy = policy_new(topology);
+    engine->pacer = (Pacer){0};
+    engine->decision = NULL;
+}
+
+const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings, const Model *model)
+{
+    const Risk *risks =
+        forecaster_update(engine->forecaster, model, settings->forecast, snapshot, &engine->topology->online);
+    engine->decision = policy_decide(engine->policy, snapshot, risks, settings);
+    pacer_update(&engine->pacer, snapshot, engine->decision);
+    engine->rest_usec = pacer_rest_usec(&engine->pacer, settings->interval_usec, snapshot->traced);
+    return engine->decision;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* One tick's reasoning: feature history, forecast, policy and pace. It is pure: it reads no clock or file, and makes no
+ * syscall. The daemon, plbctl replay and the simulator all call engine_tick(), and carry out what it decides. */
+#pragma once
+
+#include "daemon/engine/pace.h"
+#include "model/forecaster.h"
+
+typedef struct {
+    const Topology *topology;
+    Forecaster *forecaster;
+    Policy *policy;
+    Pacer pacer;
+
+    /* Of the latest tick. */
+    const Decision *decision; /* NULL before the first on this topology */
+    uint64_t rest_usec;       /* until the next */
+} Engine;
+
+/* The topology must outlive its use. */
+Engine *engine_new(const Topology *topology);
+void engine_free(Engine *engine);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Engine, engine_free)
+
+/* Forgets every group and home, so the caller must have ended all leases. The forecast's history stays. */
+void engine_restart(Engine *engine, const Topology *topology);
+const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings, const Model *model);
