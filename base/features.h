@@ -87,6 +87,9 @@ typedef struct {
     float any;
 } Risk;
 
+/* A risk is the chance of a migration within this time. */
+#define FORECAST_HORIZON_USEC 100000
+
 typedef enum {
     FORECAST_AUTO, /* the model, unless it does worse than the rule */
     FORECAST_MODEL,

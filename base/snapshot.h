@@ -47,6 +47,13 @@ typedef struct {
     uint32_t hot_refusals;
     float balancer_risk; /* of a forced migration, going by the latest refusal; 0 if none was scored */
 
+    /* Progress. Sends on sockets, and instructions, are counted only while it is on trial. */
+    uint32_t messages; /* writes and sends */
+    uint64_t bytes;
+    uint64_t user_instructions;
+    uint64_t user_ns; /* most kernels sample these two at timer ticks */
+    uint64_t system_ns;
+
     bool has_ipc;
     float ipc;
 
@@ -58,7 +65,8 @@ typedef struct {
     const CpuSet *home;    /* of its lease, if only on paper in observe mode; or NULL */
     bool narrowed;         /* that lease is real */
     bool deferred;         /* the last tick had no time for its hold or move */
-    bool may_be_counted;   /* a perf counter interrupts it: false if it is real-time, isolated or to be left alone */
+    bool on_trial;
+    bool may_be_counted; /* a perf counter interrupts it: false if it is real-time, isolated or to be left alone */
 } ThreadSample;
 
 /* CPU-bound threads that are out of scope, summed up. Holding others must not cost them their share. */

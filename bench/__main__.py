@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measures plbd against the stock scheduler and the best static placement. All of it takes about 100 minutes."""
+"""Measures plbd against the stock scheduler and the best static placement. All of it takes about 6 hours."""
 
 import argparse
 import dataclasses
 import json
 from pathlib import Path
 
-from bench import daemon_cost, inference_cost, machine, policy_cost, table
+from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, scenarios, table
 from bench.measure import PLBD, RULE, STATIC, STOCK, measure
 
-PARTS = ("workloads", "cost", "fairness", "policy", "inference")
+PARTS = ("workloads", "reaction", "cost", "fairness", "policy", "simulated", "inference")
 
 
 def parse_options() -> argparse.Namespace:
@@ -18,8 +18,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--only", action="append", metavar="TEXT", help="the workloads whose names contain this")
     parser.add_argument("--pairs", type=int, metavar="N", help="default: 10, and 5 for a mix")
     parser.add_argument("--static-runs", type=int, metavar="N", help="default: as many as pairs")
-    parser.add_argument("--seconds", type=float, default=8.5, help="the length of one run; default: 8.5")
+    parser.add_argument("--seconds", type=float, default=20, help="the length of one run; default: 20")
     parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="for the workloads")
+    parser.add_argument("--scenarios", type=int, default=1000, metavar="N", help="simulated; default: 1000")
     parser.add_argument("--rule", action="store_true", help="add an arm in which the simple rule replaces the model")
     options = parser.parse_args()
     if (options.pairs is not None and options.pairs < 1) or options.seconds < 1:
@@ -58,7 +59,8 @@ def main() -> None:
     print(f"On {machine.describe()}. Every run is kept in {Path('runs.jsonl').resolve()}.")
     if "workloads" in parts:
         run_workloads(options, cpus)
-    for part, lines in (("cost", daemon_cost.costs(cpus[0])), ("fairness", daemon_cost.fairness())):
+    tables = {"reaction": reaction.lines(), "cost": daemon_cost.costs(cpus[0]), "fairness": daemon_cost.fairness()}
+    for part, lines in tables.items():
         if part in parts:
             print(f"\n| {part} | measured | target |\n|---|---|---|")
             for line in lines:
@@ -66,6 +68,9 @@ def main() -> None:
     if "policy" in parts:
         print()
         policy_cost.main()
+    if "simulated" in parts:
+        print()
+        scenarios.main(options.scenarios)
     if "inference" in parts:
         print()
         inference_cost.main()

@@ -82,9 +82,12 @@ def daemon_load(commands: list[str], seconds_per_switch: float) -> tuple[float, 
     The sweep runs in the daemon's own time. The programs on the tracepoints do not, and timing them needs a setting
     for the whole machine, so their part is the threads' switches at the ping-pong's cost for each."""
     with puppet() as load:
-        busy = [load.ask(command) for command in commands][-1]
-        time.sleep(SETTLE_SECONDS)
+        # Once it answers, plbd is up. Later, a crowd could keep plbctl from reading the status in time.
+        load.ask("hogs 0")
         pid = load.daemon_pid()
+        busy = [load.ask(command) for command in commands][-1]
+        # Each must have had a few turns before it is held.
+        time.sleep(SETTLE_SECONDS + len(busy) / 80)
         (share, _), *threads = over_a_window([pid, *busy])
         resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     assert resident
@@ -101,6 +104,7 @@ def costs(cpu: int) -> Iterator[Line]:
     for name, commands, target in [
         ("100 busy threads", ["hogs 100"], "0.5%, 20 MB"),
         ("the same beside 10,000 sleeping ones", ["sleepers 10000", "hogs 100"], "no more"),
+        ("2,000 busy threads", ["crowd 2000"], "2%"),
         ("nothing to do", ["sleepers 1"], "0.05%"),
     ]:
         share, megabytes = daemon_load(commands, seconds_per_switch)

@@ -6,6 +6,8 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +47,12 @@ class Result:
     def change(self, arm: str, figure: str) -> float:
         return statistics.median(self.ratios(arm, figure)) - 1
 
+    def part_of_best(self) -> float:
+        """plbd's speed, over that of whichever of the stock and the static arm has the better median."""
+        best = min({STOCK, STATIC} & self.runs.keys(), key=lambda arm: self.median(arm, "cost"))
+        pairs = zip(self.values(best, "cost"), self.values(PLBD, "cost"), strict=False)
+        return statistics.median(theirs / ours for theirs, ours in pairs)
+
 
 def run_once(command: list[str]) -> Run:
     """perf stat is around everything, so plbd's start-up and its own moves count."""
@@ -78,13 +86,22 @@ def arm_command(arm: str, workload: Workload, commands: Commands, settings: list
     return [str(PLBCTL), "run", *SHIPPED_SETTINGS, *overrides, "--", *shell] if arm in (PLBD, RULE) else shell
 
 
+@contextmanager
+def running(commands: tuple[str, ...]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for command in commands:
+            stack.callback(stack.enter_context(subprocess.Popen(command.split())).kill)
+        yield
+
+
 def measure(workload: Workload, commands: Commands, rounds: dict[str, int], settings: list[str]) -> Result:
     """`rounds` gives the number of runs of each arm. The order within a round alternates."""
     runs: dict[str, list[Run]] = {arm: [] for arm in rounds}
     for index in range(max(rounds.values())):
         arms = [arm for arm in rounds if index < rounds[arm]]
         for arm in reversed(arms) if index % 2 else arms:
-            runs[arm].append(run_once(arm_command(arm, workload, commands, settings)))
+            with running(commands.beside):
+                runs[arm].append(run_once(arm_command(arm, workload, commands, settings)))
         figures = ", ".join(f"{arm} {runs[arm][-1].migrations} in {runs[arm][-1].seconds:.2f} s" for arm in arms)
         print(f"  {workload.name}, round {index + 1}: {figures}", file=sys.stderr, flush=True)
     return Result(workload, runs)

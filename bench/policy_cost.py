@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The CPU time of one policy_decide() call, on simulated input for a machine of 384 CPUs."""
+"""The CPU time of one engine_tick(), on simulated input for a machine of 384 CPUs."""
 
 import json
 import os
@@ -14,6 +14,8 @@ TOPOLOGY = Path(os.environ.get("PLBD_TOPOLOGIES", ROOT.parent / "shared" / "topo
 CPUS = 384
 GROUP_SIZE = 10
 RUNS = 3
+# So that every thread is held by the end of the warm-up.
+SETTINGS = ["thresholds.risk=0", "balancer.trials=no"]
 
 
 def lone_hog(index: int) -> dict[str, object]:
@@ -28,7 +30,7 @@ def talker(index: int) -> dict[str, object]:
 def time_ticks(threads: list[dict[str, object]]) -> dict[str, float]:
     # The warm-up lasts until max_moves has let every thread be held.
     scenario = {"topology": str(TOPOLOGY), "threads": threads, "warm_up": 6, "seconds": 10, "step": 0.025}
-    text = json.dumps({**scenario, "unlogged": True})
+    text = json.dumps({**scenario, "unlogged": True, "model": True, "settings": SETTINGS})
     result = json.loads(subprocess.run([SIMULATE], input=text, stdout=subprocess.PIPE, text=True, check=True).stdout)
     figures = {name: float(result["cost"][name]) for name in ("median_ms", "mean_ms", "worst_ms")}
     return {**figures, "held": sum(thread["held"] for thread in result["threads"]) / len(threads)}
@@ -51,6 +53,6 @@ def main() -> None:
     if not TOPOLOGY.exists():
         print(f"The policy's cost was not measured: set PLBD_TOPOLOGIES to the folder that has {TOPOLOGY.name}.")
         return
-    print(f"Thread CPU time of one policy tick, on simulated input ({TOPOLOGY.name}):")
+    print(f"Thread CPU time of one tick, on simulated input ({TOPOLOGY.name}):")
     for label, figure in measure().items():
         print(f"  {label:24} {figure:8.3f}")

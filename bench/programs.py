@@ -5,11 +5,14 @@ import json
 import math
 import random
 import subprocess
+import sys
 import tarfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+from bench.machine import BUILD as BUILD_FOLDER
 
 CORPUS_BYTES = 2 << 20
 SCENE = """
@@ -109,6 +112,20 @@ LOCK = Program(
     lambda locks: f"sysbench mutex --threads=8 --mutex-num=1 --mutex-loops=500 --mutex-locks={locks} run",
     200000,
 )
+PING_PONG = Program("perf bench sched pipe", lambda loops: f"perf bench sched pipe -l {loops}", 20000)
+HANDOFFS = Program(
+    "Python threads with queues",
+    lambda rounds: f"{sys.executable} {Path(__file__).with_name('handoffs.py')} {rounds}",
+    3000,
+)
+YIELDERS = Program(
+    "sysbench threads", lambda events: f"sysbench threads --threads=6 --time=0 --events={events} run", 1000
+)
+
+
+def barrier(name: str, threads: int, step_usec: int, spin_usec: int) -> Program:
+    command = f"{BUILD_FOLDER}/bench/barrier {threads} {step_usec} {spin_usec}"
+    return Program(name, lambda steps: f"{command} {steps}", 500_000 // step_usec)
 
 
 def time_once(command: str) -> float:

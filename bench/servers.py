@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Servers on loopback under a fixed rate of requests. Each script prints p99_us=N."""
+"""Servers of our own, on loopback or a unix socket. Under a fixed rate of requests, a script prints p99_us=N."""
 
 import os
 import shlex
@@ -74,6 +74,18 @@ def postgres(seconds: float) -> tuple[str, str]:
         "cut -d' ' -f3 pgbench_log.* | sort -n | awk '{ v[NR] = $1 } END { print \"p99_us=\" v[int(NR * 0.99)] }'"
     )
     return f"env -C {home} {postgres_program('postgres')} -D data {postgres_options(home)} 2>/dev/null", client
+
+
+def pgbench(clients: int, transactions: int) -> str:
+    """A closed loop on a unix socket."""
+    home = postgres_cluster()
+    address = f"-h {home} -p {free_port('PostgreSQL')} -U bench"
+    return (
+        f"env -C {home} {postgres_program('postgres')} -D data {postgres_options(home)} 2>/dev/null &\n"
+        "started=$!; trap 'kill $started; wait' EXIT\n"
+        f"until pg_isready -q {address}; do sleep 0.02; done\n"
+        f"pgbench {address} -n -S -c {clients} -t {transactions} postgres"
+    )
 
 
 def request_loop(name: str, seconds: float, request: str) -> str:

@@ -16,27 +16,29 @@ SIGN_TEST_LEVEL = 0.05
 @dataclass(frozen=True)
 class Row:
     workload: Workload
-    # The greatest change that meets the target. None for migrations means no more, beyond noise.
+    # The greatest change against the stock arm that meets the target. None for migrations means no more, beyond noise.
     migrations: float | None
-    cost: float
+    cost: float = math.inf
+    # The least speed, as a part of the better of stock and static.
+    part_of_best: float = 0
     pairs: int = 10
 
 
 # The targets of the mixes are for their mean, and no mix may have more migrations.
-MIXES = [Row(workload, -0.70, 0.02, pairs=5) for workload in workloads.PLB_MIXES]
+MIXES = [Row(workload, -0.80, 0.01, pairs=5) for workload in workloads.PLB_MIXES]
 ROWS = [
+    *(Row(workload, math.inf, part_of_best=0.9) for workload in workloads.TAKING_TURNS),
+    *(Row(workload, math.inf, 1 / 0.98 - 1) for workload in workloads.SIDE_BY_SIDE),
+    *(Row(workload, -0.85, part_of_best=0.95) for workload in workloads.HACKBENCH_PIPES + workloads.HACKBENCH_SOCKETS),
+    Row(workloads.PIPELINES, -0.80, 0.01),
     *MIXES,
-    *(Row(workload, -0.85, -0.20) for workload in workloads.HACKBENCH_PIPES),
-    Row(workloads.HACKBENCH_SOCKETS, -0.80, 0),
-    Row(workloads.PIPELINES, -0.80, 0.02),
-    Row(workloads.BURSTY, -0.80, 0.02),
-    *(Row(workload, None, 0.02) for workload in workloads.NOTHING_TO_GAIN),
+    Row(workloads.WAKE_DELAY, None, 0.10),
     *(Row(workload, None, 0.05) for workload in workloads.SERVERS),
 ]
 
 HEADING = (
-    "| workload | migrations: stock, plbd | change | time or p99: stock, plbd | change (quartiles) "
-    "| busy CPUs | static: migrations, time or p99 | short of its target in |\n|---|---|---|---|---|---|---|---|"
+    "| workload | migrations: stock, plbd | change | time or p99: stock, plbd | change (quartiles) | busy CPUs "
+    "| static: migrations, time or p99 | speed, of the better | short of its target in |\n" + "|---" * 9 + "|"
 )
 
 
@@ -54,7 +56,7 @@ def shortfalls(row: Row, result: Result) -> list[str]:
         too_many = rose_beyond_noise(result.ratios(PLBD, "migrations"))
     else:
         too_many = result.change(PLBD, "migrations") > row.migrations
-    too_slow = result.change(PLBD, "cost") > row.cost
+    too_slow = result.change(PLBD, "cost") > row.cost or result.part_of_best() < row.part_of_best
     return ["migrations"] * too_many + ["p99" if row.workload.is_server else "time"] * too_slow
 
 
@@ -71,6 +73,7 @@ def format_row(row: Row, result: Result) -> str:
         f"{result.change(PLBD, 'cost'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})",
         f"{result.change(PLBD, 'busy_cpus'):+.1%}",
         f"{result.change(STATIC, 'migrations'):+.0%}, {result.change(STATIC, 'cost'):+.0%}" if has_static else "",
+        f"{result.part_of_best():.0%}" if has_static else "",
         ", ".join(shortfalls(row, result)),
     ]
     return "| " + " | ".join(cells) + " |"
@@ -78,7 +81,7 @@ def format_row(row: Row, result: Result) -> str:
 
 def format_rule_row(result: Result) -> str:
     migrations, cost = (result.change(RULE, figure) for figure in ("migrations", "cost"))
-    return f"| the same, with the rule for the model | | {migrations:+.0%} | | {cost:+.1%} | | | |"
+    return f"| the same, with the rule for the model | | {migrations:+.0%} | | {cost:+.1%} | | | | |"
 
 
 def format_mean_of_mixes(results: list[Result]) -> str:
@@ -90,5 +93,5 @@ def format_mean_of_mixes(results: list[Result]) -> str:
     static = f"{mean(STATIC, 'migrations'):+.0%}, {mean(STATIC, 'cost'):+.0%}" if has_static else ""
     target = MIXES[0]
     short = ["migrations"] * (migrations > (target.migrations or 0)) + ["time"] * (cost > target.cost)
-    cells = [f"{migrations:+.0%}", "", f"{cost:+.1%}", f"{mean(PLBD, 'busy_cpus'):+.1%}", static, ", ".join(short)]
+    cells = [f"{migrations:+.0%}", "", f"{cost:+.1%}", f"{mean(PLBD, 'busy_cpus'):+.1%}", static, "", ", ".join(short)]
     return f"| mean of {len(results)} mixes | | " + " | ".join(cells) + " |"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench import programs, servers
+from bench.machine import BUILD
 from bench.programs import Program, size_for
 
 Cpus = tuple[int, int]
@@ -17,6 +18,8 @@ Cpus = tuple[int, int]
 class Commands:
     free: str
     static: str
+    # These run meanwhile, and are not measured.
+    beside: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,28 @@ def indivisible(name: str, program: Program) -> Workload:
     return Workload(name, partial(halves, program, [(program, 1.0)]))
 
 
+def pgbench(clients: int) -> Workload:
+    name = f"pgbench, {clients} client{'s' * (clients > 1)}"
+    return indivisible(name, Program(name, partial(servers.pgbench, clients), 16000 // clients))
+
+
+def beside_idle_class(seconds: float, cpus: Cpus) -> Commands:
+    """The hogs are started outside plbd's scope."""
+    program = programs.barrier("slow barrier", 3, 80_000, 0)
+    commands = halves(program, [(program, 1.0)], seconds, cpus)
+    return Commands(commands.free, commands.static, beside=("chrt -i 0 sha256sum /dev/zero",) * 2)
+
+
+def probe_beside_hogs(seconds: float, cpus: Cpus) -> Commands:
+    def script(prefixes: list[str]) -> str:
+        hogs = "".join(f'{prefix}sha256sum /dev/zero & started="$started $!"\n' for prefix in prefixes[:3])
+        return (
+            f"started=\n{hogs}trap 'kill $started' EXIT\n{prefixes[3]}{BUILD}/bench/wake_delay {round(seconds * 900)}"
+        )
+
+    return Commands(script([""] * 4), script([f"taskset -c {cpu} " for cpu in cpus * 2]))
+
+
 def server(name: str, with_batch: bool) -> Workload:
     def make(seconds: float, cpus: Cpus) -> Commands:
         return Commands(servers.script(name, seconds, with_batch), servers.script(name, seconds, with_batch, cpus))
@@ -81,7 +106,7 @@ PLB_MIXES = [
     )
 ]
 HACKBENCH_PIPES = [hackbench("-p -T", 2), hackbench("-p -T", 4)]
-HACKBENCH_SOCKETS = hackbench("", 2)
+HACKBENCH_SOCKETS = [hackbench("", 2), hackbench("", 4)]
 # Alone, a pipeline has a little more than one CPU, so two take longer than one.
 PIPELINES = Workload(
     "two zstd pipelines", lambda seconds, cpus: side_by_side([programs.PIPELINE] * 2, 0.8 * seconds, cpus)
@@ -89,10 +114,20 @@ PIPELINES = Workload(
 BURSTY = Workload(
     "five bursty workers", partial(halves, programs.bursty(5), [(programs.bursty(3), 0.6), (programs.bursty(2), 0.4)])
 )
-NOTHING_TO_GAIN = [
+TAKING_TURNS = [
+    pgbench(1),
+    *(indivisible(program.name, program) for program in (programs.HANDOFFS, programs.PING_PONG)),
     hackbench("-p -T", 1),
-    indivisible("one zstd pipeline", programs.PIPELINE),
-    indivisible("parallel build", programs.BUILD),
-    indivisible("contended lock", programs.LOCK),
 ]
+SIDE_BY_SIDE = [
+    pgbench(8),
+    indivisible("sysbench threads", programs.YIELDERS),
+    indivisible("spinning barrier", programs.barrier("spinning barrier", 3, 200, 100)),
+    BURSTY,
+    indivisible("parallel build", programs.BUILD),
+    indivisible("one zstd pipeline", programs.PIPELINE),
+    indivisible("contended lock", programs.LOCK),
+    Workload("slow barrier beside idle-class jobs", beside_idle_class),
+]
+WAKE_DELAY = Workload("1 ms sleeper beside batch jobs", probe_beside_hogs, is_server=True)
 SERVERS = [server(name, with_batch) for name in servers.NAMES for with_batch in (False, True)]

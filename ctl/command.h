@@ -33,6 +33,7 @@ Command command_run;
 Command command_status;
 Command command_top;
 Command command_topology;
+Command command_trials;
 
 /* Parses the options, --json among them, and leaves the operands in argv[0] to argv[argc - 1], with NULL after them.
  * With a `max_operands` of OPERANDS_ARE_COMMAND, options end at the first operand. */

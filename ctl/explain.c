@@ -3,6 +3,7 @@
 #include "ctl/actions.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
+#include "ctl/summary.h"
 
 #define SHOWN_ACTIONS 10
 
@@ -30,6 +31,16 @@ static void print_features(const json_object *features)
     }
 }
 
+static void print_trial(const json_object *trial)
+{
+    if (!trial)
+        return;
+    g_autofree char *gain = summary_format_gain(trial);
+    printf("%-13s%s on CPUs %s, by %s, %.0f s ago; %s: %s\n", "Trial:", gain, json_get_text(trial, "home"),
+           json_get_text(trial, "signal"), json_get_number(trial, "seconds_ago"),
+           json_get_bool(trial, "kept") ? "kept" : "rejected", json_get_text(trial, "finding"));
+}
+
 static void print_active(const json_object *thread)
 {
     if (!json_get(thread, "home"))
@@ -39,6 +50,7 @@ static void print_active(const json_object *thread)
                "Lease:", json_get_bool(thread, "observed") ? "observed only: it would be held on" : "held on",
                json_get_text(thread, "home"), json_get_text(thread, "group"));
     printf("%-13s%s: %s\n", "Reason:", json_get_text(thread, "reason"), json_get_text(thread, "meaning"));
+    print_trial(json_get(thread, "trial"));
     if (json_get(thread, "rule"))
         printf("%-13s%s\n", "Rule:", json_get_text(thread, "rule"));
     print_settings(json_get(thread, "settings"));

@@ -20,6 +20,7 @@ static const struct {
     {"status", command_status, "", "Show what a running plbd sees and holds", "plbctl status --json"},
     {"top", command_top, "", "Watch its domains and threads", "sudo plbctl top --sort migrations"},
     {"explain", command_explain, "TID", "Say why a thread is or is not held", "sudo plbctl explain 4711"},
+    {"trials", command_trials, "", "Show what it has tried, and what it kept", "sudo plbctl trials"},
     {"history", command_history, "", "List what it has done, and to whom",
      "sudo plbctl history --since 10min --unit redis"},
     {"metrics", command_metrics, "", "Print its figures for Prometheus",

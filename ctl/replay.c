@@ -228,6 +228,8 @@ bool command_replay(Call *call, GError **error)
     g_autoptr(Model) model = settings ? model_load(settings->model_path, error) : NULL;
     if (!model)
         return false;
+    /* Recorded threads do not react, so a trial could find nothing. */
+    settings->trials = false;
     g_auto(Replay) replay = {
         .dry_run = dry_run_new(settings, model),
         .budget = {.masks = g_hash_table_new_full(NULL, NULL, NULL, g_free)},

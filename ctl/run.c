@@ -11,7 +11,8 @@ static void print_result(FILE *stream, const SessionResult *result, bool as_json
         json_set_int(summary, "exit_status", result->exit_status);
         json_set_number(summary, "seconds", result->seconds);
         /* What a dead daemon had counted is not measured, rather than 0. */
-        for (const char *const *key = (const char *const[]){"migrations", "leases", "sources", NULL}; *key; key++)
+        for (const char *const *key = (const char *const[]){"migrations", "leases", "sources", "trials", NULL}; *key;
+             key++)
             if (!json_get(summary, *key))
                 json_set_text(summary, *key, NULL);
         fprintf(stream, "%s\n", json_pretty(summary));

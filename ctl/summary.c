@@ -25,6 +25,17 @@ static void print_source(FILE *stream, const char *label, const json_object *sou
     fprintf(stream, "%-13s%s%s%s%s\n", label, json_get_text(sources, key), *lack ? " (" : "", lack, *lack ? ")" : "");
 }
 
+char *summary_format_gain(const json_object *trial)
+{
+    const json_object *interval = json_get(trial, "interval");
+    double ends[2] = {0};
+    for (size_t i = 0; i < MIN(json_length(interval), 2); i++)
+        ends[i] = json_object_get_double(json_object_array_get_idx(interval, i));
+    if (ends[1] >= 100)
+        return g_strdup_printf("x%.2f (%.2f and up)", json_get_number(trial, "gain"), ends[0]);
+    return g_strdup_printf("x%.2f (%.2f to %.2f)", json_get_number(trial, "gain"), ends[0], ends[1]);
+}
+
 void summary_print(FILE *stream, const json_object *status)
 {
     const json_object *topology = json_get(status, "topology");
@@ -52,6 +63,7 @@ void summary_print(FILE *stream, const json_object *status)
             json_get_text(leases, "released"), json_get_text(leases, "children_repaired"),
             g_str_equal(json_get_text(status, "mode"), "observe") ? " (what it would have done)" : "");
     print_counts(stream, "  actions:", json_get(leases, "actions"));
+    print_counts(stream, "Trials:", json_get(status, "trials"));
     print_counts(stream, "Threads:", json_get(status, "reasons"));
     const json_object *rules = json_get(status, "rules");
     for (size_t i = 0; i < json_length(rules); i++) {

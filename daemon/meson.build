@@ -8,9 +8,9 @@ settings = declare_dependency(
 
 policy = declare_dependency(
   link_with: static_library('policy',
-    'policy/actions.c', 'policy/bins.c', 'policy/contention.c', 'policy/fairness.c', 'policy/fit.c',
-    'policy/groups.c', 'policy/guard.c', 'policy/homes.c', 'policy/ipc_rule.c', 'policy/loose.c', 'policy/policy.c',
-    'policy/pool.c', 'policy/reason.c', 'policy/shares.c', 'policy/spread.c', 'policy/threads.c', 'policy/units.c',
+    'policy/actions.c', 'policy/contention.c', 'policy/cost.c', 'policy/groups.c', 'policy/guard.c', 'policy/homes.c',
+    'policy/ipc_rule.c', 'policy/partners.c', 'policy/policy.c', 'policy/pool.c', 'policy/progress.c',
+    'policy/proposals.c', 'policy/reason.c', 'policy/search.c', 'policy/shares.c', 'policy/threads.c', 'policy/trials.c',
     dependencies: settings),
   dependencies: settings,
 )
@@ -32,9 +32,9 @@ service_needs = [engine, lease, kpatch, pmu, dependency('libsystemd', version: '
 service = declare_dependency(
   link_with: static_library('service',
     'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
-    'service/explain.c', 'service/program.c', 'service/programs.c', 'service/request.c', 'service/service.c',
-    'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c', 'service/unit_stats.c',
-    'service/workers.c',
+    'service/explain.c', 'service/loop.c', 'service/program.c', 'service/programs.c', 'service/request.c',
+    'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c',
+    'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',
     dependencies: service_needs),
   dependencies: service_needs,
 )

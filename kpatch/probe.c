@@ -67,6 +67,8 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf_program__set_autoload(bpf->progs.on_exit, scope->kind == SCOPE_PID || probe_only_measures(probe));
     bpf_program__set_autoload(bpf->progs.on_switch, !probe_only_measures(probe));
     bpf_program__set_autoload(bpf->progs.on_waking, !probe_only_measures(probe));
+    bpf_program__set_autoload(bpf->progs.on_send, !probe_only_measures(probe) && kernel.has_send_tracepoint);
+    bpf_program__set_autoattach(bpf->progs.on_send, false);
     probe_choose_verdicts(probe, &kernel);
     probe_choose_mask_watch(probe, &kernel);
     bpf->rodata->only_measure = probe_only_measures(probe);
@@ -208,6 +210,15 @@ void probe_arm(Probe *probe, bool report_births, bool dormant)
     probe->bpf->bss->report_births = report_births;
     probe->bpf->bss->dormant = dormant;
     probe_watch_syscalls(probe, report_births);
+}
+
+void probe_count_sends(Probe *probe, bool wanted)
+{
+    struct sched *bpf = probe->bpf;
+    if (!wanted)
+        g_clear_pointer(&bpf->links.on_send, bpf_link__destroy);
+    else if (!bpf->links.on_send && bpf_program__autoload(bpf->progs.on_send))
+        bpf->links.on_send = bpf_program__attach(bpf->progs.on_send);
 }
 
 MigrationTotals probe_migrations(const Probe *probe)

@@ -80,6 +80,8 @@ void probe_set_starting_time(Probe *probe, uint64_t usec);
 void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec);
 /* While `dormant`, wake-ups go unsampled, and a thread that turns busy rings the alarm. */
 void probe_arm(Probe *probe, bool report_births, bool dormant);
+/* Whether sends on sockets count as messages, where the kernel shows them. Writes always do. */
+void probe_count_sends(Probe *probe, bool wanted);
 
 /* Swaps the network that scores refusals. One that gives an awaited thread `alarming_risk` rings the alarm. */
 void probe_set_net(Probe *probe, const DecisionNet *net, double alarming_risk);
@@ -97,6 +99,8 @@ const ProbeAbilities *probe_abilities(const Probe *probe);
 /* Why the balancer's verdicts are not seen; NULL if they are. */
 const char *probe_verdicts_lack(const Probe *probe);
 MigrationTotals probe_migrations(const Probe *probe);
+/* Whether a read of a mask would be seen now. */
+bool probe_watches_mask_reads(const Probe *probe);
 /* Those that were not passed over. */
 uint64_t probe_mask_reads(const Probe *probe);
 /* How often an active thread found no free slot, and so went unseen. */

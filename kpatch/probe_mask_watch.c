@@ -58,6 +58,11 @@ void probe_set_starting_time(Probe *probe, uint64_t usec)
     probe->bpf->bss->starting_ns = usec * NSEC_PER_USEC;
 }
 
+bool probe_watches_mask_reads(const Probe *probe)
+{
+    return probe->bpf->links.on_getaffinity || probe->bpf->links.on_syscall;
+}
+
 uint64_t probe_mask_reads(const Probe *probe)
 {
     return probe->bpf->bss->mask_reads;

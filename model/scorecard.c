@@ -6,7 +6,6 @@
 #include "base/average.h"
 #include "base/clock.h"
 
-#define HORIZON_USEC (100 * USEC_PER_MSEC)
 /* Ticks do not fall on the horizon. A chance is stretched to fit a time between these, and others are not scored. */
 #define SHORTEST_USEC (80 * USEC_PER_MSEC)
 #define LONGEST_USEC (200 * USEC_PER_MSEC)
@@ -45,7 +44,7 @@ void scorecard_free(Scorecard *card)
 /* If migrations go on at their recent rate, and at random. */
 static float chance_at(float log_rate)
 {
-    return -expm1f(-expm1f(log_rate) * (float)usec_to_seconds(HORIZON_USEC));
+    return -expm1f(-expm1f(log_rate) * (float)usec_to_seconds(FORECAST_HORIZON_USEC));
 }
 
 Risk rule_predict(const FeatureRow *row)
@@ -55,7 +54,7 @@ Risk rule_predict(const FeatureRow *row)
 
 static double error_of(float chance, bool migrated, uint64_t elapsed_usec)
 {
-    double stretched = 1 - pow(1 - chance, (double)elapsed_usec / HORIZON_USEC);
+    double stretched = 1 - pow(1 - chance, (double)elapsed_usec / FORECAST_HORIZON_USEC);
     return (stretched - migrated) * (stretched - migrated);
 }
 

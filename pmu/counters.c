@@ -31,6 +31,7 @@ typedef struct {
     int migrations;
     int leaders[MAX_PMUS];
     int followers[MAX_PMUS];
+    int user_followers[MAX_PMUS]; /* of instructions in user mode; only for a thread on trial */
     uint64_t migration_count;
     GroupReading readings[MAX_PMUS];
 } Descriptors;
@@ -38,6 +39,7 @@ typedef struct {
 typedef struct {
     ThreadRecord record;
     bool counted;
+    bool on_trial;
     Descriptors descriptors;
     uint64_t opened_usec;
     uint64_t migrations_read_usec;
@@ -60,13 +62,22 @@ static void close_descriptors(Descriptors *descriptors)
 {
     close_descriptor(&descriptors->migrations);
     for (int pmu = 0; pmu < MAX_PMUS; pmu++) {
+        close_descriptor(&descriptors->user_followers[pmu]);
         close_descriptor(&descriptors->followers[pmu]);
         close_descriptor(&descriptors->leaders[pmu]);
     }
 }
 
+/* A PMU that cannot tell the modes apart refuses this, and the trial then does without. */
+static int open_user_instructions(const Events *events, int pmu, pid_t tid, int leader)
+{
+    struct perf_event_attr attributes = events->instructions[pmu];
+    attributes.exclude_kernel = attributes.exclude_hv = 1;
+    return events_open(&attributes, tid, leader);
+}
+
 /* The software event stays out of the hardware group, or it would be multiplexed out with it. */
-static bool open_descriptors(const Events *events, pid_t tid, Descriptors *descriptors)
+static bool open_descriptors(const Events *events, pid_t tid, bool on_trial, Descriptors *descriptors)
 {
     *descriptors = (Descriptors){.migrations = events_open(&events->migrations, tid, -1)};
     bool complete = descriptors->migrations >= 0;
@@ -74,6 +85,8 @@ static bool open_descriptors(const Events *events, pid_t tid, Descriptors *descr
         bool wanted = complete && pmu < events->pmu_count;
         int leader = descriptors->leaders[pmu] = wanted ? events_open(&events->instructions[pmu], tid, -1) : -1;
         descriptors->followers[pmu] = leader >= 0 ? events_open(&events->cycles[pmu], tid, leader) : -1;
+        descriptors->user_followers[pmu] =
+            on_trial && descriptors->followers[pmu] >= 0 ? open_user_instructions(events, pmu, tid, leader) : -1;
         complete &= !wanted || descriptors->followers[pmu] >= 0;
     }
     if (!complete)
@@ -82,15 +95,18 @@ static bool open_descriptors(const Events *events, pid_t tid, Descriptors *descr
 }
 
 /* What the groups have counted since the last read. */
-static bool read_hardware(Descriptors *descriptors, int pmu_count, uint64_t *instructions, uint64_t *cycles)
+static bool read_hardware(Descriptors *descriptors, int pmu_count, uint64_t *instructions, uint64_t *cycles,
+                          uint64_t *user_instructions)
 {
+    double all = 0;
+    double in_user_mode = 0;
     GroupReading changes[MAX_PMUS] = {0};
     for (int pmu = 0; pmu < pmu_count; pmu++) {
         struct {
             uint64_t members;
             GroupReading reading;
-        } now;
-        if (read(descriptors->leaders[pmu], &now, sizeof now) != sizeof now)
+        } now = {0};
+        if (read(descriptors->leaders[pmu], &now, sizeof now) <= 0)
             continue;
         GroupReading *before = &descriptors->readings[pmu];
         changes[pmu] = (GroupReading){
@@ -99,9 +115,14 @@ static bool read_hardware(Descriptors *descriptors, int pmu_count, uint64_t *ins
             advance(before->instructions, now.reading.instructions),
             advance(before->cycles, now.reading.cycles),
         };
+        all += (double)changes[pmu].instructions;
+        in_user_mode += (double)advance(before->user_instructions, now.reading.user_instructions);
         *before = now.reading;
     }
-    return events_combine(changes, pmu_count, instructions, cycles);
+    if (!events_combine(changes, pmu_count, instructions, cycles))
+        return false;
+    *user_instructions = (uint64_t)((double)*instructions * in_user_mode / all);
+    return true;
 }
 
 static char *explain_refusal(int cause)
@@ -123,13 +144,13 @@ static char *test_software(const Events *events)
 static char *test_hardware(const Events *events)
 {
     Descriptors descriptors;
-    if (!open_descriptors(events, 0, &descriptors))
+    if (!open_descriptors(events, 0, false, &descriptors))
         return explain_refusal(errno);
     for (volatile int loop = 0; loop < SELF_TEST_LOOPS; loop++)
         continue;
     uint64_t instructions = 0;
     uint64_t cycles = 0;
-    bool counted = read_hardware(&descriptors, events->pmu_count, &instructions, &cycles);
+    bool counted = read_hardware(&descriptors, events->pmu_count, &instructions, &cycles, &(uint64_t){0});
     /* Other users of the PMU may have kept us off it for so short a time, which proves nothing. */
     bool ran = false;
     for (int pmu = 0; pmu < events->pmu_count; pmu++)
@@ -187,7 +208,7 @@ Counters *counters_open(const Events *events, unsigned max_threads)
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     uint64_t fitting = advance(count_open_descriptors() + SPARE_DESCRIPTORS, limit.rlim_cur) /
-                       (1 + 2 * (uint64_t)counters->events.pmu_count);
+                       (1 + 3 * (uint64_t)counters->events.pmu_count);
     counters->max_threads = counters->migrations_lack ? 0 : (unsigned)MIN(max_threads, fitting);
     return counters;
 }
@@ -212,7 +233,7 @@ static void read_thread(Counters *counters, Thread *thread, ThreadSample *sample
     }
     uint64_t instructions = 0;
     uint64_t cycles = 0;
-    if (!read_hardware(descriptors, counters->events.pmu_count, &instructions, &cycles))
+    if (!read_hardware(descriptors, counters->events.pmu_count, &instructions, &cycles, &sample->user_instructions))
         return;
     counters->state.instructions += instructions;
     counters->state.cycles += cycles;
@@ -230,7 +251,10 @@ static gint compare_longest_rested_first(gconstpointer left, gconstpointer right
 static void give_turns(Counters *counters, GPtrArray *waiting, GPtrArray *expired, uint64_t now_usec)
 {
     g_ptr_array_sort(waiting, compare_longest_rested_first);
-    for (guint i = 0; i < MIN(waiting->len, MAX_OPENS_PER_TICK); i++) {
+    for (guint i = 0; i < waiting->len; i++) {
+        Thread *thread = waiting->pdata[i];
+        if (i >= MAX_OPENS_PER_TICK && !thread->on_trial)
+            return;
         if (counters->state.threads >= counters->max_threads) {
             if (expired->len == 0)
                 return;
@@ -238,8 +262,8 @@ static void give_turns(Counters *counters, GPtrArray *waiting, GPtrArray *expire
             stop_counting(yielding, counters);
             yielding->next_turn_usec = now_usec;
         }
-        Thread *thread = waiting->pdata[i];
-        thread->counted = open_descriptors(&counters->events, thread->record.id.tid, &thread->descriptors);
+        thread->counted =
+            open_descriptors(&counters->events, thread->record.id.tid, thread->on_trial, &thread->descriptors);
         thread->opened_usec = thread->migrations_read_usec = now_usec;
         thread->next_turn_usec = now_usec + REFUSED_REST_USEC;
         counters->state.threads += thread->counted;
@@ -251,16 +275,26 @@ static void take_samples(Counters *counters, Snapshot *snapshot)
     uint64_t now_usec = snapshot->time_usec;
     g_autoptr(GPtrArray) waiting = g_ptr_array_new();
     g_autoptr(GPtrArray) expired = g_ptr_array_new();
+    bool any_on_trial = false;
+    ARRAY_FOREACH (ThreadSample, sample, snapshot->threads)
+        any_on_trial |= sample->on_trial;
     ARRAY_FOREACH (ThreadSample, sample, snapshot->threads) {
         /* Left untouched, it loses any counters in the sweep below. */
         if (!sample->may_be_counted)
             continue;
-        bool busy = snapshot_share(snapshot, sample->run_ns) >= MIN_RUN_SHARE;
+        bool on_trial = sample->on_trial && counters->events.pmu_count > 0;
+        bool busy = on_trial || snapshot_share(snapshot, sample->run_ns) >= MIN_RUN_SHARE;
         if (!busy && !thread_table_find(counters->threads, sample->id.tid))
             continue;
         Thread *thread = thread_table_touch(counters->threads, sample->id);
         bool fast = sample->switches > FAST_SWITCHES_PER_SECOND * usec_to_seconds(snapshot->span_usec);
         thread->busy_usec = busy ? now_usec : thread->busy_usec;
+        /* A trial needs another event, in every window, so its threads go first and take no rest. */
+        if (on_trial != thread->on_trial) {
+            stop_counting(thread, counters);
+            thread->on_trial = on_trial;
+            thread->next_turn_usec = on_trial ? 0 : now_usec;
+        }
         if (!thread->counted) {
             /* Without IPC to gain, a fast thread is not worth slowing. */
             if (busy && now_usec >= thread->next_turn_usec && (!fast || counters->events.pmu_count > 0))
@@ -268,10 +302,12 @@ static void take_samples(Counters *counters, Snapshot *snapshot)
             continue;
         }
         read_thread(counters, thread, sample, snapshot);
+        if (on_trial)
+            continue;
         if (fast || now_usec > thread->busy_usec + IDLE_LIMIT_USEC) {
             stop_counting(thread, counters);
             thread->next_turn_usec = now_usec + (fast ? REST_USEC : 0);
-        } else if (now_usec >= thread->opened_usec + TURN_USEC) {
+        } else if (any_on_trial || now_usec >= thread->opened_usec + TURN_USEC) {
             g_ptr_array_add(expired, thread);
         }
     }

@@ -21,7 +21,8 @@ Counters *counters_open(const Events *events, unsigned max_threads);
 void counters_close(Counters *counters);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Counters, counters_close)
 
-/* Gives the counted threads their IPC, and their migrations if the snapshot is not traced. Then chooses whom to count
- * until the next call. A thread without `may_be_counted` gets no counter, and loses any that it has. */
+/* Gives the counted threads their IPC, their user-mode instructions if they are on trial, and their migrations if the
+ * snapshot is not traced. Then chooses whom to count until the next call. A thread without `may_be_counted` gets no
+ * counter, and loses any that it has. */
 void counters_sample(Counters *counters, Snapshot *snapshot);
 const CountersState *counters_state(const Counters *counters);

@@ -33,6 +33,7 @@ typedef struct {
     uint64_t running_ns;
     uint64_t instructions;
     uint64_t cycles;
+    uint64_t user_instructions; /* only if the group has that third event */
 } GroupReading;
 
 /* Adds up a thread's groups. A lone group is scaled up for the time that it was multiplexed out; those of a hybrid

@@ -13,6 +13,7 @@ foreach name, needs : {
   'pmu': [pmu, lease],
   'proc': base,
   'program': service,
+  'progress': policy,
   'rules': settings,
   'settings': settings,
 }
@@ -22,7 +23,7 @@ foreach name, needs : {
 endforeach
 
 executable('simulate',
-  'sim/kernel.c', 'sim/leases.c', 'sim/oracle.c', 'sim/scenario.c', 'sim/simulate.c', 'sim/sources.c',
+  'sim/jobs.c', 'sim/kernel.c', 'sim/leases.c', 'sim/oracle.c', 'sim/scenario.c', 'sim/simulate.c', 'sim/sources.c',
   dependencies: engine)
 
 # Compiled in every build, so that the linter knows how.

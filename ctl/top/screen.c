@@ -23,7 +23,7 @@ static const Column columns[] = {
     {"IPC", 'i', "ipc", "ipc", 4, 2, 1},    {"MIG/S", 'm', "migrations", "migration_rate", 5, 1, 1},
     {"RISK", 'r', "risk", "risk", 4, 2, 1}, {"GROUP", 'g', "group", "group", 7, -1, 1},
     {"LEASE", 'l', "lease", "home", -9},    {"REASON", 'w', "reason", "reason", -12},
-    {"UNIT", 'u', "unit", "unit", -60},
+    {"GAIN", 'a', "gain", "gain", 4, 2, 1}, {"UNIT", 'u', "unit", "unit", -60},
 };
 
 int screen_column_for_key(int key)
@@ -178,6 +178,6 @@ void screen_draw(const json_object *status, const char *trouble, View *view)
         put_line(0, 0, "%s", trouble);
     move(LINES - 1, 0);
     clrtoeol();
-    put_line(LINES - 1, 0, "q quit  sort: Tid Name Cpu Busy Ipc Migr Risk Group Lease Why Unit  arrows move");
+    put_line(LINES - 1, 0, "q quit  sort: Tid Name Cpu Busy Ipc Migr Risk Group Lease Why gAin Unit  arrows move");
     refresh();
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/engine/engine.h"
 
+#include "base/clock.h"
+
 Engine *engine_new(const Topology *topology)
 {
     Engine *engine = g_new(Engine, 1);
@@ -29,7 +31,11 @@ const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Sett
     const Risk *risks =
         forecaster_update(engine->forecaster, model, settings->forecast, snapshot, &engine->topology->online);
     engine->decision = policy_decide(engine->policy, snapshot, risks, settings);
+    ARRAY_FOREACH (TrialResult, result, engine->decision->results)
+        ++*(trial_result_is_kept(result) ? &engine->trials_kept : &engine->trials_rejected);
     pacer_update(&engine->pacer, snapshot, engine->decision);
     engine->rest_usec = pacer_rest_usec(&engine->pacer, settings->interval_usec, snapshot->traced);
+    if (engine->decision->window_ends_usec > 0)
+        engine->rest_usec = advance(snapshot->time_usec, engine->decision->window_ends_usec);
     return engine->decision;
 }

@@ -11,6 +11,8 @@ typedef struct {
     Forecaster *forecaster;
     Policy *policy;
     Pacer pacer;
+    uint64_t trials_kept;
+    uint64_t trials_rejected;
 
     /* Of the latest tick. */
     const Decision *decision; /* NULL before the first on this topology */

@@ -5,6 +5,8 @@
 
 #define CALM_AFTER_USEC (2 * USEC_PER_SEC)
 #define CALM_REST_USEC (150 * USEC_PER_MSEC)
+/* In a long queue a thread seldom gets its turn, so most of a frequent tick would find nothing new. */
+#define CALM_REST_USEC_PER_QUEUED UINT64_C(600)
 #define SPARSE_AFTER_USEC (300 * USEC_PER_MSEC)
 /* The ring holds a second of wake-up samples. */
 #define SPARSE_REST_USEC (900 * USEC_PER_MSEC)
@@ -28,6 +30,17 @@ static bool switches_fast(const Snapshot *snapshot)
     return false;
 }
 
+static uint64_t find_calm_rest_usec(const Snapshot *snapshot)
+{
+    uint64_t queued = 0;
+    uint64_t busy_cpus = 0;
+    ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
+        queued += cpu->queue;
+        busy_cpus += cpu->queue > 0;
+    }
+    return CLAMP(queued * CALM_REST_USEC_PER_QUEUED / MAX(busy_cpus, 1), CALM_REST_USEC, SPARSE_REST_USEC);
+}
+
 /* A rotation is routine: it shows no change in the work that would need a closer look. */
 static bool has_news(const Decision *decision)
 {
@@ -39,10 +52,11 @@ static bool has_news(const Decision *decision)
 
 void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision)
 {
-    bool holding = snapshot->unsettled;
+    bool holding = snapshot->unsettled || decision->window_ends_usec > 0;
     ARRAY_FOREACH (Action, action, decision->actions)
         holding |= action->home && !action->observe;
     uint64_t now_usec = snapshot->time_usec;
+    pacer->calm_rest_usec = find_calm_rest_usec(snapshot);
     if (has_news(decision) || decision->dormant || pacer->acted_usec == 0)
         pacer->acted_usec = now_usec;
     if (!decision->futile || decision->dormant || pacer->hoped_usec == 0)
@@ -73,7 +87,7 @@ uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced
 {
     const uint64_t rests[] = {
         [PACE_NORMAL] = 0,
-        [PACE_CALM] = CALM_REST_USEC,
+        [PACE_CALM] = pacer->calm_rest_usec,
         [PACE_SPARSE] = SPARSE_REST_USEC,
         [PACE_DETACHED] = DETACHED_REST_USEC,
         [PACE_DORMANT] = traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC,

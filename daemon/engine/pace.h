@@ -14,6 +14,7 @@ typedef enum {
 
 typedef struct {
     Pace pace;
+    uint64_t calm_rest_usec;
     uint64_t acted_usec;
     uint64_t hoped_usec;
     uint64_t awake_until_usec;

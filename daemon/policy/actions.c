@@ -1,99 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Holding and releasing: the only code that changes a thread's home or emits an action. */
-#include "daemon/policy/state.h"
+#include "daemon/policy/actions.h"
 
-#define FIRST_BACK_OFF_USEC (2 * USEC_PER_SEC)
-#define MAX_STRIKES 7
-/* A lease that lasted this long before it did harm was a good one, so earlier strikes are forgiven. */
-#define FORGIVE_AFTER_USEC (30 * USEC_PER_SEC)
+#define MAX_ATTEMPTS 3
 
-void thread_hold(Policy *policy, ThreadState *thread, Home *home, Reason reason)
+void actions_release(ThreadState *thread, Reason reason, GArray *releases)
 {
-    if (!thread->home)
-        thread->held_since_usec = thread->busy_usec = policy->now_usec;
-    thread->attempts = home == thread->home ? thread->attempts + 1 : 1;
-    thread->home = home;
-    thread->held_reason = reason;
-    thread->placed_usec = thread->fitted_usec = policy->now_usec;
-    policy->move_budget--;
-    Action action = {
-        .thread = thread->record.id,
-        .home = &home->cpus,
-        .sample = thread->sample,
-        .observe = thread->profile->mode == MODE_OBSERVE,
-        .reason = reason,
-    };
-    g_array_append_val(policy->holds, action);
-}
-
-/* Releases are carried out first, so a hold from earlier in this tick would outlast one. */
-static void cancel_holds(Policy *policy, const ThreadState *thread)
-{
-    for (guint i = policy->holds->len; i > 0; i--)
-        if (thread_id_equal(g_array_index(policy->holds, Action, i - 1).thread, thread->record.id))
-            g_array_remove_index(policy->holds, i - 1);
-}
-
-void thread_release(Policy *policy, ThreadState *thread, Reason reason)
-{
-    thread->reason = reason;
-    if (!thread->home)
+    if (!thread->lease.home)
         return;
-    if (thread->placed_usec == policy->now_usec)
-        cancel_holds(policy, thread);
-    thread->home = NULL;
-    thread->attempts = 0;
-    thread->loose_until_usec = 0;
-    thread->lag = thread->harm = 0;
+    thread->lease.home = NULL;
+    thread->lease.attempts = 0;
     Action action = {.thread = thread->record.id, .reason = reason};
-    g_array_append_val(policy->decision.actions, action);
+    g_array_append_val(releases, action);
 }
 
-Reason thread_why_not_enter(const Policy *policy, const ThreadState *thread, const Home *home)
+/* Compares the lease that we asked for with the one that the thread has. */
+static bool stands(const ThreadState *thread)
 {
-    if (thread->blocked_reason == REASON_REFUSED && policy->now_usec < thread->blocked_until_usec)
+    const ThreadSample *sample = thread->sample;
+    return sample->home && sample->narrowed != thread->group->observed &&
+           (thread->lease.attempts == 0 || cpuset_equal(sample->home, thread->lease.home->cpus));
+}
+
+/* What keeps one member from following its group: a NUMA boundary, or a refusal. */
+static Reason why_not_enter(const Tick *tick, ThreadState *thread, const Home *home)
+{
+    AskedLease *lease = &thread->lease;
+    if (lease->attempts >= MAX_ATTEMPTS && !thread->sample->deferred)
+        lease->refused_until_usec = tick->now_usec + 2 * BACK_OFF_USEC;
+    if (tick->now_usec < lease->refused_until_usec)
         return REASON_REFUSED;
-    const CpuPlace *place =
-        thread->home ? &home_bin(thread->home)->place : topology_place(policy->topology, thread->sample->cpu);
-    return policy->settings->cross_numa || place->node == home_bin(home)->place.node ? REASON_NONE : REASON_NO_ROOM;
+    const CpuPlace *place = lease->home ? &lease->home->place : topology_place(tick->topology, thread->sample->cpu);
+    return tick->settings->cross_numa || place->node == home->place.node ? REASON_NONE : REASON_NO_ROOM;
 }
 
-void unit_hold(Policy *policy, Unit *unit, Home *home, Reason reason)
+Reason actions_follow_group(const Tick *tick, ThreadState *thread, GArray *releases, GArray *holds)
 {
-    unit->home = home;
-    unit->settled = true;
-    UNIT_FOREACH (member, unit) {
-        Reason obstacle = thread_why_not_enter(policy, member, home);
-        if (obstacle != REASON_NONE)
-            thread_release(policy, member, obstacle);
-        else if (member->home != home)
-            thread_hold(policy, member, home, reason);
+    const Group *group = thread->group;
+    AskedLease *lease = &thread->lease;
+    Reason reason = group ? group->reason : thread->obstacle;
+    const Home *home = group && !group->paused ? group->home : NULL;
+    if (home && home == lease->home && stands(thread)) {
+        lease->attempts = 0;
+        return reason;
     }
-}
-
-void unit_release(Policy *policy, Unit *unit, Reason reason)
-{
-    unit->home = NULL;
-    unit->settled = true;
-    UNIT_FOREACH (member, unit)
-        thread_release(policy, member, reason);
-}
-
-void unit_back_off(Policy *policy, Unit *unit, Reason reason)
-{
-    UNIT_FOREACH (member, unit) {
-        uint64_t last_block_usec = FIRST_BACK_OFF_USEC << member->strikes;
-        if (policy->now_usec > member->blocked_until_usec + MAX(FORGIVE_AFTER_USEC, last_block_usec))
-            member->strikes = 0;
-        member->blocked_reason = reason;
-        member->blocked_until_usec = policy->now_usec + (FIRST_BACK_OFF_USEC << member->strikes);
-        member->strikes = MIN(member->strikes + 1, MAX_STRIKES);
+    Reason obstacle = home ? why_not_enter(tick, thread, home) : reason;
+    if (!home || obstacle != REASON_NONE) {
+        actions_release(thread, obstacle, releases);
+        return obstacle;
     }
-    unit_release(policy, unit, reason);
-}
-
-bool unit_may_move(const Policy *policy, const Unit *unit)
-{
-    return !unit->settled && policy->move_budget > 0 &&
-           policy->now_usec >= unit->members->placed_usec + unit->profile->min_stay_usec;
+    bool joins = home != lease->home && group->placed_usec != tick->now_usec && group->size > group->last_size;
+    lease->attempts =
+        thread->sample->deferred || (thread->sample->home && home != lease->home) ? 1 : lease->attempts + 1;
+    lease->home = home;
+    Action action = {thread->record.id, home->cpus, thread->sample, group->observed, joins ? REASON_JOINED : reason};
+    g_array_append_val(holds, action);
+    return reason;
 }

@@ -1,278 +1,145 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Who belongs with whom.
- *
- * Each thread remembers its strongest partners. Groups grow from single threads in rounds: a cluster joins the one at
- * the end of its strongest outward edge, if enough of its wake-ups go outward. So a dense group becomes whole, and two
- * groups that share only a logger stay apart, cut along their weakest edges. */
-#include "daemon/policy/state.h"
+#include "daemon/policy/groups.h"
 
-#define WAKE_MEMORY_SECONDS 1.5
-/* Grouping is the dearest step, and thousands of threads cannot be moved at once anyway, so they are grouped less
- * often. */
-#define REGROUP_USEC_PER_THREAD UINT64_C(40)
-#define MIN_REGROUP_USEC (40 * USEC_PER_MSEC)
-#define MAX_REGROUP_USEC (500 * USEC_PER_MSEC)
-/* The share of a cluster's wake-ups that must go outward. What was together stays together for less. */
-#define JOIN_SHARE 0.15F
-#define STAY_SHARE 0.04F
-/* An edge within the old group counts this many times, or a logger would follow whoever spoke most last. */
-#define LOYALTY 3
-#define MAX_ROUNDS 16
-/* On a busy CPU one sample stands for hundreds of wake-ups, so a few prove nothing. */
-#define MIN_SAMPLES 8
-/* A thread cannot talk while it waits for a CPU, so less is asked of one that waits much: down to this part. */
-#define MIN_WAITING_DISCOUNT 0.25
-#define STAY_EVIDENCE 0.25
-#define GROWING_FACTOR 1.25
-#define UNDECIDED_USEC (250 * USEC_PER_MSEC)
+#include <math.h>
 
-typedef struct {
-    guint parent;
-    pid_t old_group;
-    bool talks; /* of the thread at this index */
-    float total;
-    float outward;
-    const Edge *strongest;
-    float strength;
-    guint size;
-} Cluster;
+#include "daemon/policy/partners.h"
 
-ThreadState *group_leader(ThreadState *thread)
+void group_free(gpointer pointer)
 {
-    return thread->leader && thread->leader->record.id.tid == thread->leader_tid ? thread->leader : thread;
+    Group *group = pointer;
+    if (group->trials)
+        g_free(group->trials->windows);
+    g_free(group->trials);
+    g_free(group->merged_profile);
+    g_free(group);
 }
 
-bool group_is_forming(const Policy *policy, const Unit *unit)
+/* Each threshold takes the value that leads to less holding, or to fewer moves. */
+static void obey_too(Group *group, const Profile *other)
 {
-    if (unit->size > 1)
-        return unit->leader->group_grows;
-    const ThreadState *thread = unit->members;
-    if (thread->cpu_bound)
-        return policy->snapshot->traced && !thread_has_shown_itself(thread);
-    return thread->group_size == 0 || policy->now_usec < thread->undecided_usec + UNDECIDED_USEC;
+    Profile both = *group->profile;
+    both.risk = MAX(both.risk, other->risk);
+    both.min_busy = MAX(both.min_busy, other->min_busy);
+    both.min_stay_usec = MAX(both.min_stay_usec, other->min_stay_usec);
+    both.max_slowdown = MIN(both.max_slowdown, other->max_slowdown);
+    both.max_wait_usec = MIN(both.max_wait_usec, other->max_wait_usec);
+    both.max_lag_usec = MIN(both.max_lag_usec, other->max_lag_usec);
+    both.lease_usec = MIN(both.lease_usec, other->lease_usec);
+    group->merged_profile = group->merged_profile ?: g_new(Profile, 1);
+    *group->merged_profile = both;
+    group->profile = group->merged_profile;
 }
 
-static bool is_present(const Partner *partner)
+static void add_member(Group *group, ThreadState *thread)
 {
-    return partner->thread && partner->thread->record.id.tid == partner->tid;
-}
-
-/* A newcomer takes the weakest place, so a frequent partner soon gets in and a chance one soon goes. */
-static void note_partner(ThreadState *thread, ThreadState *other, float wakes)
-{
-    thread->wake_samples++;
-    Partner *weakest = &thread->partners[0];
-    for (Partner *partner = thread->partners; partner < thread->partners + MAX_PARTNERS; partner++) {
-        if (partner->tid == other->record.id.tid) {
-            *partner = (Partner){other, partner->tid, partner->wakes + wakes};
-            return;
-        }
-        if (partner->wakes < weakest->wakes)
-            weakest = partner;
+    if (!group->members) {
+        group->profile = thread->profile;
+        group->demand = group->run = group->wait = group->wakes = group->risk = 0;
+    } else if (thread->profile != group->profile) {
+        obey_too(group, thread->profile);
     }
-    *weakest = (Partner){other, other->record.id.tid, wakes};
+    thread->group = group;
+    thread->next_member = group->members;
+    group->members = thread;
+    group->size++;
+    group->demand += thread->demand;
+    group->run += (double)thread->sample->run_ns / 1e9;
+    group->wait += (double)thread->sample->wait_ns / 1e9;
+    group->wakes += thread->talk.wakes_now;
+    group->risk = 1 - (1 - group->risk) * (1 - thread->risk);
 }
 
-static void note_wakes(const Policy *policy)
+/* Where the group of the thread's cluster is noted; NULL if the thread is to have none. */
+static Group **find_slot(const Tick *tick, ThreadState *thread)
 {
-    ARRAY_FOREACH (Wake, wake, policy->snapshot->wakes) {
-        ThreadState *waker = thread_table_find(policy->table, wake->waker);
-        ThreadState *wakee = thread_table_find(policy->table, wake->wakee);
-        if (waker && wakee && waker != wakee) {
-            note_partner(waker, wakee, (float)wake->count);
-            note_partner(wakee, waker, (float)wake->count);
-        }
-    }
+    ThreadState *leader = tick->settings->policy == POLICY_IPC ? thread : partners_leader(thread);
+    return thread->obstacle == REASON_NONE ? &leader->led[thread->profile->mode == MODE_OBSERVE] : NULL;
 }
 
-/* Fades the thread's partners, and lists them as edges if it talks enough. Returns whether it does. */
-static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArray *edges)
+/* A cluster carries on the largest group that it may hold most of. Until members are added, `size` marks the claim. */
+static void claim_group(const Tick *tick, ThreadState *thread)
 {
-    Edge found[MAX_PARTNERS];
-    guint count = 0;
-    float total = 0;
-    for (Partner *partner = thread->partners; partner < thread->partners + MAX_PARTNERS; partner++) {
-        if (partner->wakes > 0 && is_present(partner) && partner->thread->profile->group_by == GROUP_BY_WAKEUPS) {
-            found[count++] = (Edge){thread->index, partner->thread->index, partner->wakes};
-            total += partner->wakes;
-            partner->wakes *= keep;
-        } else {
-            *partner = (Partner){0};
-        }
-    }
-    double discount = MAX(1 - average_value(&thread->wait), MIN_WAITING_DISCOUNT);
-    double enough = (double)thread->profile->min_wakeups * WAKE_MEMORY_SECONDS * discount;
-    double evidence = MIN(total / enough, thread->wake_samples / (MIN_SAMPLES * discount));
-    if (thread->group_size == 0 || (total >= enough && evidence < 1))
-        thread->undecided_usec = now_usec;
-    thread->wake_samples *= keep;
-    bool had_company = thread->leader_tid != 0;
-    if (thread->profile->group_by != GROUP_BY_WAKEUPS || evidence < (had_company ? STAY_EVIDENCE : 1))
-        return false;
-    g_array_append_vals(edges, found, count);
-    return true;
-}
-
-/* Both ends must talk enough. Else one stray wake-up, being all that a silent thread has, would tie it to a group. */
-static void weigh_edges(Cluster *clusters, GArray *edges)
-{
-    guint kept = 0;
-    ARRAY_FOREACH (Edge, edge, edges) {
-        if (!clusters[edge->to].talks)
-            continue;
-        clusters[edge->from].total += edge->wakes;
-        clusters[edge->to].total += edge->wakes;
-        edge->together = clusters[edge->from].old_group == clusters[edge->to].old_group;
-        g_array_index(edges, Edge, kept++) = *edge;
-    }
-    g_array_set_size(edges, kept);
-}
-
-static guint find_root(Cluster *clusters, guint index)
-{
-    while (clusters[index].parent != index)
-        index = clusters[index].parent = clusters[clusters[index].parent].parent;
-    return index;
-}
-
-static void unite(Cluster *clusters, guint left, guint right)
-{
-    left = find_root(clusters, left);
-    right = find_root(clusters, right);
-    if (left == right)
+    Group **slot = find_slot(tick, thread);
+    Group *old = g_steal_pointer(&thread->group);
+    if (!slot || !old || old->size != 0 || old->observed != (thread->profile->mode == MODE_OBSERVE) ||
+        2 * (int)MAX(thread->talk.cluster_size, 1) <= old->last_size || (*slot && (*slot)->last_size >= old->last_size))
         return;
-    clusters[right].parent = left;
-    clusters[left].total += clusters[right].total;
+    old->size = -1;
+    *slot = old;
 }
 
-static void note_outward(Cluster *cluster, const Edge *edge, float strength)
+void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members)
 {
-    cluster->outward += edge->wakes;
-    if (!cluster->strongest || strength > cluster->strength) {
-        cluster->strongest = edge;
-        cluster->strength = strength;
+    for (guint i = 0; i < groups->len; i++) {
+        Group *group = group_at(groups, i);
+        group->last_size = group->size;
+        group->size = 0;
+        group->members = NULL;
+        group->displaced = false;
     }
-}
-
-/* One round. It drops the edges and the roots that have become internal, so each round is cheaper than the last. */
-static bool merge_clusters(Cluster *clusters, guint *roots, guint *root_count, GArray *edges)
-{
-    guint kept = 0;
-    ARRAY_FOREACH (Edge, edge, edges) {
-        guint from = clusters[edge->from].parent;
-        guint to = clusters[edge->to].parent;
-        if (from == to)
+    for (guint i = 0; i < members->len; i++)
+        claim_group(tick, members->pdata[i]);
+    for (guint i = 0; i < members->len; i++) {
+        ThreadState *thread = members->pdata[i];
+        Group **slot = find_slot(tick, thread);
+        if (slot && !*slot) {
+            *slot = g_new(Group, 1);
+            **slot = (Group){.observed = thread->profile->mode == MODE_OBSERVE, .level = HOME_DOMAIN};
+            g_ptr_array_add(groups, *slot);
+        }
+        if (slot) {
+            (*slot)->size = MAX((*slot)->size, 0);
+            add_member(*slot, thread);
+        }
+    }
+    float keep = tick_keep(tick, PHASE_MEMORY_SECONDS);
+    for (guint i = groups->len; i-- > 0;) {
+        Group *group = group_at(groups, i);
+        if (!group->members) {
+            g_ptr_array_remove_index_fast(groups, i);
             continue;
-        Edge *outward = &g_array_index(edges, Edge, kept++);
-        *outward = (Edge){from, to, edge->wakes, edge->together};
-        float strength = outward->wakes * (outward->together ? LOYALTY : 1);
-        note_outward(&clusters[from], outward, strength);
-        note_outward(&clusters[to], outward, strength);
-    }
-    /* All are judged before any is united, as uniting changes the totals. */
-    for (guint i = 0; i < *root_count; i++) {
-        Cluster *cluster = &clusters[roots[i]];
-        const Edge *edge = cluster->strongest;
-        if (edge && cluster->outward < cluster->total * (edge->together ? STAY_SHARE : JOIN_SHARE))
-            cluster->strongest = NULL;
-        cluster->outward = 0;
-    }
-    for (guint i = 0; i < *root_count; i++) {
-        const Edge *edge = g_steal_pointer(&clusters[roots[i]].strongest);
-        if (edge)
-            unite(clusters, edge->to, edge->from);
-    }
-    guint left = 0;
-    for (guint i = 0; i < *root_count; i++) {
-        /* The edges end at these, so the next round finds their roots in one step. */
-        clusters[roots[i]].parent = find_root(clusters, roots[i]);
-        if (clusters[roots[i]].parent == roots[i])
-            roots[left++] = roots[i];
-    }
-    bool merged = left < *root_count;
-    *root_count = left;
-    g_array_set_size(edges, kept);
-    return merged;
-}
-
-static void unite_by_label(const Policy *policy, Cluster *clusters, GroupBy group_by)
-{
-    g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < policy->threads->len; i++) {
-        ThreadState *thread = policy->threads->pdata[i];
-        if (thread->profile->group_by != group_by)
-            continue;
-        guint label = group_by == GROUP_BY_PROCESS ? (guint)thread->sample->pid : thread->sample->cgroup_hash;
-        const ThreadState *first = g_hash_table_lookup(firsts, GUINT_TO_POINTER(label));
-        if (first)
-            unite(clusters, first->index, i);
-        else
-            g_hash_table_insert(firsts, GUINT_TO_POINTER(label), thread);
+        }
+        *find_slot(tick, group->members) = NULL;
+        average_add(&group->recent_wakes, group->wakes / tick->seconds, keep);
+        average_add(&group->recent_run, group->run / tick->seconds, keep);
     }
 }
 
-/* The leader is the member with the lowest tid. A thread that is alone has none. */
-static void appoint_leaders(const Policy *policy, Cluster *clusters)
+void group_sum_load(Group *group)
 {
-    ThreadState **threads = (ThreadState **)policy->threads->pdata;
-    guint count = policy->threads->len;
-    g_autofree ThreadState **leaders = g_new0(ThreadState *, count);
-    for (guint i = 0; i < count; i++) {
-        guint root = find_root(clusters, i);
-        clusters[root].size++;
-        if (root == i)
-            continue;
-        const ThreadState *leader = leaders[root] ?: threads[root];
-        leaders[root] = threads[i]->record.id.tid < leader->record.id.tid ? threads[i] : threads[leader->index];
+    Load load = {.threads = group->size};
+    GROUP_FOREACH(member, group)
+    {
+        load.want += member->want;
+        load.share += member->share;
+        load.variance += member->want * (1 - member->want);
     }
-    for (guint i = 0; i < count; i++) {
-        guint root = find_root(clusters, i);
-        threads[i]->group_grows = clusters[root].size > threads[i]->group_size * GROWING_FACTOR;
-        threads[i]->group_size = clusters[root].size;
-        threads[i]->leader = leaders[root];
-        threads[i]->leader_tid = threads[i]->leader ? threads[i]->leader->record.id.tid : 0;
+    if (group_is_packed(group)) {
+        load = (Load){MIN(load.want, 1), MIN(load.share, 1), .threads = 1};
+        load.variance = load.want * (1 - load.want);
     }
+    /* Squared, so that when a rotation pays depends much on the lag and little on how crowded the homes are. */
+    double lags = group->lag / usec_to_seconds(group->profile->max_lag_usec);
+    load.debt = load.share * lags * fabs(lags);
+    group->load = load;
 }
 
-static void regroup(Policy *policy)
+void group_hold(Tick *tick, Group *group, Home *home, Reason reason)
 {
-    guint count = policy->threads->len;
-    uint64_t elapsed_usec = policy->regrouped_usec ? policy->now_usec - policy->regrouped_usec : 0;
-    float keep = average_keep(usec_to_seconds(elapsed_usec), WAKE_MEMORY_SECONDS);
-    policy->regrouped_usec = policy->now_usec;
-    g_autofree Cluster *clusters = g_new(Cluster, count);
-    g_autofree guint *roots = g_new(guint, count);
-    guint root_count = 0;
-    GArray *edges = g_array_set_size(policy->edges, 0);
-    for (guint i = 0; i < count; i++) {
-        ThreadState *thread = policy->threads->pdata[i];
-        clusters[i] = (Cluster){.parent = i, .old_group = thread->leader_tid ?: thread->record.id.tid};
-        clusters[i].talks = list_edges(thread, keep, policy->now_usec, edges);
-        if (clusters[i].talks)
-            roots[root_count++] = i;
-    }
-    weigh_edges(clusters, edges);
-    for (int round = 0; round < MAX_ROUNDS && merge_clusters(clusters, roots, &root_count, edges); round++)
-        continue;
-    unite_by_label(policy, clusters, GROUP_BY_PROCESS);
-    unite_by_label(policy, clusters, GROUP_BY_CGROUP);
-    appoint_leaders(policy, clusters);
+    if (!group->home && !group->displaced)
+        group->busy_usec = tick->now_usec;
+    group->home = home;
+    group->reason = reason;
+    group->placed_usec = tick->now_usec;
+    tick->move_budget -= group->size;
 }
 
-void groups_update(Policy *policy)
+void group_release(Group *group, Reason reason)
 {
-    note_wakes(policy);
-    /* When a leader exits, its followers must not be taken for lone threads, even for a tick. */
-    bool leaderless = false;
-    for (guint i = 0; i < policy->threads->len; i++) {
-        ThreadState *thread = policy->threads->pdata[i];
-        leaderless |= thread->leader && group_leader(thread) != thread->leader;
-    }
-    uint64_t period_usec = CLAMP(policy->threads->len * REGROUP_USEC_PER_THREAD, MIN_REGROUP_USEC, MAX_REGROUP_USEC);
-    if (policy->threads->len > 0 && (leaderless || policy->now_usec >= policy->regrouped_usec + period_usec))
-        regroup(policy);
-    for (guint i = 0; i < policy->threads->len; i++) {
-        ThreadState *thread = policy->threads->pdata[i];
-        group_leader(thread)->group_want += thread->want;
-    }
+    group->home = NULL;
+    group->level = HOME_DOMAIN;
+    group->reason = reason;
+    group->displaced = group->paused = false;
+    group->lag = group->harm = 0;
 }

@@ -1,48 +1,41 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Where holding hurts, let go: the thread waits beside an idle CPU, falls behind, or starves a bystander. */
+#include "daemon/policy/guard.h"
+
 #include <math.h>
 
-#include "daemon/policy/state.h"
+#include "daemon/policy/shares.h"
+#include "daemon/policy/trials.h"
 
-/* A unit may lose max_slowdown of this much time at one go. */
-#define HARM_WINDOW_SECONDS 2.0
-/* A loose one is at the end of its lease, and may lose that part of all the time that it was held, up to this. */
-#define LOOSE_HARM_WINDOW_SECONDS 10.0
-/* Rotation keeps lags near max_lag. At this many times that, it has failed. */
-#define UNFAIR_LAG_FACTOR 3
-/* The kernel's own shares wander by about this much, so less cannot be laid at our door. */
-#define BYSTANDER_TOLERANCE 0.08
-#define BYSTANDER_LAG_PART 0.33
-/* In CPUs. A thread's run time is booked to its last CPU, so one that moves about makes a little seem foreign. */
-#define FOREIGN_NOISE 0.5
+/* As a Watch's max_wait: the wait is measured, and rings no alarm. */
+#define NO_ALARM_USEC (3600 * USEC_PER_SEC)
 
 /* Without BPF, take the worst case: every wait in the home fell in the idle time of a CPU outside it. */
-static double estimate_stranded(const Policy *policy, const Pool *pool, const Home *home)
+static double estimate_stranded(const Tick *tick, const Pool *pool, const Home *home)
 {
     double idle = 0;
     double waiting = 0;
     ARRAY_FOREACH (int, cpu, pool->cpus) {
-        const CpuSample *sample = snapshot_cpu(policy->snapshot, *cpu);
-        if (cpuset_has(&home->cpus, *cpu))
+        const CpuSample *sample = snapshot_cpu(tick->snapshot, *cpu);
+        if (cpuset_has(home->cpus, *cpu))
             waiting += MAX(sample->mean_queue - 1, 0);
         else
-            idle += snapshot_share(policy->snapshot, sample->idle_ns);
+            idle += snapshot_share(tick->snapshot, sample->idle_ns);
     }
     return MIN(idle, waiting);
 }
 
-static double idle_share(const Policy *policy, int cpu)
+static double idle_share(const Tick *tick, int cpu)
 {
-    return MIN(snapshot_share(policy->snapshot, snapshot_cpu(policy->snapshot, cpu)->idle_ns), 0.999);
+    return MIN(snapshot_share(tick->snapshot, snapshot_cpu(tick->snapshot, cpu)->idle_ns), 0.999);
 }
 
 /* Of the time that the CPU's peer was idle, the share in which a thread waited on the CPU. */
-static double crowded_share(const Policy *policy, int cpu)
+static double crowded_share(const Tick *tick, const GArray *watched, int cpu)
 {
-    double stranded = snapshot_share(policy->snapshot, snapshot_cpu(policy->snapshot, cpu)->stranded_ns);
+    double stranded = snapshot_share(tick->snapshot, snapshot_cpu(tick->snapshot, cpu)->stranded_ns);
     if (stranded <= 0)
         return 0;
-    return stranded / MAX(idle_share(policy, g_array_index(policy->watched, Watch, cpu).peer), stranded);
+    return stranded / MAX(idle_share(tick, g_array_index(watched, Watch, cpu).peer), stranded);
 }
 
 /* Sums over a set of CPUs. */
@@ -53,15 +46,15 @@ typedef struct {
     double stranded;
 } Idleness;
 
-static Idleness sum_idleness(const Policy *policy, const GArray *cpus)
+static Idleness sum_idleness(const Tick *tick, const GArray *watched, const GArray *cpus)
 {
     Idleness sum = {0};
     ARRAY_FOREACH (int, cpu, cpus) {
-        double idle = idle_share(policy, *cpu);
+        double idle = idle_share(tick, *cpu);
         sum.idle += idle;
         sum.log_busy += idle > 0 ? log1p(-idle) : 0;
-        sum.crowded += crowded_share(policy, *cpu);
-        sum.stranded += snapshot_share(policy->snapshot, snapshot_cpu(policy->snapshot, *cpu)->stranded_ns);
+        sum.crowded += crowded_share(tick, watched, *cpu);
+        sum.stranded += snapshot_share(tick->snapshot, snapshot_cpu(tick->snapshot, *cpu)->stranded_ns);
     }
     return sum;
 }
@@ -76,107 +69,104 @@ static double extrapolate_stranded(const Idleness *pool, const Idleness *home)
     return all_stranded > pool->idle ? stranded * pool->idle / all_stranded : stranded;
 }
 
-static void count_tenants(const Pool *pool)
-{
-    ARRAY_FOREACH (Bin, domain, pool->domains)
-        domain->tenants = 0;
-    ARRAY_FOREACH (Bin, core, pool->cores)
-        core->domain->tenants += MAX(average_value(&core->foreign), 0);
-    ARRAY_FOREACH (Unit, unit, pool->units) {
-        for (guint i = 0; unit->home && i < unit->home->bins->len; i++) {
-            Bin *bin = unit->home->bins->pdata[i];
-            (bin->domain ?: bin)->tenants += (double)unit->size * bin->cpus / unit->home->cpu_list->len;
-        }
-    }
-}
-
 /* Threads still wait in such a home, as the kernel stacks them at wake-up or is slow to rouse a CPU. But one of its own
  * CPUs is idle then, so more would not help. */
 static bool has_cpu_for_each(const Home *home)
 {
-    if (home->is_core || home->cpu_list->len == 1)
-        return false;
-    double tenants = 0;
-    for (guint i = 0; i < home->bins->len; i++)
-        tenants += ((const Bin *)home->bins->pdata[i])->tenants;
-    return tenants < home->cpu_list->len + FOREIGN_NOISE;
+    double threads = 0;
+    for (guint i = 0; i < home->parts->len; i++)
+        threads += home_at(home->parts, i)->standing.load.threads;
+    /* A thread's run time is booked to its last CPU, so one that moves about makes a little seem foreign. */
+    return home->size > 1 && home->cores != 1 && threads < home->size + 0.5;
 }
 
-static double stranded_share(const Policy *policy, const Pool *pool, const Idleness *idleness, Home *home)
+static double stranded_share(const Tick *tick, const Pool *pool, const GArray *watched, const Idleness *idleness,
+                             Home *home)
 {
-    if (home->visited_tick == policy->tick)
-        return home->stranded_share;
-    Idleness own = sum_idleness(policy, home->cpu_list);
+    if (home->guarded_tick == tick->number)
+        return home->stranded;
+    Idleness own = sum_idleness(tick, watched, home->cpu_list);
     double stranded =
-        policy->snapshot->traced ? extrapolate_stranded(idleness, &own) : estimate_stranded(policy, pool, home);
-    double busy = home->cpu_list->len - own.idle;
-    home->visited_tick = policy->tick;
-    home->stranded_share = has_cpu_for_each(home) ? 0 : (float)MIN(stranded / MAX(busy, 0.01), 1);
-    return home->stranded_share;
+        tick->snapshot->traced ? extrapolate_stranded(idleness, &own) : estimate_stranded(tick, pool, home);
+    home->guarded_tick = tick->number;
+    home->stranded = has_cpu_for_each(home) ? 0 : MIN(stranded / MAX(home->size - own.idle, 0.01), 1);
+    return home->stranded;
 }
 
-static bool has_lost_too_much(const Policy *policy, const Pool *pool, const Idleness *idleness, Unit *unit)
+/* Threads that take turns on one CPU wait for each other by design. So a group that has gained may wait as much as it
+ * did in its trial, and lose to further waits what it gained there. */
+static double find_excused(const Group *group)
 {
-    double run = 0;
-    double wait = 0;
-    double harm = 0;
-    UNIT_FOREACH (member, unit) {
-        run += (double)member->sample->run_ns;
-        wait += (double)member->sample->wait_ns;
-        harm += member->harm / (double)unit->size;
-    }
-    double loss = MIN(stranded_share(policy, pool, idleness, unit->home), wait / MAX(run, 1));
-    harm = MAX(harm + (loss - unit->profile->max_slowdown) * policy->seconds, 0);
-    UNIT_FOREACH (member, unit)
-        member->harm = (float)harm;
-    double earned = unit->loose ? usec_to_seconds(policy->now_usec - unit->members->held_since_usec) : 0;
-    return harm > unit->profile->max_slowdown * CLAMP(earned, HARM_WINDOW_SECONDS, LOOSE_HARM_WINDOW_SECONDS);
+    const TrialResult *result = trials_kept(group);
+    if (!result || result->finding != FINDING_GAIN)
+        return 0;
+    return result->arms[ARM_HELD].stranded / result->arms[ARM_HELD].seconds + 1 - 1 / result->gain.ratio;
 }
 
-static bool has_fallen_behind(const Unit *unit)
+/* A trial measures such losses itself, and its held windows are too short to do harm. */
+static bool has_lost_too_much(const Tick *tick, Group *group)
 {
-    return unit->load.debt > unit->load.share * UNFAIR_LAG_FACTOR * usec_to_seconds(unit->profile->max_lag_usec);
+    double allowed = group->profile->max_slowdown;
+    double loss = group_is_on_trial(group) ? 0 : group->stranded - find_excused(group);
+    group->harm = MAX(group->harm + (loss - allowed) * tick->seconds, 0);
+    return group->harm > allowed * HARM_WINDOW_SECONDS;
+}
+
+/* A first veto on a tried home more likely shows a new load than a bad lease, so a new trial may follow soon. */
+static void veto(const Tick *tick, Group *group, Reason reason)
+{
+    if (tick->now_usec > group->blocked_until_usec + MAX(FORGIVE_USEC, BACK_OFF_USEC << group->strikes))
+        group->strikes = 0;
+    bool may_retry = group->strikes == 0 && reason == REASON_STRANDED && trials_kept(group);
+    group->blocked_reason = reason;
+    group->blocked_until_usec = tick->now_usec + (may_retry ? STEADY_USEC : BACK_OFF_USEC << group->strikes);
+    group->strikes = MIN(group->strikes + 1, MAX_DOUBLINGS);
+    trials_note_veto(group);
+    group_release(group, reason);
 }
 
 /* Counts only bystanders that never sleep: what the others would do with more CPU time cannot be known. */
-static bool starves_bystanders(const Policy *policy, Pool *pool)
+static bool starves_bystanders(const Tick *tick, Pool *pool)
 {
     double share = pool->bystander_share;
-    double run = snapshot_share(policy->snapshot, pool->bystanders.run_ns);
+    double run = snapshot_share(tick->snapshot, pool->bystanders.run_ns);
     unsigned count = pool->bystanders.count;
     bool any_held = false;
     for (guint i = 0; i < pool->members->len; i++) {
         const ThreadState *thread = pool->members->pdata[i];
-        any_held |= thread->home != NULL;
-        if (!thread->home && thread->want >= 1 && !thread->leader && thread_has_shown_itself(thread)) {
+        any_held |= thread->sample->narrowed;
+        if (!thread->sample->narrowed && thread->want >= 1 && !thread->talk.leader && thread_has_shown_itself(thread)) {
             count++;
             share += thread->share;
-            run += snapshot_share(policy->snapshot, thread->sample->run_ns);
+            run += snapshot_share(tick->snapshot, thread->sample->run_ns);
         }
     }
     double shortfall = pool->saturated && any_held && share > 0 ? 1 - run / share : 0;
-    pool->starvation = MAX(pool->starvation + (shortfall - BYSTANDER_TOLERANCE) * policy->seconds, 0);
-    double allowed = BYSTANDER_LAG_PART * usec_to_seconds(policy->settings->profile.max_lag_usec);
+    pool->starvation = MAX(pool->starvation + (shortfall - BYSTANDER_TOLERANCE) * tick->seconds, 0);
+    double allowed = usec_to_seconds(tick->settings->profile.max_lag_usec) / UNFAIR_LAGS;
     if (pool->starvation <= MAX(allowed, count > 0 ? share_round_seconds(share / count) : 0))
         return false;
     pool->starvation = 0;
     return true;
 }
 
-void guard_check(Policy *policy, Pool *pool)
+void guard_check(const Tick *tick, Pool *pool, const GArray *watched)
 {
-    bool starving = starves_bystanders(policy, pool);
-    Idleness idleness = sum_idleness(policy, pool->cpus);
-    count_tenants(pool);
-    ARRAY_FOREACH (Unit, unit, pool->units) {
-        if (!unit->home)
+    bool starving = starves_bystanders(tick, pool);
+    Idleness idleness = sum_idleness(tick, watched, pool->cpus);
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        group->stranded = 0;
+        if (!group->home || group->observed || group->paused)
             continue;
-        if (has_lost_too_much(policy, pool, &idleness, unit))
-            unit_back_off(policy, unit, REASON_STRANDED);
-        else if (has_fallen_behind(unit))
-            unit_back_off(policy, unit, REASON_UNFAIR);
+        group->stranded =
+            MIN(stranded_share(tick, pool, watched, &idleness, group->home), group->wait / MAX(group->run, 1e-9));
+        if (has_lost_too_much(tick, group))
+            veto(tick, group, REASON_STRANDED);
+        else if (group->lag > UNFAIR_LAGS * usec_to_seconds(group->profile->max_lag_usec))
+            veto(tick, group, REASON_UNFAIR);
         else if (starving)
-            unit_back_off(policy, unit, REASON_BYSTANDER);
+            veto(tick, group, REASON_BYSTANDER);
     }
 }
 
@@ -189,33 +179,38 @@ static gint compare_idlest_first(gconstpointer left, gconstpointer right, gpoint
 
 /* Each CPU of the home watches one of the idlest CPUs outside it. While none is idle, the homes take different ones,
  * so that whichever falls idle is likely to be seen. */
-static void watch_home(Policy *policy, const GArray *idlest, const Home *home, uint64_t max_wait_usec, guint *turn)
+static void watch_home(const Tick *tick, const GArray *idlest, const Home *home, GArray *watches, guint *turn)
 {
     const int *candidates = (const int *)(void *)idlest->data;
     bool any_idle = false;
-    for (guint i = 0; i < idlest->len && snapshot_cpu(policy->snapshot, candidates[i])->idle_ns > 0 && !any_idle; i++)
-        any_idle = !cpuset_has(&home->cpus, candidates[i]);
+    for (guint i = 0; i < idlest->len && snapshot_cpu(tick->snapshot, candidates[i])->idle_ns > 0 && !any_idle; i++)
+        any_idle = !cpuset_has(home->cpus, candidates[i]);
     guint next = any_idle ? 0 : *turn;
     ARRAY_FOREACH (int, cpu, home->cpu_list) {
-        while (cpuset_has(&home->cpus, candidates[next % idlest->len]))
+        while (cpuset_has(home->cpus, candidates[next % idlest->len]))
             next++;
-        g_array_index(policy->decision.watches, Watch, *cpu) = (Watch){candidates[next % idlest->len], max_wait_usec};
+        g_array_index(watches, Watch, *cpu) = (Watch){candidates[next % idlest->len], home->max_wait_usec};
         if (!any_idle)
             *turn = ++next;
     }
 }
 
-void guard_watch(Policy *policy, Pool *pool)
+void guard_watch(const Tick *tick, Pool *pool, GArray *watches)
 {
     g_autoptr(GArray) idlest = g_array_copy(pool->cpus);
-    g_array_sort_with_data(idlest, compare_idlest_first, (gpointer)policy->snapshot);
-    g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-    guint turn = (guint)policy->tick;
-    const Home *previous = NULL;
-    ARRAY_FOREACH (Unit, unit, pool->units) {
-        const Home *home = unit->home;
-        if (home && home != previous && home->cpu_list->len < idlest->len && g_hash_table_add(done, unit->home))
-            watch_home(policy, idlest, home, unit->profile->max_wait_usec, &turn);
-        previous = home;
+    g_array_sort_with_data(idlest, compare_idlest_first, (gpointer)tick->snapshot);
+    guint turn = (guint)tick->number;
+    for (guint i = 0; i < pool->groups->len; i++) {
+        const Group *group = group_at(pool->groups, i);
+        Home *home = group->home;
+        if (!home || group->observed || group->paused || home->size >= (int)idlest->len)
+            continue;
+        bool is_meant_to_wait = group_is_on_trial(group) || find_excused(group) > 0;
+        uint64_t max_wait_usec = is_meant_to_wait ? NO_ALARM_USEC : group->profile->max_wait_usec;
+        if (home->watched_tick == tick->number && home->max_wait_usec <= max_wait_usec)
+            continue;
+        home->watched_tick = tick->number;
+        home->max_wait_usec = max_wait_usec;
+        watch_home(tick, idlest, home, watches, &turn);
     }
 }

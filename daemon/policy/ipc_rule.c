@@ -1,33 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Policy `ipc`, the published PLB rule, kept as a baseline. It has no groups, no fairness and no guard. */
+#include "daemon/policy/ipc_rule.h"
+
 #include <math.h>
 
-#include "daemon/policy/state.h"
-
-static Home *next_domain(const Policy *policy, const Pool *pool, const ThreadState *thread)
+static Home *next_domain(const Tick *tick, const Pool *pool, const Group *group)
 {
-    const Bin *core = pool_core(policy, pool, thread->sample->cpu);
-    const Bin *current = thread->home ? home_bin(thread->home) : core;
-    if (!current)
+    GPtrArray *domains = pool->homes.levels[HOME_DOMAIN];
+    const Home *current = group->home ?: homes_around(&pool->homes, group->members->sample->cpu, HOME_DOMAIN);
+    guint index = 0;
+    if (!g_ptr_array_find(domains, current, &index))
         return NULL;
-    current = current->domain ?: current;
-    const Bin *domains = (const Bin *)(void *)pool->domains->data;
-    for (guint step = 1; step < pool->domains->len; step++) {
-        const Bin *next = &domains[((guint)(current - domains) + step) % pool->domains->len];
-        if (bin_distance(policy, current, next) >= 0)
-            return next->home;
+    for (guint step = 1; step < domains->len; step++) {
+        Home *next = home_at(domains, (index + step) % domains->len);
+        if (home_distance(current, next, tick->settings->cross_numa) >= 0)
+            return next;
     }
     return NULL;
 }
 
-static Reason apply(Policy *policy, const Pool *pool, ThreadState *thread)
+static Reason apply(Tick *tick, const Pool *pool, Group *group)
 {
+    ThreadState *thread = group->members;
     if (thread->demand < thread->profile->min_busy) {
-        if (policy->now_usec >= thread->busy_usec + thread->profile->lease_usec)
-            thread_release(policy, thread, REASON_QUIET);
+        if (tick->now_usec >= group->busy_usec + thread->profile->lease_usec)
+            group_release(group, REASON_QUIET);
         return REASON_QUIET;
     }
-    thread->busy_usec = policy->now_usec;
+    group->busy_usec = tick->now_usec;
     if (!thread->sample->has_ipc)
         return REASON_NO_IPC;
 
@@ -37,19 +36,19 @@ static Reason apply(Policy *policy, const Pool *pool, ThreadState *thread)
         *threshold = *threshold > 0 ? reading : floorf(reading * 100) / 100;
         return REASON_IPC_STEADY;
     }
-    Home *home = next_domain(policy, pool, thread);
-    if (!home || policy->move_budget <= 0)
+    Home *home = next_domain(tick, pool, group);
+    if (!home || tick->move_budget <= 0)
         return home ? REASON_RATE_LIMITED : REASON_NO_ROOM;
     *threshold = 0;
-    thread_hold(policy, thread, home, REASON_CONTENTION);
+    group_hold(tick, group, home, REASON_CONTENTION);
     return REASON_CONTENTION;
 }
 
-void ipc_rule_apply(Policy *policy, Pool *pool)
+void ipc_rule_apply(Tick *tick, Pool *pool)
 {
-    for (guint i = 0; i < pool->members->len; i++) {
-        ThreadState *thread = pool->members->pdata[i];
-        if (thread->eligible)
-            thread->reason = apply(policy, pool, thread);
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        Reason reason = apply(tick, pool, group);
+        group->reason = group->home ? group->reason : reason;
     }
 }

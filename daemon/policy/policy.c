@@ -1,36 +1,60 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* One tick of the policy: the order of its steps. */
-#include "daemon/policy/state.h"
+#include "daemon/policy/policy.h"
+
+#include "daemon/policy/actions.h"
+#include "daemon/policy/contention.h"
+#include "daemon/policy/cost.h"
+#include "daemon/policy/guard.h"
+#include "daemon/policy/ipc_rule.h"
+#include "daemon/policy/partners.h"
+#include "daemon/policy/proposals.h"
+#include "daemon/policy/search.h"
+#include "daemon/policy/shares.h"
+#include "daemon/policy/trials.h"
 
 /* A tick this late means that we were stopped, starved or suspended, and that every measurement is stale. */
 #define OVERDUE_USEC USEC_PER_SEC
-#define MOVE_BURST_SECONDS 0.25
+/* ctl/replay.c reckons its memory by this. */
 #define POOL_KEEP_USEC (10 * USEC_PER_SEC)
+
+struct Policy {
+    Tick tick;
+    ThreadTable *table;
+    GPtrArray *threads; /* ThreadState, in the snapshot's order */
+    Partners partners;
+    GHashTable *pools_by_mask;
+    GPtrArray *pools;
+    CpuSetPool *tried_homes;
+    Decision decision;
+    GArray *holds;   /* Action: appended to the releases at the end */
+    GArray *watched; /* Watch: those of the last decision, under which the snapshot was taken */
+    double move_budget;
+};
 
 static void forget_thread(void *record, void *policy)
 {
-    ThreadState *thread = record;
-    /* The snapshot that it pointed into is gone. */
-    thread->sample = NULL;
-    thread_release(policy, thread, REASON_GONE);
+    actions_release(record, REASON_GONE, ((Policy *)policy)->decision.actions);
 }
 
 Policy *policy_new(const Topology *topology)
 {
-    Policy *policy = g_new0(Policy, 1);
-    policy->topology = topology;
-    policy->table = thread_table_new(sizeof(ThreadState), forget_thread, policy);
-    policy->threads = g_ptr_array_new();
-    policy->pools = g_hash_table_new(NULL, NULL);
-    policy->pool_list = g_ptr_array_new_with_free_func((GDestroyNotify)pool_free);
-    policy->holds = array_new(Action);
-    policy->watched = array_new(Watch);
-    policy->edges = array_new(Edge);
-    policy->decision = (Decision){
-        .actions = array_new(Action),
-        .verdicts = array_new(Verdict),
-        .watches = g_array_set_size(array_new(Watch), topology->places->len),
+    Policy *policy = g_new(Policy, 1);
+    *policy = (Policy){
+        .tick.topology = topology,
+        .table = thread_table_new(sizeof(ThreadState), forget_thread, policy),
+        .threads = g_ptr_array_new(),
+        .pools_by_mask = g_hash_table_new(NULL, NULL),
+        .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_free),
+        .tried_homes = cpuset_pool_new(),
+        .decision.actions = array_new(Action),
+        .decision.outcomes = array_new(Outcome),
+        .decision.watches = g_array_set_size(array_new(Watch), topology->places->len),
+        .decision.results = array_new(TrialResult),
+        .holds = array_new(Action),
+        .watched = array_new(Watch),
     };
+    partners_init(&policy->partners);
     return policy;
 }
 
@@ -38,120 +62,176 @@ void policy_free(Policy *policy)
 {
     thread_table_free(policy->table);
     g_ptr_array_unref(policy->threads);
-    g_hash_table_unref(policy->pools);
-    g_ptr_array_unref(policy->pool_list);
+    partners_clear(&policy->partners);
+    g_hash_table_unref(policy->pools_by_mask);
+    g_ptr_array_unref(policy->pools);
+    cpuset_pool_free(policy->tried_homes);
+    g_array_unref(policy->decision.actions);
+    g_array_unref(policy->decision.outcomes);
+    g_array_unref(policy->decision.watches);
+    g_array_unref(policy->decision.results);
     g_array_unref(policy->holds);
     g_array_unref(policy->watched);
-    g_array_unref(policy->edges);
-    g_array_unref(policy->decision.actions);
-    g_array_unref(policy->decision.verdicts);
-    g_array_unref(policy->decision.watches);
     g_free(policy);
 }
 
 static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings *settings)
 {
-    policy->snapshot = snapshot;
-    policy->settings = settings;
-    policy->now_usec = snapshot->time_usec;
-    policy->seconds = usec_to_seconds(snapshot->span_usec);
-    policy->tick++;
+    Tick *tick = &policy->tick;
+    Decision *decision = &policy->decision;
+    double seconds = usec_to_seconds(MAX(snapshot->span_usec, 1));
     double rate = (double)settings->max_moves;
-    policy->move_budget = MIN(policy->move_budget + rate * policy->seconds, rate * MOVE_BURST_SECONDS);
-    policy->decision.dormant = policy->decision.futile = true;
-    g_array_set_size(policy->decision.actions, 0);
+    policy->move_budget = MIN(policy->move_budget + rate * seconds, rate * usec_to_seconds(STEADY_USEC));
+    *tick =
+        (Tick){tick->topology, snapshot, settings, tick->number + 1, snapshot->time_usec, seconds, policy->move_budget};
+    decision->dormant = decision->futile = true;
+    decision->window_ends_usec = 0;
+    g_array_set_size(decision->actions, 0);
+    g_array_set_size(decision->results, 0);
     g_array_set_size(policy->holds, 0);
-    g_array_set_size(policy->watched, 0);
-    g_array_append_vals(policy->watched, policy->decision.watches->data, policy->decision.watches->len);
-    ARRAY_FOREACH (Watch, watch, policy->decision.watches)
+    g_array_append_vals(g_array_set_size(policy->watched, 0), decision->watches->data, decision->watches->len);
+    ARRAY_FOREACH (Watch, watch, decision->watches)
         *watch = (Watch){.peer = -1};
 
-    for (guint i = policy->pool_list->len; i > 0; i--) {
-        Pool *pool = policy->pool_list->pdata[i - 1];
-        if (pool->members->len == 0 && policy->now_usec > pool->used_usec + POOL_KEEP_USEC) {
-            g_hash_table_remove(policy->pools, pool->allowed);
-            g_ptr_array_remove_index(policy->pool_list, i - 1);
+    for (guint i = policy->pools->len; i-- > 0;) {
+        Pool *pool = policy->pools->pdata[i];
+        if (pool->members->len == 0 && tick->now_usec > pool->used_usec + POOL_KEEP_USEC) {
+            g_hash_table_remove(policy->pools_by_mask, pool->allowed);
+            g_ptr_array_remove_index(policy->pools, i);
         } else {
             g_ptr_array_set_size(pool->members, 0);
         }
     }
 }
 
-static void decide_pool(Policy *policy, Pool *pool)
+static Pool *find_pool(Policy *policy, const ThreadSample *sample)
 {
-    pool->used_usec = policy->now_usec;
-    if (policy->settings->policy == POLICY_IPC) {
-        ipc_rule_apply(policy, pool);
-        return;
+    if (!sample->allowed || (sample->traits & (TRAIT_OWN_MASK | TRAIT_REALTIME)))
+        return NULL;
+    Pool *pool = g_hash_table_lookup(policy->pools_by_mask, sample->allowed);
+    if (!pool) {
+        pool = pool_new(policy->tick.topology, sample->allowed);
+        g_hash_table_insert(policy->pools_by_mask, (gpointer)sample->allowed, pool);
+        g_ptr_array_add(policy->pools, pool);
     }
-    shares_divide(policy, pool);
-    units_gather(policy, pool);
-    guard_check(policy, pool);
-    homes_review(policy, pool);
-    bins_fill(pool);
-    homes_assign(policy, pool);
-    bins_fill(pool);
-    spread_load(policy, pool);
-    fairness_rotate(policy, pool);
-    contention_separate(policy, pool);
-    guard_watch(policy, pool);
+    return pool;
+}
+
+static void update_threads(Policy *policy, const Risk *risks)
+{
+    const GArray *samples = policy->tick.snapshot->threads;
+    g_ptr_array_set_size(policy->threads, (gint)samples->len);
+    for (guint i = 0; i < samples->len; i++) {
+        const ThreadSample *sample = &g_array_index(samples, ThreadSample, i);
+        ThreadState *thread = policy->threads->pdata[i] = thread_table_touch(policy->table, sample->id);
+        thread_update(&policy->tick, thread, i, risks[i]);
+        Pool *pool = find_pool(policy, sample);
+        if (pool != thread->pool) {
+            actions_release(thread, thread->obstacle ?: REASON_NO_ROOM, policy->decision.actions);
+            thread->group = NULL;
+            thread->pool = pool;
+        }
+        if (pool)
+            g_ptr_array_add(pool->members, thread);
+    }
+    thread_table_sweep(policy->table);
+}
+
+/* Trials that could confound each other take turns. */
+static bool has_turn(const Policy *policy, const Pool *pool)
+{
+    for (guint i = 0; i < policy->pools->len; i++) {
+        const Pool *other = policy->pools->pdata[i];
+        if (other != pool && trials_window_ends_usec(other) && cpuset_overlaps(other->allowed, pool->allowed))
+            return false;
+    }
+    return true;
+}
+
+static void place_groups(Policy *policy, Pool *pool)
+{
+    Tick *tick = &policy->tick;
+    shares_divide(tick, pool);
+    contention_measure(tick, pool);
+    guard_check(tick, pool, policy->watched);
+    proposals_review(tick, pool);
+    trials_advance(tick, pool, policy->tried_homes, policy->decision.results);
+    pool->trial.has_turn = has_turn(policy, pool);
+    /* Those that are only observed come last, and so change nothing for the others. */
+    for (int observed = 0; observed <= 1; observed++) {
+        cost_fill(tick, pool, observed);
+        proposals_make(tick, pool, observed);
+        search_improve(tick, pool, observed);
+    }
+    guard_watch(tick, pool, policy->decision.watches);
+    uint64_t ends_usec = trials_window_ends_usec(pool);
+    if (ends_usec)
+        policy->decision.window_ends_usec = MIN(policy->decision.window_ends_usec ?: ends_usec, ends_usec);
 }
 
 static bool is_overdue(const Policy *policy)
 {
-    if (policy->snapshot->span_usec <= OVERDUE_USEC + policy->settings->interval_usec)
+    if (policy->tick.snapshot->span_usec <= OVERDUE_USEC + policy->tick.settings->interval_usec)
         return false;
     /* With nothing held, the daemon sleeps that long on purpose. */
     for (guint i = 0; i < policy->threads->len; i++)
-        if (((ThreadState *)policy->threads->pdata[i])->home)
+        if (((ThreadState *)policy->threads->pdata[i])->lease.home)
             return true;
     return false;
 }
 
-/* Such a thread stays free until its behaviour changes or a back-off ends, and either takes seconds. */
-static bool is_ruled_out(Reason reason)
+static void decide_pool(Policy *policy, Pool *pool, bool overdue)
 {
-    return reason == REASON_SERVING || reason == REASON_TOO_BIG || reason == REASON_STRANDED ||
-           reason == REASON_UNFAIR || reason == REASON_BYSTANDER || reason == REASON_REFUSED;
+    groups_gather(&policy->tick, pool->groups, pool->members);
+    pool->used_usec = pool->members->len > 0 ? policy->tick.now_usec : pool->used_usec;
+    if (overdue || pool->members->len == 0) {
+        for (guint i = 0; i < pool->groups->len; i++)
+            group_release(group_at(pool->groups, i), REASON_OVERDUE);
+        trials_advance(&policy->tick, pool, policy->tried_homes, policy->decision.results);
+    } else if (policy->tick.settings->policy == POLICY_IPC) {
+        ipc_rule_apply(&policy->tick, pool);
+    } else {
+        place_groups(policy, pool);
+    }
 }
 
-static void write_verdicts(Policy *policy)
+/* Such a thread stays free until its behaviour changes or a back-off ends, and either takes seconds. */
+static bool is_ruled_out(const ThreadState *thread, Reason reason)
+{
+    return (reason == REASON_SERVING || reason == REASON_TOO_BIG || reason == REASON_REFUSED ||
+            reason == REASON_NO_GAIN || reason_kinds[reason] == KIND_GUARD) &&
+           !trials_have_won(thread->group);
+}
+
+static void conclude(Policy *policy)
 {
     Decision *decision = &policy->decision;
-    g_array_set_size(decision->verdicts, policy->threads->len);
+    g_array_set_size(decision->outcomes, policy->threads->len);
     for (guint i = 0; i < policy->threads->len; i++) {
         ThreadState *thread = policy->threads->pdata[i];
-        const ThreadState *leader = group_leader(thread);
-        g_array_index(decision->verdicts, Verdict, i) = (Verdict){
-            .reason = thread->home ? thread->held_reason : thread->reason,
-            .group = leader->record.id.tid,
-        };
-        bool has_prospects = thread->eligible || thread->reason == REASON_TOO_YOUNG || thread->reason == REASON_FORKER;
-        bool is_busy = MAX(leader->group_want, thread->demand) >= thread->profile->min_busy / 2;
-        if (thread->home || (has_prospects && is_busy)) {
+        const ThreadState *leader = partners_leader(thread);
+        Reason reason = actions_follow_group(&policy->tick, thread, decision->actions, policy->holds);
+        g_array_index(decision->outcomes, Outcome, i) =
+            (Outcome){reason, leader->record.id.tid, thread->group ? trials_latest(thread->group) : NULL};
+        bool has_prospects = thread->group || reason == REASON_TOO_YOUNG || reason == REASON_FORKER;
+        bool is_busy = MAX(leader->talk.cluster_want, thread->demand) >= thread->profile->min_busy / 2;
+        if (thread->lease.home || (has_prospects && is_busy)) {
             decision->dormant = false;
-            decision->futile &= !thread->home && is_ruled_out(thread->reason);
+            decision->futile &= is_ruled_out(thread, reason);
         }
     }
+    policy->move_budget -= policy->holds->len;
     g_array_append_vals(decision->actions, policy->holds->data, policy->holds->len);
 }
 
 const Decision *policy_decide(Policy *policy, const Snapshot *snapshot, const Risk *risks, const Settings *settings)
 {
     begin_tick(policy, snapshot, settings);
-    threads_update(policy, risks);
-    groups_update(policy);
-    if (is_overdue(policy)) {
-        g_array_set_size(policy->holds, 0);
-        for (guint i = 0; i < policy->threads->len; i++)
-            thread_release(policy, policy->threads->pdata[i], REASON_OVERDUE);
-    } else {
-        for (guint i = 0; i < policy->pool_list->len; i++) {
-            Pool *pool = policy->pool_list->pdata[i];
-            if (pool->members->len > 0)
-                decide_pool(policy, pool);
-        }
-    }
-    write_verdicts(policy);
+    update_threads(policy, risks);
+    partners_update(&policy->partners, &policy->tick, policy->table, policy->threads);
+    bool overdue = is_overdue(policy);
+    for (guint i = 0; i < policy->pools->len; i++)
+        decide_pool(policy, policy->pools->pdata[i], overdue);
+    conclude(policy);
     return &policy->decision;
 }

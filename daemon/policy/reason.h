@@ -30,8 +30,10 @@ typedef enum {
     X(LOW_RISK, "low_risk", FREE, "risk", "no migration is expected") \
     X(TOO_BIG, "too_big", FREE, "level", "its group needs all the CPUs that one home could have") \
     X(NO_ROOM, "no_room", FREE, "cpus cross_numa", "no home has room for it") \
-    X(RATE_LIMITED, "rate_limited", FREE, "max_moves", "waits for its turn to be moved") \
+    X(RATE_LIMITED, "rate_limited", FREE, "max_moves", "waits for its turn to be moved or tried") \
     X(REFUSED, "refused", FREE, "", "the lease could not be taken") \
+    X(TRIAL, "trial", FREE, "trials", "on trial: held and free by turns") \
+    X(NO_GAIN, "no_gain", FREE, "trials max_slowdown", "a trial found that holding it does not help") \
     X(STRANDED, "stranded", GUARD, "max_slowdown max_wait", "let go: it waited while another CPU was idle") \
     X(UNFAIR, "unfair", GUARD, "max_lag", "let go: it fell behind its fair share") \
     X(BYSTANDER, "bystander", GUARD, "max_lag", "let go: a thread that we do not hold lost its share") \
@@ -41,6 +43,7 @@ typedef enum {
     X(NO_IPC, "no_ipc", FREE, "policy", "policy ipc has no reading for it") \
     X(IPC_STEADY, "ipc_steady", FREE, "policy", "policy ipc has seen no fall") \
     X(AT_RISK, "at_risk", HELD, "risk", "held: a migration was expected") \
+    X(FASTER, "faster", HELD, "trials", "held: a trial showed that it gets more done") \
     X(CROWDED, "crowded", HELD, "risk", "held: the kernel would move it in place of its held neighbours") \
     X(JOINED, "joined", HELD, "group_by min_wakeups", "held beside the threads that it talks to") \
     X(SPREAD, "spread", HELD, "min_stay", "moved to an idler or faster core") \

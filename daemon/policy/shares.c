@@ -1,13 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What each thread of a pool would run if the pool's CPUs were shared perfectly, by weight. */
-#include "daemon/policy/state.h"
+#include "daemon/policy/shares.h"
 
-/* A home keeps this much spare for bursts, while the pool has it to give. */
-#define HEADROOM 1.15
-#define SATURATED_BUSY_SCALE 0.25
-#define MAX_FILL_PASSES 32
-/* A turn on a CPU ends at a timer tick, and some kernels have only 100 a second. */
-#define LONGEST_TURN_SECONDS 0.01
+#include "daemon/policy/cost.h"
 
 double share_round_seconds(double share)
 {
@@ -15,94 +9,140 @@ double share_round_seconds(double share)
 }
 
 /* Run time that we can only plan around: of threads that are pinned, real-time, the kernel's, or out of scope. */
-static void measure_foreign(const Policy *policy, Pool *pool)
+static void measure_foreign(const Tick *tick, Pool *pool)
 {
-    const Snapshot *snapshot = policy->snapshot;
+    const Snapshot *snapshot = tick->snapshot;
     double foreign = 0;
     double stolen = 0;
     pool->bystanders = (Bystanders){0};
-    ARRAY_FOREACH (Bin, core, pool->cores)
-        core->foreign_now = core->stolen_now = 0;
     ARRAY_FOREACH (int, cpu, pool->cpus) {
         const CpuSample *sample = snapshot_cpu(snapshot, *cpu);
-        double taken = snapshot_share(snapshot, sample->stolen_ns);
-        double used = 1 - taken - snapshot_share(snapshot, sample->idle_ns + sample->bystanders.run_ns);
-        foreign += used;
-        stolen += taken;
+        double used = 1 - snapshot_share(snapshot, sample->idle_ns + sample->bystanders.run_ns);
+        stolen += snapshot_share(snapshot, sample->stolen_ns);
+        foreign += used - snapshot_share(snapshot, sample->stolen_ns);
         pool->bystanders.count += sample->bystanders.count;
         pool->bystanders.weight += sample->bystanders.weight;
         pool->bystanders.run_ns += sample->bystanders.run_ns;
-        Bin *core = pool_core(policy, pool, *cpu);
-        if (core) {
-            core->foreign_now += used;
-            core->stolen_now += taken;
-        }
+        Home *home = homes_around(&pool->homes, *cpu, HOME_CPU);
+        if (home)
+            home->foreign_now = used;
     }
     for (guint i = 0; i < pool->members->len; i++) {
         const ThreadSample *sample = ((ThreadState *)pool->members->pdata[i])->sample;
-        double run = snapshot_share(snapshot, sample->run_ns);
-        Bin *core = pool_core(policy, pool, sample->cpu);
-        foreign -= run;
-        if (core)
-            core->foreign_now -= run;
+        Home *home = homes_around(&pool->homes, sample->cpu, HOME_CPU);
+        foreign -= snapshot_share(snapshot, sample->run_ns);
+        if (home)
+            home->foreign_now -= snapshot_share(snapshot, sample->run_ns);
     }
-    float keep = average_keep(policy->seconds, LOAD_MEMORY_SECONDS);
-    ARRAY_FOREACH (Bin, core, pool->cores) {
-        average_add(&core->foreign, core->foreign_now, keep);
-        average_add(&core->stolen, core->stolen_now, keep);
-    }
+    float keep = tick_keep(tick, LOAD_MEMORY_SECONDS);
+    const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
+    for (guint i = 0; i < cpus->len; i++)
+        average_add(&home_at(cpus, i)->foreign, home_at(cpus, i)->foreign_now, keep);
     average_add(&pool->foreign, foreign, keep);
     average_add(&pool->stolen, stolen, keep);
+}
+
+/* Starts each share at what the thread may ask for. */
+static void sum_wants(Pool *pool)
+{
+    pool->want = pool->bystanders.count;
+    for (guint i = 0; i < pool->members->len; i++) {
+        ThreadState *thread = pool->members->pdata[i];
+        thread->share = thread->want;
+        pool->want += thread->want;
+    }
+    for (guint i = 0; i < pool->groups->len; i++) {
+        const Group *group = group_at(pool->groups, i);
+        double want = 0;
+        if (group_is_packed(group))
+            GROUP_FOREACH(member, group)
+        want += member->want;
+        if (want <= 1)
+            continue;
+        pool->want -= want - 1;
+        GROUP_FOREACH(member, group)
+        member->share /= (float)want;
+    }
 }
 
 /* Raises one level, in CPUs for each unit of weight, until the threads that want more than it use up the capacity. */
 static double find_level(const Pool *pool)
 {
     const Bystanders *bystanders = &pool->bystanders;
-    double level = 0;
-    for (int pass = 0; pass < MAX_FILL_PASSES; pass++) {
+    for (double level = 0;;) {
         bool bystanders_content = bystanders->count <= level * bystanders->weight;
         double granted = bystanders_content ? bystanders->count : 0;
         double hungry_weight = bystanders_content ? 0 : bystanders->weight;
         for (guint i = 0; i < pool->members->len; i++) {
             const ThreadState *thread = pool->members->pdata[i];
-            if (thread->want <= level * thread->sample->weight)
-                granted += thread->want;
+            if (thread->share <= level * thread->sample->weight)
+                granted += thread->share;
             else
                 hungry_weight += thread->sample->weight;
         }
         double next = hungry_weight > 0 ? (pool->capacity - granted) / hungry_weight : level;
-        if (next <= level * 1.001)
-            break;
+        if (!(next > level * 1.001))
+            return level;
         level = next;
     }
-    return level;
 }
 
-void shares_divide(const Policy *policy, Pool *pool)
+/* Only a thread that never sleeps, and whose turn comes often, shows by its run time what it was denied. For others,
+ * the load on the home says. */
+static double find_shortfall(const Tick *tick, const Group *group)
 {
-    measure_foreign(policy, pool);
+    const Load *load = &group->load;
+    if (group_is_lone_hog(group) && load->want >= 1 && load->share > 0 &&
+        share_round_seconds(load->share) < usec_to_seconds(group->profile->max_lag_usec))
+        return 1 - group->run / tick->seconds / load->share;
+    return cost_shortfall(group->home);
+}
+
+/* Forced migrations are the kernel's way of being fair, so whoever stops them owes that fairness. What all held groups
+ * lack alike, no move can mend: that is the guard's business. */
+static void follow_lags(const Tick *tick, const Pool *pool, bool observed)
+{
+    double lacking = 0;
+    double shares = 1e-9;
+    for (guint i = 0; i < pool->groups->len; i++) {
+        const Group *group = group_at(pool->groups, i);
+        if (group->home && group->observed == observed) {
+            lacking += find_shortfall(tick, group) * group->load.share;
+            shares += group->load.share;
+        }
+    }
+    float keep = tick_keep(tick, LAG_MEMORY_SECONDS);
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        if (!group->home || group->observed != observed)
+            continue;
+        bool is_light = group->load.want < LIGHT_WANT && group->load.share >= group->load.want;
+        bool is_owed = pool->saturated && !is_light && !group_is_on_trial(group);
+        double rate = is_owed ? find_shortfall(tick, group) - lacking / shares : 0;
+        double limit = (UNFAIR_LAGS + 1) * usec_to_seconds(group->profile->max_lag_usec);
+        group->lag = CLAMP(group->lag * keep + rate * tick->seconds, -limit, limit);
+    }
+}
+
+void shares_divide(const Tick *tick, Pool *pool)
+{
+    /* First, as the time since the last tick was spent under that tick's shares. */
+    follow_lags(tick, pool, false);
+    follow_lags(tick, pool, true);
+    measure_foreign(tick, pool);
     double taken = average_value(&pool->stolen) + MAX(average_value(&pool->foreign), 0);
     pool->capacity = MAX((double)pool->cpus->len - taken, 0.1);
-    double want = pool->bystanders.count;
-    for (guint i = 0; i < pool->members->len; i++)
-        want += ((ThreadState *)pool->members->pdata[i])->want;
-    pool->saturated = want > pool->capacity;
-    /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
-    pool->busy_scale = pool->saturated ? SATURATED_BUSY_SCALE : 1;
+    sum_wants(pool);
+    pool->saturated = pool->want > pool->capacity;
     double level = pool->saturated ? find_level(pool) : 1;
+    pool->hog_share = CLAMP(level * NICE_0_WEIGHT, 1e-6, 1);
     pool->bystander_share = MIN(pool->bystanders.count, level * pool->bystanders.weight);
     for (guint i = 0; i < pool->members->len; i++) {
         ThreadState *thread = pool->members->pdata[i];
-        thread->share = (float)MIN(thread->want, level * MAX(thread->sample->weight, 1));
+        thread->share = (float)MIN(thread->share, level * MAX(thread->sample->weight, 1));
     }
-
-    double cpus = MAX(pool->cpus->len, 1);
-    double used = MIN(want + taken, cpus);
-    double usable_cpus = 0;
-    ARRAY_FOREACH (Bin, core, pool->cores)
-        usable_cpus += core->cpus;
-    double cpus_per_core = pool->cores->len ? usable_cpus / pool->cores->len : 1;
-    pool->core_scale = CLAMP(used / cpus * cpus_per_core, 1, cpus_per_core);
-    pool->headroom = CLAMP(cpus / cpus_per_core * pool->core_scale / MAX(used, 1e-3), 1, HEADROOM);
+    for (guint i = 0; i < pool->groups->len; i++)
+        group_sum_load(group_at(pool->groups, i));
+    double cpus_per_core = (double)pool->homes.levels[HOME_CPU]->len / MAX(pool->homes.levels[HOME_CORE]->len, 1);
+    pool->core_scale = MAX(MIN((pool->want + taken) / MAX(pool->cpus->len, 1), 1) * cpus_per_core, 1);
 }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/service/trial_report.h"
 #include "daemon/settings/review.h"
 #include "model/decision_log.h"
 
@@ -102,6 +103,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .unit_stats = unit_stats_new(),
         .suspended = true,
         .deferred = g_hash_table_new(NULL, NULL),
+        .on_trial = g_hash_table_new(NULL, NULL),
         .started_usec = clock_now_usec(),
     };
     *setup = (Setup){0};
@@ -121,6 +123,7 @@ void balancer_free(Balancer *balancer)
     action_log_free(balancer->action_log);
     unit_stats_free(balancer->unit_stats);
     g_hash_table_unref(balancer->deferred);
+    g_hash_table_unref(balancer->on_trial);
     g_clear_pointer(&balancer->warnings, g_ptr_array_unref);
     setup_clear(&balancer->setup);
     g_free(balancer);
@@ -199,8 +202,9 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
                        settings->use_verdicts != old.settings->use_verdicts ||
                        settings->use_patch != old.settings->use_patch || settings->scoring != old.settings->scoring ||
                        settings->counted_threads != old.settings->counted_threads;
-    if (new_sources || settings->policy != old.settings->policy || settings->cross_numa != old.settings->cross_numa ||
-        !has_same_risks(settings, old.settings) || !topology_equal(topology, balancer->setup.topology))
+    if (new_sources || settings->policy != old.settings->policy || settings->trials != old.settings->trials ||
+        settings->cross_numa != old.settings->cross_numa || !has_same_risks(settings, old.settings) ||
+        !topology_equal(topology, balancer->setup.topology))
         replace_topology(balancer, g_steal_pointer(&topology));
     if (balancer->setup.model->checksum != old.model->checksum)
         forecaster_forget_scores(balancer->engine->forecaster);
@@ -322,12 +326,23 @@ static Pace pace(const Balancer *balancer)
 static void arm_sources(Balancer *balancer)
 {
     const Decision *decision = balancer->engine->decision;
-    sources_arm(balancer->sources, decision->watches, lease_may_be_inherited(balancer->leases),
-                pace(balancer) == PACE_DORMANT);
+    sources_arm(balancer->sources, decision, lease_may_be_inherited(balancer->leases), pace(balancer) == PACE_DORMANT);
     sources_await(balancer->sources, decision);
     balancer->hot_probes_detached = pace(balancer) == PACE_DETACHED;
     if (balancer->hot_probes_detached)
         sources_detach_hot(balancer->sources);
+}
+
+static void note_trials(Balancer *balancer)
+{
+    const Decision *decision = balancer->engine->decision;
+    ARRAY_FOREACH (TrialResult, result, decision->results)
+        trial_report_log(result);
+    g_hash_table_remove_all(balancer->on_trial);
+    for (guint i = 0; decision->window_ends_usec > 0 && i < decision->outcomes->len; i++)
+        if (g_array_index(decision->outcomes, Outcome, i).reason == REASON_TRIAL)
+            g_hash_table_add(balancer->on_trial,
+                             GINT_TO_POINTER(g_array_index(balancer->snapshot->threads, ThreadSample, i).id.tid));
 }
 
 static void decide(Balancer *balancer)
@@ -364,9 +379,8 @@ static bool may_be_counted(const ThreadSample *thread, const Setup *setup)
            topology_place(setup->topology, thread->cpu)->domain >= 0;
 }
 
-static void take_snapshot(Balancer *balancer)
+static void read_threads(Balancer *balancer, Snapshot *snapshot)
 {
-    Snapshot *snapshot = balancer->snapshot;
     const Setup *setup = &balancer->setup;
     sources_sample(balancer->sources, snapshot);
     const GArray *changes = thread_info_update(balancer->thread_info, snapshot, setup->settings, balancer->leases);
@@ -376,20 +390,41 @@ static void take_snapshot(Balancer *balancer)
         lease_check_mask(balancer->leases, change->thread);
     }
     thread_info_annotate(balancer->thread_info, snapshot, setup->settings, balancer->leases);
+}
+
+static void take_snapshot(Balancer *balancer)
+{
+    Snapshot *snapshot = balancer->snapshot;
+    read_threads(balancer, snapshot);
     snapshot->unsettled = lease_any_in_force(balancer->leases) || thread_info_is_incomplete(balancer->thread_info);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
-        thread->may_be_counted = may_be_counted(thread, setup);
+        thread->on_trial = g_hash_table_contains(balancer->on_trial, GINT_TO_POINTER(thread->id.tid));
+        thread->may_be_counted = may_be_counted(thread, &balancer->setup);
     }
     sources_count(balancer->sources, snapshot);
+}
+
+/* The threads' own totals ran on meanwhile. Without wake-ups and idle times they are no use to the engine, but they
+ * belong in their units' counters. */
+static void end_detached_rest(Balancer *balancer)
+{
+    g_autoptr(Snapshot) meanwhile = snapshot_new(0);
+    meanwhile->time_usec = balancer->snapshot->time_usec;
+    read_threads(balancer, meanwhile);
+    unit_stats_add(balancer->unit_stats, meanwhile, NULL);
+    /* The last snapshot's units may have gone with that reading. */
+    ARRAY_FOREACH (ThreadSample, thread, balancer->snapshot->threads)
+        thread->unit = thread_info_unit(balancer->thread_info, thread->id);
+    sources_attach_hot(balancer->sources, balancer->setup.topology);
+    balancer->snapshot->time_usec = clock_now_usec();
+    balancer->hot_probes_detached = false;
 }
 
 bool balancer_tick(Balancer *balancer, GError **error)
 {
     if (balancer->hot_probes_detached) {
-        sources_attach_hot(balancer->sources, balancer->setup.topology);
-        balancer->snapshot->time_usec = clock_now_usec();
-        balancer->hot_probes_detached = false;
+        end_detached_rest(balancer);
         return true;
     }
     follow_hotplug(balancer, clock_now_usec());
@@ -399,6 +434,7 @@ bool balancer_tick(Balancer *balancer, GError **error)
     take_snapshot(balancer);
     decide(balancer);
     act(balancer);
+    note_trials(balancer);
     lease_renew(balancer->leases);
     unit_stats_add(balancer->unit_stats, balancer->snapshot, balancer->engine->decision);
     arm_sources(balancer);

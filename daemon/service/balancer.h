@@ -29,6 +29,7 @@ typedef struct {
     /* Of the latest tick. */
     Snapshot *snapshot;
     GHashTable *deferred; /* the tids whose holds it had no time for */
+    GHashTable *on_trial; /* tids */
 
     bool backlog;             /* of births still to be repaired */
     bool hot_probes_detached; /* the hot probes are detached until the next tick */

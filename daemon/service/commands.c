@@ -5,6 +5,7 @@
 #include "daemon/service/explain.h"
 #include "daemon/service/loop.h"
 #include "daemon/service/status.h"
+#include "daemon/service/trial_report.h"
 
 typedef json_object *Answer(Service *service, const json_object *request, GError **error);
 
@@ -79,6 +80,13 @@ static json_object *history(Service *service, const json_object *request, GError
     return reply;
 }
 
+static json_object *trials(Service *service, const json_object *request, GError **error)
+{
+    json_object *reply = json_object_new_object();
+    trial_report_list(json_set_array(reply, "groups"), service->balancer->engine, service->balancer->snapshot);
+    return reply;
+}
+
 static json_object *show_model(Service *service, const json_object *request, GError **error)
 {
     return setup_describe_models(&service->balancer->setup, service->options->state_directory);
@@ -122,6 +130,7 @@ static const struct {
     {"unpause", end_pause, "resume"},
     {"explain", explain, "ask about a thread"},
     {"history", history, "see the history"},
+    {"trials", trials, "see the trials"},
     {"model", show_model, "see the model"},
     {"load-model", load_model, "load a model"},
     {"reset-model", reset_model, "reset the model"},

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/proc.h"
 #include "daemon/service/status.h"
+#include "daemon/service/trial_report.h"
 #include "daemon/settings/value.h"
 #include "model/inference.h"
 
@@ -68,13 +69,16 @@ static void explain_active(json_object *reply, const Balancer *balancer, guint i
     const Settings *settings = balancer->setup.settings;
     const ThreadSample *thread = &g_array_index(balancer->snapshot->threads, ThreadSample, index);
     const FeatureRow *row = &balancer->engine->forecaster->rows[index];
-    Reason reason = g_array_index(balancer->engine->decision->verdicts, Verdict, index).reason;
+    const Outcome *outcome = &g_array_index(balancer->engine->decision->outcomes, Outcome, index);
+    Reason reason = outcome->reason;
     bool has_rule = thread->rule >= 0 && (guint)thread->rule < settings->rules->len;
     status_describe_thread(reply, balancer, index);
     json_set_text(reply, "state", "active");
     json_set_text(reply, "meaning", reason_meanings[reason]);
     json_set_text(reply, "rule", has_rule ? g_array_index(settings->rules, Rule, thread->rule).name : NULL);
     list_settings(json_set_array(reply, "settings"), settings, thread->rule, reason);
+    if (outcome->trial)
+        trial_report_describe(json_set_object(reply, "trial"), outcome->trial);
     Risk risk;
     model_predict(balancer->setup.model, &row, 1, &risk);
     json_set_number(reply, "model_risk", MAX(risk.any, risk.forced));
@@ -102,7 +106,7 @@ static bool explain_inactive(json_object *reply, const Balancer *balancer, pid_t
 json_object *explain_thread(const Balancer *balancer, pid_t tid, GError **error)
 {
     g_autoptr(json_object) reply = json_object_new_object();
-    guint count = balancer->engine->decision ? balancer->engine->decision->verdicts->len : 0;
+    guint count = balancer->engine->decision ? balancer->engine->decision->outcomes->len : 0;
     guint index = 0;
     while (index < count && g_array_index(balancer->snapshot->threads, ThreadSample, index).id.tid != tid)
         index++;

@@ -20,6 +20,12 @@ typedef struct {
     GError *failure;
 } Service;
 
+/* For the result of an sd-event call. */
+bool service_check(int result, const char *what, GError **error);
+void service_schedule_tick(Service *service, uint64_t rest_usec);
+bool service_watch_news(Service *service, GError **error);
+int service_on_timer(sd_event_source *source, uint64_t usec, void *context);
+
 /* A suspension lapses by itself. A pause does not, and neither of these ends one. */
 void service_suspend(Service *service);
 void service_resume(Service *service);

@@ -12,19 +12,9 @@
 #include "daemon/service/crashes.h"
 #include "daemon/service/loop.h"
 #include "daemon/service/status.h"
-#include "kpatch/kernel_info.h"
 #include "model/decision_log.h"
 
 #define TIMER_ACCURACY_USEC 500
-/* However often the alarm rings, and however slow a tick is, it is followed by a rest of this many times its cost. */
-#define REST_FACTOR 9
-/* Half a placement is worse than none or all of it, so while holds are waiting the rest is shorter. */
-#define HURRIED_REST_FACTOR 1
-#define MAX_FORCED_REST_USEC (250 * USEC_PER_MSEC)
-#define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
-/* Whoever suspends us must keep asking, so that its death cannot leave us off. */
-#define SUSPENSION_USEC (5 * USEC_PER_SEC)
-#define SCHEDULER_CHECK_USEC USEC_PER_SEC
 
 static void service_clear(Service *service)
 {
@@ -37,140 +27,6 @@ static void service_clear(Service *service)
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Service, service_clear)
-
-static bool check(int result, const char *what, GError **error)
-{
-    return result >= 0 || fail(error, "cannot %s: %s", what, g_strerror(-result));
-}
-
-static void schedule_tick(Service *service, uint64_t rest_usec)
-{
-    /* The timer is then set for the end of the suspension. */
-    if (service->balancer->suspended)
-        return;
-    sd_event_source_set_time(service->timer,
-                             MAX(service->balancer->snapshot->time_usec + rest_usec, service->rested_usec));
-    sd_event_source_set_enabled(service->timer, SD_EVENT_ONESHOT);
-}
-
-static int on_news(sd_event_source *source, int descriptor, uint32_t events, void *context)
-{
-    Service *service = context;
-    bool holding = lease_counts(service->balancer->leases)->active > 0;
-    News news = balancer_attend(service->balancer);
-    if (news.alarm)
-        schedule_tick(service, holding || news.imminent ? 0 : service->balancer->setup.settings->interval_usec);
-    return 0;
-}
-
-static bool watch_news(Service *service, GError **error)
-{
-    int descriptor = sources_descriptor(service->balancer->sources);
-    /* Edge-triggered: samples gather there between ticks, and only what is urgent should wake us. */
-    return descriptor < 0 ||
-           check(sd_event_add_io(service->loop, &service->news, descriptor, EPOLLIN | EPOLLET, on_news, service),
-                 "watch the kernel's events", error);
-}
-
-void service_suspend(Service *service)
-{
-    if (!service->balancer->suspended)
-        log_info("suspended: nothing is held or watched");
-    service->news = sd_event_source_disable_unref(service->news);
-    balancer_suspend(service->balancer);
-    uint64_t rest_usec = service->balancer->standing_by ? SCHEDULER_CHECK_USEC : SUSPENSION_USEC;
-    sd_event_source_set_time(service->timer, clock_now_usec() + rest_usec);
-    sd_event_source_set_enabled(service->timer, service->balancer->paused ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
-}
-
-/* Under sched_ext the load balancer that we forecast does not run, and the kernel keeps none of the averages that we
- * read. A mask would only tie the new scheduler's hands. */
-static bool must_stand_by(Service *service)
-{
-    bool was_standing_by = service->balancer->standing_by;
-    service->balancer->standing_by = kernel_runs_sched_ext("");
-    service->scheduler_checked_usec = clock_now_usec();
-    if (service->balancer->standing_by && !was_standing_by)
-        log_warning("standing by: %s", STANDBY_CAUSE);
-    return service->balancer->standing_by;
-}
-
-void service_resume(Service *service)
-{
-    if (!service->balancer->suspended || service->balancer->paused)
-        return;
-    if (must_stand_by(service)) {
-        service_suspend(service);
-        return;
-    }
-    balancer_resume(service->balancer);
-    schedule_tick(service, service->balancer->setup.settings->interval_usec);
-    if (!watch_news(service, &service->failure))
-        sd_event_exit(service->loop, 0);
-    log_info("resumed");
-}
-
-bool service_pause(Service *service, GError **error)
-{
-    service->balancer->paused = true;
-    service_suspend(service);
-    g_autoptr(GError) unstored = NULL;
-    setup_store_paused(service->options->state_directory, true, &unstored);
-    return lease_finish(service->balancer->leases, error) && (!unstored || fail(error, "%s", unstored->message));
-}
-
-bool service_unpause(Service *service, GError **error)
-{
-    bool was_paused = service->balancer->paused;
-    service->balancer->paused = false;
-    if (was_paused)
-        service_resume(service);
-    return setup_store_paused(service->options->state_directory, false, error);
-}
-
-static int on_timer(sd_event_source *source, uint64_t usec, void *context)
-{
-    Service *service = context;
-    if (service->balancer->suspended) {
-        service_resume(service);
-        return 0;
-    }
-    if (clock_now_usec() >= service->scheduler_checked_usec + SCHEDULER_CHECK_USEC && must_stand_by(service)) {
-        service_suspend(service);
-        return 0;
-    }
-    uint64_t cpu_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
-    if (!balancer_tick(service->balancer, &service->failure))
-        return sd_event_exit(service->loop, 0);
-    cpu_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID) - cpu_usec;
-    uint64_t factor = g_hash_table_size(service->balancer->deferred) > 0 ? HURRIED_REST_FACTOR : REST_FACTOR;
-    service->rested_usec = clock_now_usec() + CLAMP(factor * cpu_usec, MIN_TICK_GAP_USEC, MAX_FORCED_REST_USEC);
-    schedule_tick(service, balancer_rest_usec(service->balancer));
-    return 0;
-}
-
-bool service_reload(Service *service, GError **error)
-{
-    sd_notify(0, "RELOADING=1");
-    g_auto(Setup) setup = {0};
-    g_autoptr(GError) cause = NULL;
-    if (setup_load(service->options->origin, service->options->state_directory, &setup, &cause)) {
-        service->news = sd_event_source_disable_unref(service->news);
-        balancer_reconfigure(service->balancer, &setup);
-        schedule_tick(service, service->balancer->setup.settings->interval_usec);
-        if (!watch_news(service, &service->failure))
-            sd_event_exit(service->loop, 0);
-        balancer_review_settings(service->balancer);
-        log_info("reloaded the settings");
-    } else {
-        log_error("%s; the old settings stay", cause->message);
-    }
-    sd_notify(0, "READY=1");
-    if (!cause)
-        return true;
-    g_propagate_error(error, g_steal_pointer(&cause));
-    return false;
-}
 
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
 {
@@ -197,7 +53,8 @@ static bool watch_signals(Service *service, GError **error)
         sigemptyset(&one);
         sigaddset(&one, handled[i]);
         sigprocmask(SIG_BLOCK, &one, NULL);
-        if (!check(sd_event_add_signal(service->loop, NULL, handled[i], on_signal, service), "handle signals", error))
+        if (!service_check(sd_event_add_signal(service->loop, NULL, handled[i], on_signal, service), "handle signals",
+                           error))
             return false;
     }
     return true;
@@ -205,8 +62,8 @@ static bool watch_signals(Service *service, GError **error)
 
 static bool stop_when(Service *service, int descriptor, uint32_t events, GError **error)
 {
-    return descriptor < 0 || check(sd_event_add_io(service->loop, NULL, descriptor, events, on_ended, service),
-                                   "watch for the end", error);
+    return descriptor < 0 || service_check(sd_event_add_io(service->loop, NULL, descriptor, events, on_ended, service),
+                                           "watch for the end", error);
 }
 
 static bool open_recordings(Balancer *balancer, const ServiceOptions *options, GError **error)
@@ -225,7 +82,7 @@ static bool open_recordings(Balancer *balancer, const ServiceOptions *options, G
 static bool start(Service *service, Setup *setup, int root_descriptor, GError **error)
 {
     const ServiceOptions *options = service->options;
-    if (!check(sd_event_new(&service->loop), "make the event loop", error) || !watch_signals(service, error) ||
+    if (!service_check(sd_event_new(&service->loop), "make the event loop", error) || !watch_signals(service, error) ||
         !stop_when(service, root_descriptor, EPOLLIN, error) ||
         !stop_when(service, options->report_descriptor, 0, error))
         return false;
@@ -243,14 +100,14 @@ static bool start(Service *service, Setup *setup, int root_descriptor, GError **
     if (!open_recordings(service->balancer, options, error))
         return false;
     service->control = control_open(service->loop, options->runtime_directory, service_answer, service, error);
-    if (!service->control || !watch_news(service, error) ||
-        !check(sd_event_add_time(service->loop, &service->timer, CLOCK_BOOTTIME, UINT64_MAX, TIMER_ACCURACY_USEC,
-                                 on_timer, service),
-               "set the timer", error))
+    if (!service->control || !service_watch_news(service, error) ||
+        !service_check(sd_event_add_time(service->loop, &service->timer, CLOCK_BOOTTIME, UINT64_MAX,
+                                         TIMER_ACCURACY_USEC, service_on_timer, service),
+                       "set the timer", error))
         return false;
     sd_event_source_set_priority(service->timer, SD_EVENT_PRIORITY_IMPORTANT);
-    schedule_tick(service, balancer_rest_usec(service->balancer));
-    return check(sd_event_set_watchdog(service->loop, true), "start the watchdog", error);
+    service_schedule_tick(service, balancer_rest_usec(service->balancer));
+    return service_check(sd_event_set_watchdog(service->loop, true), "start the watchdog", error);
 }
 
 static bool report(const Service *service, const char *line)
@@ -321,5 +178,5 @@ bool service_run(const ServiceOptions *options, GError **error)
     }
     if (result >= 0)
         crashes_forget(options->runtime_directory);
-    return check(result, "run the event loop", error);
+    return service_check(result, "run the event loop", error);
 }

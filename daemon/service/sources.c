@@ -154,8 +154,8 @@ void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_r
 
 void sources_await(Sources *sources, const Decision *decision)
 {
-    for (guint i = 0; sources_see_verdicts(sources) && i < decision->verdicts->len; i++)
-        probe_await(sources->probe, i, g_array_index(decision->verdicts, Verdict, i).reason == REASON_LOW_RISK);
+    for (guint i = 0; sources_see_verdicts(sources) && i < decision->outcomes->len; i++)
+        probe_await(sources->probe, i, g_array_index(decision->outcomes, Outcome, i).reason == REASON_LOW_RISK);
 }
 
 bool sources_report_decisions(Sources *sources, GError **error)
@@ -178,14 +178,16 @@ bool sources_mark_held(Sources *sources, pid_t tid, bool held)
     return !sources->probe || probe_mark_held(sources->probe, tid, held);
 }
 
-void sources_arm(Sources *sources, const GArray *watches, bool report_births, bool dormant)
+void sources_arm(Sources *sources, const Decision *decision, bool report_births, bool dormant)
 {
+    const GArray *watches = decision->watches;
     if (!sources->probe)
         return;
     for (guint cpu = 0; cpu < watches->len; cpu++) {
         const Watch *watch = &g_array_index(watches, Watch, cpu);
         probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec);
     }
+    probe_count_sends(sources->probe, decision->window_ends_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
 }
 
@@ -234,6 +236,7 @@ static void describe_mask_watch(const Sources *sources, json_object *object)
     const ProbeAbilities *abilities = sources->probe ? probe_abilities(sources->probe) : &(ProbeAbilities){0};
     json_set_text(object, "code_loads", abilities->sees_loads ? "bpf" : sources->proc ? "proc" : "none");
     json_set_text(object, "mask_reads", names[abilities->mask_reads]);
+    json_set_bool(object, "watching_mask_reads", sources->probe && probe_watches_mask_reads(sources->probe));
     json_set_int(object, "mask_reads_seen", sources->probe ? (int64_t)probe_mask_reads(sources->probe) : 0);
 }
 

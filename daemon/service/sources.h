@@ -43,8 +43,8 @@ bool sources_report_decisions(Sources *sources, GError **error);
 void sources_set_starting_time(Sources *sources, uint64_t usec);
 /* A fork or an exposure of a held thread is urgent. False if there has been an exposure since the last sample. */
 bool sources_mark_held(Sources *sources, pid_t tid, bool held);
-/* Says what else is, until the next call. `watches` is the policy's array of Watch. */
-void sources_arm(Sources *sources, const GArray *watches, bool report_births, bool dormant);
+/* Says what else is, until the next call. */
+void sources_arm(Sources *sources, const Decision *decision, bool report_births, bool dormant);
 
 bool sources_see_verdicts(const Sources *sources);
 const char *sources_verdict_source(const Sources *sources);

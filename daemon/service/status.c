@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "daemon/service/trial_report.h"
 
 #define MAX_LISTED_THREADS 2000
 
@@ -63,7 +64,7 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
 {
     const Snapshot *snapshot = balancer->snapshot;
     const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, index);
-    const Verdict *verdict = &g_array_index(balancer->engine->decision->verdicts, Verdict, index);
+    const Outcome *outcome = &g_array_index(balancer->engine->decision->outcomes, Outcome, index);
     const Risk *risk = &g_array_index(balancer->engine->forecaster->risks, Risk, index);
     json_set_int(entry, "tid", thread->id.tid);
     json_set_int(entry, "pid", thread->pid);
@@ -78,8 +79,9 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
     json_set_number(entry, "ipc", thread->has_ipc ? thread->ipc : NAN);
     json_set_number(entry, "risk", thread->narrowed ? NAN : risk->any);
     json_set_number(entry, "forced_risk", thread->narrowed ? NAN : risk->forced);
-    json_set_int(entry, "group", verdict->group);
-    json_set_text(entry, "reason", reason_names[verdict->reason]);
+    json_set_int(entry, "group", outcome->group);
+    json_set_text(entry, "reason", reason_names[outcome->reason]);
+    json_set_number(entry, "gain", outcome->trial ? outcome->trial->gain.ratio : NAN);
     LeaseView lease = {0};
     g_autofree char *home = lease_find(balancer->leases, thread->id, &lease) ? cpuset_format(lease.home) : NULL;
     json_set_text(entry, "home", home);
@@ -136,9 +138,9 @@ static void describe_cost(json_object *status, const Balancer *balancer)
 static void describe_threads(json_object *status, const Balancer *balancer, bool with_list)
 {
     uint64_t counts[REASON_COUNT] = {0};
-    guint total = balancer->engine->decision ? balancer->engine->decision->verdicts->len : 0;
+    guint total = balancer->engine->decision ? balancer->engine->decision->outcomes->len : 0;
     for (guint i = 0; i < total; i++)
-        counts[g_array_index(balancer->engine->decision->verdicts, Verdict, i).reason]++;
+        counts[g_array_index(balancer->engine->decision->outcomes, Outcome, i).reason]++;
     describe_reasons(status, "reasons", counts);
     describe_guard(json_set_object(status, "guard"), counts, balancer->actions);
     json_object *threads = with_list ? json_set_array(status, "threads") : NULL;
@@ -186,6 +188,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     json_object_object_add(status, "topology", topology_to_json(balancer->setup.topology));
     describe_migrations(status, balancer->sources);
     describe_leases(status, balancer);
+    trial_report_count(json_set_object(status, "trials"), balancer->engine);
     describe_domains(json_set_array(status, "domains"), balancer);
     unit_stats_describe_shares(balancer->unit_stats, json_set_object(status, "cpu_time"));
     forecaster_describe(balancer->engine->forecaster, json_set_object(status, "forecast"));

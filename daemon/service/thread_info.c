@@ -275,6 +275,12 @@ const CpuSet *thread_info_asked_mask(const ThreadInfo *info, pid_t tid)
     return thread ? thread->baseline : NULL;
 }
 
+const char *thread_info_unit(const ThreadInfo *info, ThreadId thread)
+{
+    const ThreadFacts *facts = thread_table_find(info->threads, thread.tid);
+    return facts && facts->cgroup && thread_id_equal(facts->record.id, thread) ? facts->cgroup->unit : NULL;
+}
+
 /* The traits of the thread's program, with TRAIT_UNEXAMINED unless all is known that bears on holding it. */
 static uint32_t identify(ThreadInfo *info, ThreadFacts *thread, ThreadSample *sample, const Settings *settings)
 {

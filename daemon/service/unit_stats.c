@@ -78,7 +78,8 @@ void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decis
         const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
         bool busy = thread->narrowed || snapshot_share(snapshot, thread->run_ns + thread->wait_ns) >= MIN_RUN_SHARE;
         Account *account = find_account(unit_stats, thread->unit, busy);
-        unit_stats->run_by_reason[g_array_index(decision->verdicts, Verdict, i).reason] += (double)thread->run_ns;
+        if (decision)
+            unit_stats->run_by_reason[g_array_index(decision->outcomes, Outcome, i).reason] += (double)thread->run_ns;
         account->run_ns += thread->run_ns;
         account->wait_ns += thread->wait_ns;
         account->held_run_ns += thread->narrowed ? thread->run_ns : 0;

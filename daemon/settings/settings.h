@@ -68,6 +68,7 @@ typedef struct {
 typedef struct {
     Profile profile; /* first, so that a row's offset serves for a rule's profile too */
     PolicyKind policy;
+    bool trials;
     uint64_t interval_usec;
     uint64_t max_moves;
     TopologyOptions topology;

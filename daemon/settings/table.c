@@ -18,6 +18,7 @@ const SettingRow setting_rows[] = {
      .choices = mode_names},
     {"balancer", "policy", VALUE_CHOICE, AT(policy), "predictive", "predictive, or ipc (the published rule)",
      .choices = policy_names},
+    {"balancer", "trials", VALUE_SWITCH, AT(trials), "yes", "keep only the placements that are measured to help"},
     {"balancer", "interval", VALUE_DURATION, AT(interval_usec), "50ms", "time between decisions", "10ms", "1s"},
     {"balancer", "group_by", VALUE_CHOICE, AT(profile.group_by), "wakeups", "what keeps threads together",
      .choices = group_by_names},

@@ -16,6 +16,7 @@
 #define PF_KTHREAD 0x00200000
 #define POLICY_FIFO 1
 #define POLICY_RR 2
+#define POLICY_IDLE 5
 #define POLICY_DEADLINE 6
 #define TASK_ON_RQ_MIGRATING 2
 #define TASK_RUNNING 0
@@ -62,7 +63,8 @@ struct sched_domain {
 
 struct cfs_rq {
     struct load_weight load;
-    unsigned int nr_queued; /* so named from 6.14 */
+    unsigned int nr_queued;         /* so named from 6.14 */
+    unsigned int idle_h_nr_running; /* h_nr_idle from 6.14 */
     struct sched_avg avg;
     struct rq *rq;
 };
@@ -118,6 +120,7 @@ struct sched_decision {
 struct cfs_rq___delayed {
     unsigned int h_nr_queued;
     unsigned int h_nr_runnable;
+    unsigned int h_nr_idle;
 };
 
 struct sched_entity {
@@ -184,6 +187,12 @@ struct thread_info {
     int preempt_count; /* not on x86, which keeps it in per-CPU data */
 };
 
+/* It has these with CONFIG_TASK_XACCT. */
+struct task_io_accounting {
+    __u64 wchar;
+    __u64 syscw;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -206,6 +215,9 @@ struct task_struct {
     int tgid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    __u64 utime;
+    __u64 stime;
+    struct task_io_accounting ioac;
     unsigned long nvcsw;
     unsigned long nivcsw;
     __u64 start_boottime;
@@ -221,23 +233,34 @@ struct task_struct {
 /* Gives a field's address when the struct is known only by a number. */
 #define READ_AT(destination, source) bpf_probe_read_kernel(&(destination), sizeof(destination), (source))
 
+/* Without the threads of the idle class, by policy or by cgroup: they give way at once, so nobody waits for them. */
 static __always_inline __u32 rq_runnable(const struct rq *rq)
 {
     const struct cfs_rq___delayed *cfs = (const void *)&rq->cfs;
+    __u32 others = 0;
     if (bpf_core_field_exists(cfs->h_nr_runnable))
-        return rq->nr_running - (cfs->h_nr_queued - cfs->h_nr_runnable);
-    return rq->nr_running;
+        others = cfs->h_nr_queued - cfs->h_nr_runnable;
+    if (bpf_core_field_exists(cfs->h_nr_idle))
+        others += cfs->h_nr_idle;
+    else if (bpf_core_field_exists(rq->cfs.idle_h_nr_running))
+        others += rq->cfs.idle_h_nr_running;
+    __u32 running = rq->nr_running;
+    return others < running ? running - others : 0;
 }
 
 static __always_inline __u32 rq_runnable_probed(const struct rq *rq)
 {
     const struct cfs_rq___delayed *cfs = (const void *)&rq->cfs;
+    __u32 others = 0;
+    if (bpf_core_field_exists(cfs->h_nr_runnable))
+        others = BPF_CORE_READ(cfs, h_nr_queued) - BPF_CORE_READ(cfs, h_nr_runnable);
+    if (bpf_core_field_exists(cfs->h_nr_idle))
+        others += BPF_CORE_READ(cfs, h_nr_idle);
+    else if (bpf_core_field_exists(rq->cfs.idle_h_nr_running))
+        others += BPF_CORE_READ(rq, cfs.idle_h_nr_running);
+    /* The queue is not locked, so the figures may not agree. */
     __u32 running = BPF_CORE_READ(rq, nr_running);
-    if (!bpf_core_field_exists(cfs->h_nr_runnable))
-        return running;
-    /* The queue is not locked, so the three may not agree. */
-    __u32 delayed = BPF_CORE_READ(cfs, h_nr_queued) - BPF_CORE_READ(cfs, h_nr_runnable);
-    return delayed <= running ? running - delayed : running;
+    return others <= running ? running - others : running;
 }
 
 static __always_inline bool is_realtime(__u32 policy)

@@ -126,6 +126,11 @@ static __always_inline void read_counters(const struct task_struct *task, struct
     counters->wait_ns = BPF_CORE_READ(task, sched_info.run_delay);
     counters->sleeps = BPF_CORE_READ(task, nvcsw);
     counters->preemptions = BPF_CORE_READ(task, nivcsw);
+    counters->user_ns = BPF_CORE_READ(task, utime);
+    counters->system_ns = BPF_CORE_READ(task, stime);
+    bool counts_writes = bpf_core_field_exists(task->ioac.syscw);
+    counters->messages = counts_writes ? BPF_CORE_READ(task, ioac.syscw) : 0;
+    counters->bytes = counts_writes ? BPF_CORE_READ(task, ioac.wchar) : 0;
 }
 
 /* A kernel pointer as a plain number, which only probed reads may follow. */

@@ -57,7 +57,8 @@ static __always_inline void watch_peer(struct probe_cpu *cpu, __u64 now_ns, __u6
     }
 }
 
-static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns)
+static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns,
+                                     bool was_idle)
 {
     __u64 elapsed_ns = now_ns - cpu->sampled_ns;
     cpu->sampled_ns = now_ns;
@@ -70,7 +71,7 @@ static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_st
     /* The kernel keeps no such average for a real-time thread. */
     bool matters = runnable >= MIN_RUNNABLE || is_realtime(BPF_CORE_READ(previous, policy));
     const struct probe_thread *thread = matters ? admit(previous) : NULL;
-    if (!thread && runnable >= CPU_BOUND_RUNNABLE)
+    if (!thread && !was_idle && runnable >= CPU_BOUND_RUNNABLE)
         admit_bystander(previous);
     if (thread && dormant && runnable >= BUSY_RUNNABLE && !thread->busy) {
         dormant = 0;
@@ -100,13 +101,13 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
     }
     if (cpu->idle_since_ns)
         cpu->idle_ns += since(cpu->idle_since_ns, now_ns);
-    bool to_idle = next->pid == 0;
-    cpu->idle_since_ns = to_idle ? now_ns : 0;
-    cpu->queue_left = to_idle ? 0 : rq_runnable(rq);
+    bool was_idle = cpu->idle_since_ns != 0;
+    cpu->queue_left = next->pid == 0 ? 0 : rq_runnable(rq);
+    cpu->idle_since_ns = cpu->queue_left == 0 ? now_ns : 0;
 
     if (since(cpu->sampled_ns, now_ns) >= SWITCH_SAMPLE_NS && previous->pid != 0) {
         cpu->rq = address_of(rq);
-        sample_switch(cpu, previous, now_ns);
+        sample_switch(cpu, previous, now_ns, was_idle);
     }
     return 0;
 }
@@ -151,6 +152,18 @@ int BPF_PROG(on_waking, struct task_struct *task)
     const struct probe_thread *wakee = waker ? admit(task) : NULL;
     if (waker && wakee)
         emit(PROBE_EVENT_WAKE, waker->tid, wakee->tid, count, false);
+    return 0;
+}
+
+/* Attached only while a trial runs. A write to a socket is then counted twice, which is the same in both arms. */
+SEC("tp_btf/sock_send_length")
+int BPF_PROG(on_send, void *socket, int length)
+{
+    struct probe_thread *thread = length > 0 ? find_thread(local_tid(bpf_get_current_task_btf())) : NULL;
+    if (thread) {
+        thread->sends++;
+        thread->sent_bytes += length;
+    }
     return 0;
 }
 

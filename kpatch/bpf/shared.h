@@ -26,6 +26,10 @@ enum probe_scope {
 struct probe_counters {
     __u64 run_ns;
     __u64 wait_ns;
+    __u64 user_ns;
+    __u64 system_ns;
+    __u64 bytes;
+    __u32 messages;
     __u32 sleeps;
     __u32 preemptions;
     __u32 migrations[CAUSE_COUNT];
@@ -62,7 +66,9 @@ struct probe_thread {
     __u8 has_preference;
     __u8 awaited; /* set by the daemon: it would hold this thread if the risk were higher */
     char name[PROBE_NAME_SIZE];
-    __u32 migrations[CAUSE_COUNT]; /* these four are counted as they happen */
+    __u64 sent_bytes; /* these six are counted as they happen */
+    __u32 sends;
+    __u32 migrations[CAUSE_COUNT];
     __u32 verdicts;
     __u32 hot_refusals;
     __u32 scored_refusals;

@@ -101,8 +101,9 @@ static __always_inline bool count_bystander(const struct task_struct *task, cons
     if (!cpu || !thread->runnable || is_gone(task, thread) || is_in_scope(task) ||
         BPF_CORE_READ(task, se.avg.runnable_avg) < CPU_BOUND_RUNNABLE)
         return false;
-    /* One that the kernel may not move, or that takes what it wants, is owed nothing by us. */
-    if (BPF_CORE_READ(task, nr_cpus_allowed) > 1 && !is_realtime(BPF_CORE_READ(task, policy))) {
+    /* One that the kernel may not move, that takes what it wants, or that asks only for idle time, is owed nothing. */
+    __u32 policy = BPF_CORE_READ(task, policy);
+    if (BPF_CORE_READ(task, nr_cpus_allowed) > 1 && !is_realtime(policy) && policy != POLICY_IDLE) {
         cpu->bystanders++;
         cpu->bystander_weight += effective_weight(task);
         cpu->bystander_run_ns += since(thread->before.run_ns, thread->now.run_ns);
@@ -120,6 +121,8 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     thread->before = thread->now;
     read_counters(task, &thread->now);
     __builtin_memcpy(thread->now.migrations, thread->migrations, sizeof thread->migrations);
+    thread->now.messages += thread->sends;
+    thread->now.bytes += thread->sent_bytes;
     thread->now.verdicts = thread->verdicts;
     thread->now.hot_refusals = thread->hot_refusals;
     thread->now.scored_refusals = thread->scored_refusals;

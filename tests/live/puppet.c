@@ -3,6 +3,7 @@
  *
  *   hogs N          N threads that spin            sleepers N     N threads that sleep
  *   pair            two that wake each other       timer          one that only its timer wakes
+ *   rally          two that wake each other with no work between
  *   churn           keeps making short-lived busy threads
  *   crowd N         N threads that spin once all have been made, which for hundreds is far quicker
  *   name TID TEXT   renames a thread; \n in TEXT is a newline
@@ -38,6 +39,7 @@ typedef struct {
 static atomic_int addressee;
 static char order[4096];
 static pthread_barrier_t crowd_is_whole;
+static long loops_per_turn;
 
 static void need(int succeeded, const char *what)
 {
@@ -167,13 +169,14 @@ static void start_crowd(long count)
 static void bounce(long ends)
 {
     for (char ball = 0; read((int)(ends >> 16), &ball, 1) == 1;) {
-        spin(50000);
+        spin(loops_per_turn);
         need(write((int)(ends & 0xffff), &ball, 1) == 1, "write");
     }
 }
 
-static void start_pair(void)
+static void start_pair(long loops)
 {
+    loops_per_turn = loops;
     int there[2];
     int back[2];
     need(pipe(there) == 0 && pipe(back) == 0 && write(there[1], "", 1) == 1, "pipe");
@@ -214,8 +217,8 @@ static void obey(char *line)
     long count = strtol(arguments, NULL, 10);
     if (strncmp(line, "name", 4) == 0)
         rename_thread(arguments);
-    else if (strcmp(line, "pair") == 0)
-        start_pair();
+    else if (strcmp(line, "pair") == 0 || strcmp(line, "rally") == 0)
+        start_pair(*line == 'p' ? 50000 : 0);
     else if (strncmp(line, "crowd", 5) == 0)
         start_crowd(count);
     else if (strcmp(line, "timer") == 0 || strcmp(line, "churn") == 0)

@@ -16,8 +16,14 @@ from support import BUILD, DEFAULTS, PLBD, eventually, overrides, plbctl, plbctl
 PUPPET = BUILD / "tests" / "puppet"
 # Every busy thread is held as soon as it is seen, and whatever else the machine is doing does not free it.
 EAGER = ("thresholds.risk=0", "thresholds.min_age=0", "thresholds.fork_quiet=0", "thresholds.max_slowdown=100%")
-# With these too, it is never moved.
-STEADY = (*EAGER, "thresholds.max_lag=1min", "thresholds.max_wait=10s", "thresholds.min_stay=1min")
+# With these too, it is never moved, nor freed for a trial.
+STEADY = (
+    *EAGER,
+    "balancer.trials=no",
+    "thresholds.max_lag=1min",
+    "thresholds.max_wait=10s",
+    "thresholds.min_stay=1min",
+)
 # A Python expression. A program that asked with sched_getaffinity would be let go for asking.
 IS_HELD = 'open("/proc/self/status").read().split("Cpus_allowed_list:")[1].split()[0].isdigit()'
 

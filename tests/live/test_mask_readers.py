@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -105,6 +106,8 @@ def test_a_program_that_reads_its_mask_is_not_held_again_even_in_a_new_process(
     daemon = start_daemon(load, *STEADY)
     need_source(daemon, "mask_reads", "fentry", "syscalls")
     await_held(reader, bystander)
+    # A burst of syscalls anywhere on the machine suspends the watch for 10 s.
+    eventually(lambda: daemon.status()["sources"]["watching_mask_reads"], "reads are watched", seconds=60)
     load.ask(f"{reader} look")
     for tid in (reader, bystander):
         daemon.await_reason(tid, "runtime")
@@ -140,7 +143,7 @@ def test_rust_and_node_are_let_go_once_they_ask_for_the_parallelism(
         load = start_load(prefix=(tool, "-e"), program=NODE_PROGRAM)
     daemon = start_daemon(load, *STEADY)
     need_source(daemon, "mask_reads", "fentry", "syscalls")
-    daemon.await_reason(load.pid, "runtime")
+    eventually(lambda: daemon.thread(load.pid).get("reason") == "runtime", "its read is seen", seconds=60)
     assert not is_narrowed(load.pid)
 
 
@@ -152,7 +155,8 @@ def test_a_mask_of_ours_that_a_program_puts_back_is_undone(python, start_daemon,
     os.sched_setaffinity(python.pid, two_cpus - saved)
     daemon.await_reason(python.pid, "own_affinity")
     # Longer than a hold is remembered after an ordinary release.
-    daemon.await_ticks(80)
+    time.sleep(4.5)
+    daemon.await_ticks(1)
     if ending == "kill":
         daemon.kill()
     os.sched_setaffinity(python.pid, saved)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A plain scheduler: each CPU is shared by weight, and threads go to the best CPU that their masks allow. */
+#include <math.h>
+
 #include "base/clock.h"
 #include "tests/sim/world.h"
 
@@ -7,6 +9,7 @@
 /* How often a queued thread is moved though that evens out nothing. Such moves are what makes the kernel fair. */
 #define FORCE_SECONDS 0.1
 #define SHARED_CORE_SPEED 0.6
+#define NOISE_SECONDS 0.1
 #define NEARNESS 1e-4
 
 static void count(World *world, const Task *task, int sign)
@@ -61,12 +64,15 @@ static void choose_cpu(World *world, Task *task, Reach reach)
     }
 }
 
-static void migrate(World *world, Task *task, Reach reach)
+static void migrate(World *world, Task *task, Reach reach, MigrationCause cause)
 {
     bool runnable = task->sample.runnable;
+    int from = task->sample.cpu;
     set_runnable(world, task, false);
     choose_cpu(world, task, reach);
     set_runnable(world, task, runnable);
+    task->sample.migrations[cause] += task->sample.cpu != from;
+    task->migrations += task->sample.cpu != from && world->now >= world->warm_up;
 }
 
 void kernel_set_mask(World *world, Task *task, const CpuSet *home)
@@ -74,7 +80,7 @@ void kernel_set_mask(World *world, Task *task, const CpuSet *home)
     task->sample.narrowed = home != NULL;
     task->mask = world_list_cpus(world, home ?: task->allowed);
     if (home && !cpuset_has(home, task->sample.cpu))
-        migrate(world, task, REACH_MACHINE);
+        migrate(world, task, REACH_MACHINE, CAUSE_AFFINITY);
 }
 
 static double draw_around(World *world, double mean)
@@ -82,12 +88,38 @@ static double draw_around(World *world, double mean)
     return mean * g_rand_double_range(world->random, 0.5, 1.5);
 }
 
+/* As in the kernel, the wakee is placed while its waker still runs, and so goes to an idle CPU if it may. */
+static void follow_jobs(World *world, Task *task)
+{
+    if (task->sample.runnable || !jobs_want_cpu(task))
+        return;
+    if (task->wakes_at >= 0) {
+        migrate(world, task, REACH_NODE, CAUSE_WAKEUP);
+        jobs_charge_wake(world, task);
+        task->wakes_at = -1;
+    }
+    if (task->delay < world->step / 2) {
+        set_runnable(world, task, true);
+        task->wakes_at = 0;
+    } else {
+        task->delay -= world->step;
+        task->sample.wait_ns += (uint64_t)(world->step * 1e9);
+    }
+}
+
 static void follow_script(World *world, Task *task)
 {
+    const Phase *before = task->phase;
     task->phase = NULL;
     if (world->now >= task->start && world->now < task->end)
         ARRAY_FOREACH (Phase, phase, task->phases)
             task->phase = phase->from <= world->now ? phase : task->phase;
+    if (task->phase != before && task->phase)
+        task->jobs = task->phase->jobs;
+    if (task->phase && task->phase->job > 0) {
+        follow_jobs(world, task);
+        return;
+    }
     double duty = task->phase ? task->phase->duty : 0;
     if (task->sample.runnable && (duty <= 0 || (duty < 1 && task->work_left <= 0))) {
         set_runnable(world, task, false);
@@ -96,18 +128,22 @@ static void follow_script(World *world, Task *task)
     }
     if (!task->sample.runnable && duty > 0 && (duty >= 1 || world->now + world->step / 2 >= task->wakes_at)) {
         task->work_left += draw_around(world, task->burst);
-        choose_cpu(world, task, REACH_NODE);
+        migrate(world, task, REACH_NODE, CAUSE_WAKEUP);
         set_runnable(world, task, true);
     }
 }
 
 static void balance(World *world, Task *task)
 {
+    if (task->phase && task->phase->job > 0 && task->sample.runnable && !jobs_want_cpu(task)) {
+        set_runnable(world, task, false);
+        task->sample.switches++;
+    }
     if (!task->sample.runnable || task->mask->len == 1 || !world_chance(world, world->step / BALANCE_SECONDS))
         return;
     bool queued = world_cpu(world, task->sample.cpu)->queue > 1;
     bool forced = queued && world_chance(world, MAX(world->step, BALANCE_SECONDS) / FORCE_SECONDS);
-    migrate(world, task, forced ? REACH_FORCED : REACH_MACHINE);
+    migrate(world, task, forced ? REACH_FORCED : REACH_MACHINE, forced ? CAUSE_FORCED : CAUSE_PULL);
 }
 
 static uint64_t to_ns(double seconds)
@@ -119,7 +155,17 @@ static void run_task(World *world, Task *task)
 {
     Cpu *cpu = world_cpu(world, task->sample.cpu);
     double run = world->step * task->sample.weight / cpu->weight;
-    task->work_left -= task->phase->duty < 1 ? run : 0;
+    bool shares_core = world->core_queue[cpu->place->core] > cpu->queue;
+    double speed = world->speed * cpu->place->speed * (shares_core ? SHARED_CORE_SPEED : 1);
+    double work = run * speed;
+    if (task->phase->job > 0) {
+        work = jobs_run(world, task, work);
+    } else {
+        task->work_left -= task->phase->duty < 1 ? run : 0;
+        task->work += world->now >= world->warm_up ? work : 0;
+    }
+    task->sample.user_ns += to_ns(run);
+    task->sample.user_instructions += world->has_pmu ? to_ns(work) : 0;
     task->sample.run_ns += to_ns(run);
     task->sample.wait_ns += to_ns(world->step - run);
     task->sample.switches += cpu->queue > 1;
@@ -147,6 +193,8 @@ static bool run_cpu(World *world, Cpu *cpu)
 
 bool kernel_step(World *world)
 {
+    if (world_chance(world, world->step / NOISE_SECONDS))
+        world->speed = exp(world->noise * g_rand_double_range(world->random, -1, 1));
     ARRAY_FOREACH (Task, task, world->tasks)
         follow_script(world, task);
     ARRAY_FOREACH (Task, task, world->tasks)

@@ -17,6 +17,18 @@ static void log_action(const World *world, const Action *action)
     json_set_text(entry, "home", home);
 }
 
+static void log_trial(const World *world, const TrialResult *result)
+{
+    json_object *entry = json_append_object(world->trials);
+    json_set_number(entry, "time", world->now);
+    json_set_int(entry, "group", result->group - FIRST_TID);
+    json_set_int(entry, "cpus", cpuset_count(result->home));
+    json_set_text(entry, "signal", signal_names[result->signal]);
+    json_set_text(entry, "finding", finding_names[result->finding]);
+    json_set_number(entry, "gain", result->gain.ratio);
+    json_set_int(entry, "pairs", result->pairs);
+}
+
 static void hold(World *world, Task *task, const Action *action)
 {
     const CpuSet *home = cpuset_pool_intern(world->masks, action->home);
@@ -37,6 +49,8 @@ static void hold(World *world, Task *task, const Action *action)
 
 void leases_apply(World *world, const Snapshot *snapshot, const Decision *decision)
 {
+    ARRAY_FOREACH (TrialResult, result, decision->results)
+        log_trial(world, result);
     bool holding = false;
     ARRAY_FOREACH (Action, action, decision->actions) {
         Task *task = find_task(world, action->thread.tid);
@@ -53,7 +67,7 @@ void leases_apply(World *world, const Snapshot *snapshot, const Decision *decisi
     }
     for (guint i = 0; i < snapshot->threads->len; i++) {
         pid_t tid = g_array_index(snapshot->threads, ThreadSample, i).id.tid;
-        find_task(world, tid)->verdict = g_array_index(decision->verdicts, Verdict, i);
+        find_task(world, tid)->outcome = g_array_index(decision->outcomes, Outcome, i);
     }
     for (guint i = 0; i < world->cpus->len; i++)
         world_cpu(world, (int)i)->watch = g_array_index(decision->watches, Watch, i);

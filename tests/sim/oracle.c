@@ -62,11 +62,13 @@ static void report_task(const World *world, const Task *task, json_object *entry
 {
     double span = world->seconds - world->warm_up;
     json_set_number(entry, "share", task->run / span);
+    json_set_number(entry, "work", task->work / span);
+    json_set_number(entry, "migrations", task->migrations);
     json_set_number(entry, "held", task->held / span);
     json_set_number(entry, "ipc", task->sample.ipc);
     json_set_int(entry, "cpu", task->sample.cpu);
-    json_set_text(entry, "reason", reason_names[task->verdict.reason]);
-    json_set_int(entry, "group", task->verdict.group - FIRST_TID);
+    json_set_text(entry, "reason", reason_names[task->outcome.reason]);
+    json_set_int(entry, "group", task->outcome.group - FIRST_TID);
     g_autofree char *home = task->sample.narrowed ? cpuset_format(task->sample.home) : NULL;
     json_set_text(entry, "home", home);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
@@ -88,6 +90,7 @@ json_object *oracle_report(const World *world)
     json_set_int(report, "node_crossings", oracle->node_crossings);
     json_set_int(report, "broken_actions", oracle->broken_actions);
     json_object_object_add(report, "actions", json_object_get(world->actions));
+    json_object_object_add(report, "trials", json_object_get(world->trials));
     json_object *threads = json_set_array(report, "threads");
     ARRAY_FOREACH (Task, task, world->tasks)
         report_task(world, task, json_append_object(threads));

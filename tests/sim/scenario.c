@@ -41,6 +41,8 @@ static void add_phase(Task *task, const json_object *entry)
         .ipc = number_or(entry, "ipc", last.ipc),
         .pressure = number_or(entry, "pressure", last.pressure),
         .risk = number_or(entry, "risk", last.risk),
+        .job = number_or(entry, "job", last.job),
+        .jobs = (int)json_get_int(entry, "jobs"),
     };
     g_array_append_val(task->phases, phase);
 }
@@ -59,6 +61,17 @@ static bool read_place(World *world, Task *task, const json_object *entry, GErro
     return true;
 }
 
+/* As taskset would. */
+static bool pin(World *world, Task *task, const char *cpus, GError **error)
+{
+    CpuSet home;
+    if (!cpuset_parse(cpus, &home, error))
+        return false;
+    task->sample.home = cpuset_pool_intern(world->masks, &home);
+    kernel_set_mask(world, task, task->sample.home);
+    return true;
+}
+
 static bool read_task(World *world, guint index, const json_object *entry, GError **error)
 {
     Task *task = &g_array_index(world->tasks, Task, index);
@@ -69,6 +82,10 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
         .start = json_get_number(entry, "start"),
         .end = number_or(entry, "end", INFINITY),
         .burst = number_or(entry, "burst", 0.004),
+        .spin = json_get_number(entry, "spin"),
+        .barrier = json_get_bool(entry, "barrier"),
+        .silent = json_get_bool(entry, "silent"),
+        .group = find_group(world, json_get_text(entry, "group")),
         .bystander = json_get_bool(entry, "bystander"),
         .refuses = json_get_bool(entry, "refuses"),
         .forks = json_get_bool(entry, "forks"),
@@ -77,13 +94,14 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
         .sample.weight = (uint32_t)number_or(entry, "weight", NICE_0_WEIGHT),
         .sample.traits = (uint32_t)json_get_int(entry, "traits"),
         .sample.cgroup_hash = (uint32_t)json_get_int(entry, "cgroup"),
-        .sample.rule = -1,
+        .sample.rule = (int)number_or(entry, "rule", -1),
     };
     add_phase(task, entry);
     const json_object *phases = json_get(entry, "phases");
     for (size_t i = 0; i < json_length(phases); i++)
         add_phase(task, json_object_array_get_idx(phases, i));
-    g_ptr_array_add(find_group(world, json_get_text(entry, "group")), task);
+    task->place_in_group = task->group->len;
+    g_ptr_array_add(task->group, task);
     json_object *wakes = json_get(entry, "wakes");
     if (json_object_is_type(wakes, json_type_object)) {
         json_object_object_foreach (wakes, name, rate) {
@@ -91,7 +109,9 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
             g_array_append_val(task->talks, talk);
         }
     }
-    return read_place(world, task, entry, error);
+    if (!read_place(world, task, entry, error))
+        return false;
+    return !json_get(entry, "pinned") || pin(world, task, json_get_text(entry, "pinned"), error);
 }
 
 static void clear_task(gpointer pointer)
@@ -134,6 +154,13 @@ World *world_new(const json_object *scenario, GError **error)
         .wake_sampling = (int)number_or(scenario, "wake_sampling", 8),
         .ipc_noise = number_or(scenario, "ipc_noise", 0.03),
         .turn = number_or(scenario, "turn", 0),
+        .idle_wake = number_or(scenario, "idle_wake", 20e-6),
+        .cache_miss = number_or(scenario, "cache_miss", 3e-6),
+        .noise = json_get_number(scenario, "noise"),
+        .speed = 1,
+        .has_pmu = json_get_bool(scenario, "pmu"),
+        .uses_model = json_get_bool(scenario, "model"),
+        .trials = json_object_new_array(),
         .traced = !json_get_bool(scenario, "untraced"),
         .soft = json_get_bool(scenario, "soft"),
         .tasks = array_new(Task),
@@ -170,5 +197,6 @@ void world_free(World *world)
     g_hash_table_unref(world->cpu_lists);
     cpuset_pool_free(world->masks);
     json_object_put(world->actions);
+    json_object_put(world->trials);
     g_free(world);
 }

@@ -2,11 +2,13 @@
 """The words that scenarios are written in, and what comes of running one.
 
 A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judged), `seed`, `step`, `untraced`, `soft`,
-`stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise`, `turn` and `unlogged`.
+`stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise`, `turn`, `idle_wake`, `cache_miss`,
+`noise`, `pmu`, `model` and `unlogged`.
 
-A thread has `cpu` (where it starts), `allowed`, `weight`, `process`, `cgroup`, `traits`, `start`, `end`, `burst`,
-`group`, `wakes` (wake-ups a second, by group), `bystander`, `refuses` and `forks`. It also has `duty`, `ipc`,
-`pressure` and `risk`, which each of its `phases` may change `at` some time. world.h says what they mean.
+A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `cgroup`, `traits`, `rule`, `start`,
+`end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `silent`, `bystander`, `refuses` and
+`forks`. It also has `duty`, `job`, `jobs`, `ipc`, `pressure` and `risk`, which each of its `phases` may change `at`
+some time. world.h says what they mean.
 """
 
 import json
@@ -35,6 +37,15 @@ def talkers(name, count, duty=0.5, rate=1000, also=None, **facts):
     return [{"group": name, "duty": duty, "wakes": {name: rate, **(also or {})}, **facts}] * count
 
 
+def ring(name, count, job=10e-6, jobs=1, **facts):
+    """Threads that block until the one before hands them one of the jobs."""
+    return [{"group": name, "job": job, "jobs": (jobs + count - 1 - i) // count, **facts} for i in range(count)]
+
+
+def barrier(name, count, job=200e-6, spin=100e-6):
+    return ring(name, count, job, jobs=count, barrier=True, spin=spin, silent=True)
+
+
 class Run(SimpleNamespace):
     @property
     def holds(self):
@@ -48,6 +59,11 @@ class Run(SimpleNamespace):
     @property
     def cpu_shares(self):
         return [thread.share for thread in self.threads]
+
+    @property
+    def work(self):
+        """What all the threads got done in a second, without their spinning."""
+        return sum(thread.work for thread in self.threads)
 
     @property
     def held(self):

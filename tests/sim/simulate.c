@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Runs the real policy on a simulated machine: a JSON scenario on standard input, a JSON result on standard output.
+/* Runs the real engine on a simulated machine: a JSON scenario on standard input, a JSON result on standard output.
  * The same scenario gives the same result, but for `cost`, which is measured. */
 #include "base/clock.h"
 #include "base/error.h"
@@ -21,27 +21,47 @@ static gint compare_doubles(gconstpointer left, gconstpointer right)
     return (difference > 0) - (difference < 0);
 }
 
-/* `costs` gets the CPU time of each decision after the warm-up, in milliseconds. */
+/* It forecasts no migration, which leaves each thread's own `risk` to decide. */
+static Model *load_silent_model(void)
+{
+    static const char text[] =
+        "{\"format\": \"plbd-model\", \"version\": 1, \"features\": [\"wait\"], \"mean\": [0], \"scale\": [1], "
+        "\"networks\": {\"forced\": [{\"weights\": [[0]], \"bias\": [-30]}], \"any\": [{\"weights\": [[0]], \"bias\": "
+        "[-30]}]}}";
+    return model_parse(text, sizeof text - 1, NULL);
+}
+
+/* As the probe rouses a dormant daemon. */
+static bool any_busy(const World *world)
+{
+    ARRAY_FOREACH (Task, task, world->tasks)
+        if (task->sample.run_ns > world->settings->interval_usec * NSEC_PER_USEC)
+            return true;
+    return false;
+}
+
+/* `costs` gets the CPU time of each tick after the warm-up, in milliseconds. */
 static void run(World *world, GArray *costs)
 {
-    g_autoptr(Policy) policy = policy_new(world->topology);
+    g_autoptr(Engine) engine = engine_new(world->topology);
+    g_autoptr(Model) model = world->uses_model ? model_load(NULL, NULL) : load_silent_model();
     g_autoptr(Snapshot) snapshot = snapshot_new((int)world->cpus->len);
-    g_autoptr(GArray) risks = array_new(Risk);
+    world->settings->forecast = world->uses_model ? world->settings->forecast : FORECAST_MODEL;
     double next_tick = usec_to_seconds(world->settings->interval_usec);
     for (uint64_t steps = 1; world->now + world->step / 2 < world->seconds; steps++) {
-        bool alarm = kernel_step(world);
+        bool alarm = kernel_step(world) || (engine->pacer.pace == PACE_DORMANT && any_busy(world));
         oracle_observe(world);
         world->now = (double)steps * world->step;
         bool stalled = world->now > world->stall_from && world->now < world->stall_until;
-        if (stalled || (!alarm && world->now + world->step / 2 < next_tick))
+        if (stalled || (!alarm && world->now + 1e-7 < next_tick))
             continue;
-        next_tick = world->now + usec_to_seconds(world->settings->interval_usec);
-        sources_fill(world, snapshot, risks);
+        sources_fill(world, snapshot);
         double before = thread_cpu_ms();
-        const Decision *decision = policy_decide(policy, snapshot, (const Risk *)(void *)risks->data, world->settings);
+        const Decision *decision = engine_tick(engine, snapshot, world->settings, model);
         double cost = thread_cpu_ms() - before;
         if (world->now >= world->warm_up)
             g_array_append_val(costs, cost);
+        next_tick = world->now + usec_to_seconds(engine->rest_usec);
         world->futile = decision->futile;
         leases_apply(world, snapshot, decision);
     }

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* What the daemon's sources would report of the simulated machine: wake-ups are sampled, and IPC is noisy. */
+#include <math.h>
+#include <string.h>
+
 #include "base/clock.h"
 #include "tests/sim/world.h"
 
 /* The machine has been up this long, and threads that are there at the start are as old. */
 #define UPTIME_SECONDS 100
+#define MAX_WAKE_SAMPLES_PER_SECOND 500
 
 static uint64_t to_clock_usec(double seconds)
 {
@@ -49,7 +53,16 @@ static void report_task(World *world, Task *task, const double *pressures, Snaps
     sample->ipc = (float)(task->phase->ipc * (1 + noise) / (1 + contention));
     sample->process_start_usec = task->start > 0 ? to_clock_usec(task->start) : 0;
     sample->last_fork_usec = task->forks ? snapshot->time_usec : 0;
+    sample->balancer_risk = world->uses_model ? 0 : (float)task->phase->risk;
+    sample->messages = (uint32_t)task->messages;
+    sample->bytes = sample->messages;
     g_array_append_val(snapshot->threads, *sample);
+    /* Each sample stands for more wake-ups as they come faster. */
+    double samples = MIN(ceil(task->wakes), MAX_WAKE_SAMPLES_PER_SECOND * usec_to_seconds(snapshot->span_usec));
+    for (int i = 0; world->traced && i < samples; i++) {
+        Wake wake = {sample->id.tid, task->woken->sample.id.tid, (uint32_t)(task->wakes / samples + 0.5)};
+        g_array_append_val(snapshot->wakes, wake);
+    }
     if (world->traced && task->phase->duty > 0)
         ARRAY_FOREACH (Talk, talk, task->talks)
             sample_wakes(world, task, talk, snapshot);
@@ -75,38 +88,54 @@ static void report_cpus(World *world, Snapshot *snapshot)
     }
 }
 
-/* The simulated kernel shares a CPU evenly at every step. A real one gives each thread a turn, and then none for long.
- */
-static void count_whole_turns(const World *world, Task *task)
+/* The simulated kernel shares a CPU evenly at every step. A real one gives each thread a turn, and then none for long,
+ * in the order of what they are owed. */
+static void count_whole_turns(const World *world)
 {
-    uint64_t turn_ns = MAX((uint64_t)(world->turn * 1e9), 1);
-    /* Not all have theirs at once. */
-    uint64_t before_ns = task->total_run_ns + (uint64_t)task->sample.id.tid * 1000003 % turn_ns;
-    task->total_run_ns += task->sample.run_ns;
-    task->sample.run_ns = ((before_ns + task->sample.run_ns) / turn_ns - before_ns / turn_ns) * turn_ns;
+    int64_t turn_ns = (int64_t)(world->turn * 1e9);
+    ARRAY_FOREACH (Task, task, world->tasks) {
+        task->owed_ns += (int64_t)task->sample.run_ns;
+        world_cpu(world, task->sample.cpu)->unreported_ns += (int64_t)task->sample.run_ns;
+        task->sample.run_ns = 0;
+    }
+    ARRAY_FOREACH (Cpu, cpu, world->cpus) {
+        for (; cpu->unreported_ns >= turn_ns; cpu->unreported_ns -= turn_ns) {
+            Task *next = NULL;
+            ARRAY_FOREACH (Task, task, world->tasks)
+                if (world_cpu(world, task->sample.cpu) == cpu && (!next || task->owed_ns > next->owed_ns))
+                    next = task;
+            if (!next)
+                break;
+            next->owed_ns -= turn_ns;
+            next->sample.run_ns += (uint64_t)turn_ns;
+        }
+    }
 }
 
-void sources_fill(World *world, Snapshot *snapshot, GArray *risks)
+void sources_fill(World *world, Snapshot *snapshot)
 {
     snapshot->time_usec = snapshot->time_usec ?: to_clock_usec(0);
     snapshot_begin(snapshot, to_clock_usec(world->now));
     snapshot->traced = world->traced;
     snapshot->soft = world->soft;
-    g_array_set_size(risks, 0);
+    snapshot->unsettled = false;
+    if (world->turn > 0)
+        count_whole_turns(world);
     g_autofree double *pressures = g_new0(double, world->topology->domains->len + 1);
     ARRAY_FOREACH (Task, task, world->tasks)
         pressures[cache_of(world, task)] += pressure_of(task);
     ARRAY_FOREACH (Task, task, world->tasks) {
-        count_whole_turns(world, task);
         if (task->phase && !task->bystander) {
             report_task(world, task, pressures, snapshot);
-            Risk risk = {.any = (float)task->phase->risk};
-            g_array_append_val(risks, risk);
+            snapshot->unsettled |= task->sample.narrowed;
         } else if (task->phase && task->phase->duty >= 1) {
             report_bystander(world, task);
         }
         task->sample.run_ns = task->sample.wait_ns = 0;
+        task->sample.user_ns = task->sample.user_instructions = 0;
         task->sample.switches = task->sample.preemptions = 0;
+        task->messages = task->wakes = 0;
+        memset(task->sample.migrations, 0, sizeof task->sample.migrations);
     }
     report_cpus(world, snapshot);
 }

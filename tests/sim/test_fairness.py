@@ -49,9 +49,11 @@ def test_three_groups_on_two_domains_share_fairly(simulate):
 
 @pytest.mark.parametrize(("topology", "cpus", "hogs"), [(TWO_CORES, 2, 2), (TWO_CORES, 2, 4), (machine(2, 4), 8, 11)])
 def test_a_bystander_keeps_its_fair_share(simulate, topology, cpus, hogs):
-    run = simulate(topology=topology, threads=[hog(bystander=True)] + [hog()] * hogs, seconds=40)
-    assert run.holds
-    assert run.threads[0].share >= 0.9 * cpus / (hogs + 1)
+    # The simulated kernel's own shares wander by a fifth, so one run would say little.
+    threads = [hog(bystander=True)] + [hog()] * hogs
+    runs = [simulate(topology=topology, threads=threads, seconds=40, seed=seed) for seed in range(5)]
+    assert all(run.holds for run in runs)
+    assert sum(run.threads[0].share for run in runs) / len(runs) >= 0.93 * cpus / (hogs + 1)
 
 
 def test_a_hog_with_a_helper_takes_its_turn_without_being_moved_to_and_fro(simulate):

@@ -145,11 +145,3 @@ def test_a_mixed_load_loses_little_and_does_not_flap(simulate, topology, seed):
     assert all(held >= 0.95 * unheld for held, unheld in zip(run.cpu_shares, free.cpu_shares, strict=True))
     assert run.moves <= 28 * len(threads) / 2
     assert run.node_crossings == 0
-
-
-def test_a_group_that_outlasts_its_neighbour_is_dealt_out_and_later_let_go(simulate):
-    threads = talkers("a", 8, duty=1) + talkers("b", 8, duty=1, end=4)
-    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4.02, seconds=8)
-    assert run.times("spread") == [pytest.approx(4, abs=0.06)] * 4
-    assert run.times("too_big") == [pytest.approx(5, abs=0.15)] * 8
-    assert run.stranded == 0

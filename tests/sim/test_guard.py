@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Who is left alone, and when the policy lets go."""
 
-from itertools import pairwise
-
 import pytest
 
 from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
@@ -76,7 +74,7 @@ def assert_backs_off(run, reason):
     holds = [action.time for action in run.holds if action.thread == 0]
     rests = [min(time for time in holds if time > release) - release for release in releases if release < holds[-1]]
     assert len(rests) >= 3
-    assert all(later >= 1.8 * earlier for earlier, later in pairwise(rests)), rests
+    assert all(2 << strikes <= rest <= (2 << strikes) + 1 for strikes, rest in enumerate(rests)), rests
 
 
 def test_stranded_threads_are_let_go_for_ever_longer(simulate):
@@ -135,7 +133,13 @@ def test_a_thread_that_sleeps_often_is_left_free_beside_hogs(simulate):
     assert min(thread.held for thread in run.threads[1:]) > 0.9
 
 
-@pytest.mark.parametrize(("others", "futile"), [([], True), ([hog(risk=0)], False), ([hog(start=2.8)], False)])
+@pytest.mark.parametrize(("others", "futile"), [([], True), ([hog(risk=0)], False), ([hog(start=1.5)], False)])
 def test_looking_is_futile_only_if_every_busy_thread_is_ruled_out(simulate, others, futile):
-    run = simulate(topology=machine(2, 4), threads=talkers("a", 16, duty=0.8) + others, stray=0, seconds=3)
+    run = simulate(
+        topology=machine(2, 4),
+        threads=talkers("a", 16, duty=0.8) + others,
+        stray=0,
+        seconds=3,
+        settings=["thresholds.min_age=2s"],
+    )
     assert (run.threads[0].reason, run.futile) == ("too_big", futile)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A simulated machine and its threads. It knows the policy only through policy.h. Times are in seconds. */
+/* A simulated machine and its threads. It knows the engine only through engine.h. Times are in seconds. */
 #pragma once
 
-#include "daemon/policy/policy.h"
+#include "daemon/engine/engine.h"
 
 #define FIRST_TID 1000
 
@@ -12,6 +12,8 @@ typedef struct {
     double ipc;      /* with its domain to itself; 0 if it has no counters */
     double pressure; /* on its domain's cache; the pressure of the others, times its own, lowers its IPC */
     double risk;
+    double job; /* the work of one job; 0 if its duty says when it runs */
+    int jobs;   /* that it is handed as the phase begins */
 } Phase;
 
 typedef struct {
@@ -19,12 +21,17 @@ typedef struct {
     double per_second;
 } Talk;
 
-typedef struct {
+typedef struct Task {
     GArray *phases; /* Phase */
     GArray *talks;  /* Talk */
     double start;
     double end;
-    double burst; /* mean run time between two sleeps */
+    double burst;     /* mean run time between two sleeps */
+    double spin;      /* how long it spins for its next job before it sleeps */
+    bool barrier;     /* its group's threads all finish a job before any starts the next; else it passes each on */
+    bool silent;      /* it passes jobs on through memory, and so sends no message */
+    GPtrArray *group; /* Task */
+    guint place_in_group;
     bool bystander;
     bool refuses;
     bool forks;
@@ -33,12 +40,22 @@ typedef struct {
     const Phase *phase; /* NULL while it does not exist */
     double work_left;
     double wakes_at;
-    uint64_t total_run_ns;
+    int64_t owed_ns;
     const GArray *mask;  /* int */
     ThreadSample sample; /* also its identity, its place and its lease */
 
-    Verdict verdict;
-    double run; /* since the warm-up */
+    int jobs;
+    double spun;
+    double delay; /* until the CPU that it was woken on is awake */
+    const struct Task *waker;
+    double messages; /* these two are since the last snapshot */
+    double wakes;
+    const struct Task *woken;
+
+    Outcome outcome;
+    double run; /* since the warm-up, as are the next three */
+    double work;
+    double migrations;
     double held;
 } Task;
 
@@ -49,6 +66,7 @@ typedef struct {
     double weight;
     double idle_for;
     double crowded_for;
+    int64_t unreported_ns;
     Watch watch;
     CpuSample sample;
 } Cpu;
@@ -74,12 +92,18 @@ typedef struct {
     double stray;      /* the share of wake-ups that go to any thread at all */
     int wake_sampling; /* one in this many is seen */
     double ipc_noise;
-    double turn; /* run time is reported in whole turns of this length; 0 for as it accrues */
+    double turn;       /* run time is reported in whole turns of this length; 0 for as it accrues */
+    double idle_wake;  /* the time that a wake-up of another, idle CPU takes */
+    double cache_miss; /* the work that a job costs more when it comes from another cache */
+    double noise;      /* by how much the machine's speed wanders */
     bool traced;
     bool soft;
+    bool has_pmu;
+    bool uses_model; /* the shipped one, in place of each thread's `risk` */
 
     bool futile; /* the last decision was */
     double now;
+    double speed;
     GArray *tasks;      /* Task */
     GArray *cpus;       /* Cpu, by number */
     int *core_queue;    /* runnable threads, by the topology's core */
@@ -88,6 +112,7 @@ typedef struct {
     GHashTable *cpu_lists; /* a set in `masks` -> GArray of int */
     Oracle oracle;
     json_object *actions; /* NULL if they are not logged */
+    json_object *trials;
 } World;
 
 static inline Cpu *world_cpu(const World *world, int cpu)
@@ -113,9 +138,16 @@ bool kernel_step(World *world);
 /* NULL gives the thread its own mask back. */
 void kernel_set_mask(World *world, Task *task, const CpuSet *home);
 
+/* jobs.c */
+/* For a task whose phase has jobs. Says whether it wants a CPU. */
+bool jobs_want_cpu(const Task *task);
+/* Gives the part of `work` that was spent in user mode. */
+double jobs_run(World *world, Task *task, double work);
+/* Charges a task that has been woken, and is not yet in its CPU's queue, for that. */
+void jobs_charge_wake(const World *world, Task *task);
+
 /* sources.c */
-/* `risks` gets one Risk for each thread of the snapshot. */
-void sources_fill(World *world, Snapshot *snapshot, GArray *risks);
+void sources_fill(World *world, Snapshot *snapshot);
 
 /* leases.c */
 void leases_apply(World *world, const Snapshot *snapshot, const Decision *decision);

@@ -153,5 +153,6 @@ def test_a_german_locale_changes_no_figure(write, tmp_path):
 
 def test_the_manual_explains_every_reason():
     reasons = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "daemon/policy/reason.h").read_text())
-    rows = [line.split("|")[1] for line in (ROOT / "docs/decisions.md").read_text().splitlines() if "| `" in line]
+    table = (ROOT / "docs/decisions.md").read_text().split("## Reasons")[1]
+    rows = [line.split("|")[1] for line in table.splitlines() if "| `" in line]
     assert re.findall(r"`(\w+)`", "".join(rows)) == reasons

@@ -4,25 +4,21 @@
 import graphlib
 import json
 import subprocess
-from pathlib import Path
 
 from support import BUILD
 
 
-def symbols(path, which):
-    listed = subprocess.run(["nm", "--extern-only", "--just-symbols", which, path], capture_output=True, check=True)
-    return listed.stdout.split()
+def symbols(paths, which):
+    listed = subprocess.check_output(["nm", "--extern-only", "--print-file-name", which, *paths], cwd=BUILD, text=True)
+    return [(line.split(":")[0], line.split()[-1]) for line in listed.splitlines()]
 
 
 def test_the_calls_between_files_form_no_circle():
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    objects = {
-        entry["file"]: BUILD / entry["output"] for entry in entries if ".a.p" in Path(entry["output"]).parent.name
-    }
-    owners = {symbol: name for name, path in objects.items() for symbol in symbols(path, "--defined-only")}
-    needs = {
-        name: {owners[symbol] for symbol in symbols(path, "--undefined-only") if symbol in owners}
-        for name, path in objects.items()
-    }
-    assert needs["../daemon/engine/engine.c"] >= {"../daemon/policy/policy.c", "../model/forecaster.c"}
+    objects = [entry["output"] for entry in entries if ".a.p/" in entry["output"]]
+    owners = {symbol: path for path, symbol in symbols(objects, "--defined-only")}
+    needs = {path: set() for path in objects}
+    for path, symbol in symbols(objects, "--undefined-only"):
+        needs[path] |= {owners[symbol]} if symbol in owners else set()
+    assert owners["policy_decide"] in needs[owners["engine_tick"]]
     graphlib.TopologicalSorter(needs).prepare()

@@ -68,9 +68,24 @@ static void test_rotations_alone_do_not_keep_the_pace_up(void **state)
     }
 }
 
+static void test_long_queues_lengthen_the_calm_rest(void **state)
+{
+    Pacer pacer = {0};
+    g_autoptr(Snapshot) snapshot = snapshot_new(2);
+    g_autoptr(GArray) actions = array_new(Action);
+    for (int tick = 0; tick < 50; tick++) {
+        snapshot_begin(snapshot, snapshot->time_usec + INTERVAL_USEC);
+        snapshot->traced = true;
+        g_array_index(snapshot->cpus, CpuSample, 0).queue = 1000;
+        pacer_update(&pacer, snapshot, &(Decision){.actions = actions});
+    }
+    assert_int_equal(pacer_rest_usec(&pacer, INTERVAL_USEC, true), 600 * USEC_PER_MSEC);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_long_queues_lengthen_the_calm_rest),
         cmocka_unit_test(test_rotations_alone_do_not_keep_the_pace_up),
         cmocka_unit_test(test_ticks_are_sparse_while_all_that_is_busy_is_ruled_out),
         cmocka_unit_test(test_a_daemon_that_is_roused_looks_for_a_while_before_it_sleeps_again),

@@ -30,8 +30,8 @@ cpu_family = 'aarch64'
 cpu = 'aarch64'
 endian = 'little'
 """
-# With this, an instruction takes 4 ns of the guest's time, and so 4 cycles. A second CPU would take turns with the
-# first, and inflate its counts.
+# With this, an instruction takes 4 ns of the guest's time, and so 4 cycles. A second CPU takes turns with the
+# first, and inflates its cycles.
 ICOUNT = "shift=2"
 
 
@@ -61,7 +61,7 @@ def cross_build(root, folder):
         folder / "build",
         ROOT,
     )
-    programs = ("plbd", "plbctl", "tests/predict")
+    programs = ("plbd", "plbctl", "tests/predict", "bench/barrier")
     run("ninja", "-C", folder / "build", *programs)
     return [folder / "build" / name for name in programs]
 
@@ -85,13 +85,28 @@ def make_initrd(root, programs, rows, folder):
     return folder / "initrd"
 
 
-def run_guest(folder, rows):
-    """Gives the sections of what arm64-init printed, by name. `rows` are for the built-in model."""
+def prepare(folder, rows):
+    """Gives the initrd. `rows` are for the built-in model."""
     root = sysroot()
-    initrd = make_initrd(root, cross_build(root, folder), rows, folder)
+    return make_initrd(root, cross_build(root, folder), rows, folder)
+
+
+def run_guest(initrd, cpus):
+    """Gives the sections of what arm64-init printed, by name."""
+    root = sysroot()
     (kernel,) = root.glob("boot/vmlinuz-*")
-    machine = f"-M virt -cpu cortex-a57 -smp 1 -m 1024 -icount {ICOUNT} -nodefaults -display none -nic none -no-reboot"
-    command = ["qemu-system-aarch64", *machine.split(), "-serial", "stdio", "-kernel", kernel, "-initrd", initrd]
+    machine = f"-M virt -cpu cortex-a57 -smp {cpus} -m 1024 -icount {ICOUNT} -nodefaults -display none -nic none"
+    command = [
+        "qemu-system-aarch64",
+        *machine.split(),
+        "-no-reboot",
+        "-serial",
+        "stdio",
+        "-kernel",
+        kernel,
+        "-initrd",
+        initrd,
+    ]
     options = "console=ttyAMA0 quiet panic=-1 cryptomgr.notests"
     console = run(*command, "-append", options, stdin=subprocess.DEVNULL, timeout=600)
     _, *parts = re.split(r"(?m)^@@ (\w+)\n", console)

@@ -18,9 +18,23 @@ def rows():
 
 
 @pytest.fixture(scope="module")
-def sections(tmp_path_factory, rows):
+def initrd(tmp_path_factory, rows):
     need("qemu-system-aarch64", f"{arm64.TRIPLET}-gcc", "mmdebstrap", "cpio")
-    return arm64.run_guest(tmp_path_factory.mktemp("arm64"), rows)
+    return arm64.prepare(tmp_path_factory.mktemp("arm64"), rows)
+
+
+@pytest.fixture(scope="module")
+def sections(initrd):
+    return arm64.run_guest(initrd, cpus=1)
+
+
+def test_user_mode_instructions_judge_a_trial(initrd, record_figure):
+    (trial,) = json.loads(arm64.run_guest(initrd, cpus=2)["trials"])["groups"]
+    rates = [arm["progress"] for arm in trial["arms"].values()]
+    record_figure("emulated user-mode instructions a second: held, free", *map(round, rates))
+    assert trial["signal"] == "instructions"
+    # The guest's CPUs run 250 million instructions a second between them, some of those in the kernel.
+    assert all(1e6 < rate < 250e6 for rate in rates)
 
 
 def test_inference_with_neon_agrees_with_this_machines(sections, rows):

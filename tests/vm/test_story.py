@@ -3,6 +3,7 @@
 
 The guests are emulated: these are counts of what the kernel did, and say nothing about caches or speed."""
 
+import json
 import re
 
 import pytest
@@ -54,6 +55,21 @@ def test_install_enable_change_reload_and_count(guest, service, record_figure):
     assert set(guest.masks(*hogs)) == {ALL_CPUS}
 
 
+def test_the_service_tries_a_pair_by_its_messages(guest, service):
+    service.start()
+    pair = Puppet(guest, "pair").ask("rally")
+
+    def tried():
+        return [
+            group for group in json.loads(guest.run("plbctl trials --json"))["groups"] if pair[0] in group["threads"]
+        ]
+
+    await_true(tried, "the pair has been tried")
+    assert tried()[0]["signal"] == "messages"
+    service.stop()
+    assert set(guest.masks(*pair)) == {ALL_CPUS}
+
+
 def test_communicating_groups_end_up_in_one_l3_each(guest, service, record_figure):
     service.start("balancer.mode=off")
     groups = [Unit(guest, name, "hackbench -p -T -g 1 -f 2 -l 1000000000") for name in ("a", "b")]
@@ -61,7 +77,8 @@ def test_communicating_groups_end_up_in_one_l3_each(guest, service, record_figur
     without, _ = perf_stat(guest, count)
     # The first thread of each only waits for the other four.
     workers = [tid for group in groups for tid in sorted(group.tids())[1:]]
-    service.reload()
+    # What a trial finds under emulation is chance.
+    service.reload("balancer.trials=no")
     with_plbd, masks = perf_stat(guest, count, SETTLING_SECONDS, workers)
     record_figure("emulated migrations of two groups across L3s", without, with_plbd)
     assert without > 0

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A group is the threads that are placed as one: those of a cluster that are in one pool, and may be held. A thread
+ * without partners is a group too. It lasts as long as most of its members stay together. */
+#pragma once
+
+#include "daemon/policy/progress.h"
+#include "daemon/policy/threads.h"
+
+typedef struct Group Group;
+
+typedef struct {
+    TrialResult result;
+    int repeats; /* of the same finding */
+    uint64_t retry_usec;
+    bool is_void; /* the guard has overruled it, under the load that it was for */
+} PastTrial;
+
+/* trials.c's. Only a group that has been tried has one. */
+typedef struct {
+    PastTrial past[2];  /* of a wider home, and of one CPU */
+    uint64_t paid_usec; /* when the budget will have made up for its trials' time in the worse arm */
+    PastTrial *vetoed;  /* until it is known whether the load has changed */
+    Windows *windows;   /* while it is on trial */
+} TrialHistory;
+
+struct Group {
+    /* Of this tick. */
+    ThreadState *members;
+    int size;
+    int last_size;
+    const Profile *profile; /* the strictest of its members' thresholds */
+    Profile *merged_profile;
+    bool observed;
+    Load load;
+    double demand;
+    double run; /* seconds; as the next two, only of this tick */
+    double wait;
+    double wakes;
+    double risk;     /* that any member migrates */
+    double stranded; /* the share of its time that it lost by waiting beside an idle CPU */
+    double ipc_loss; /* the share of its work that contention costs */
+    Group *next_tenant;
+
+    Average recent_wakes; /* a second */
+    Average recent_run;
+    uint64_t changed_usec; /* when its load last ceased to be one that a trial was for */
+
+    Home *home;
+    HomeLevel level;
+    Reason reason;
+    bool displaced; /* its members have leases, but it needs a new home */
+    bool paused;    /* it is free for a window of its trial */
+    uint64_t placed_usec;
+    uint64_t busy_usec;
+    double lag; /* the seconds of its share that it is behind */
+
+    double harm;
+    int strikes;
+    Reason blocked_reason;
+    uint64_t blocked_until_usec;
+    TrialHistory *trials;
+};
+
+#define GROUP_FOREACH(member, group) \
+    for (ThreadState * (member) = (group)->members; (member); (member) = (member)->next_member)
+
+static inline Group *group_at(const GPtrArray *groups, guint index)
+{
+    return groups->pdata[index];
+}
+
+static inline bool group_is_lone_hog(const Group *group)
+{
+    return group->size == 1 && group->members->cpu_bound;
+}
+
+static inline bool group_is_on_trial(const Group *group)
+{
+    return group->trials && group->trials->windows;
+}
+
+/* A lone CPU-bound thread is never tried, as free windows would bring its migrations back. */
+static inline bool group_needs_trial(const Tick *tick, const Group *group)
+{
+    return tick->settings->trials && !group->observed && !group_is_lone_hog(group);
+}
+
+/* Whether its threads are meant to take turns on one CPU. It then needs no more, however many of them are waiting. */
+static inline bool group_is_packed(const Group *group)
+{
+    return group->level == HOME_CPU && group->size > 1;
+}
+
+void group_free(gpointer group);
+/* Brings `groups` into line with the clusters of a pool's `members`, and sums what each group's members know. */
+void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members);
+/* Call once its members have their shares. */
+void group_sum_load(Group *group);
+void group_hold(Tick *tick, Group *group, Home *home, Reason reason);
+void group_release(Group *group, Reason reason);

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A pool is the threads that have the same original mask, and so compete for the same CPUs. */
+#pragma once
+
+#include "daemon/policy/groups.h"
+
+/* trials.c's. The groups of a pool that are on trial share their windows. */
+typedef struct {
+    bool has_turn;       /* no pool that shares CPUs with this one has a trial */
+    uint64_t began_usec; /* 0 if none runs */
+    uint64_t window_began_usec;
+    int window;
+    int threads;
+    bool settling;
+    bool is_joint;                                 /* the CPUs are too full for a group to be judged by itself */
+    double others_run[TRIAL_MAX_PAIRS][ARM_COUNT]; /* the seconds that all who are not on trial ran */
+} Trial;
+
+typedef struct Pool {
+    const CpuSet *allowed;
+    GArray *cpus; /* int: allowed and online, usable or not */
+    Homes homes;
+    GPtrArray *members; /* ThreadState, of this tick */
+    GPtrArray *groups;  /* Group */
+    uint64_t used_usec;
+
+    /* From shares.c. */
+    Average foreign; /* run time that is neither its members' nor the bystanders' */
+    Average stolen;
+    Bystanders bystanders;
+    double bystander_share;
+    double capacity;
+    double want;
+    double hog_share;  /* of a thread of nice 0 that never sleeps */
+    double core_scale; /* CPU time that a core is expected to give: 1 until SMT siblings are needed */
+    bool saturated;
+
+    double starvation;      /* the guard's */
+    guint search_cursor[2]; /* among the held groups, and among the observed ones */
+    Trial trial;
+} Pool;
+
+Pool *pool_new(const Topology *topology, const CpuSet *allowed);
+void pool_free(Pool *pool);

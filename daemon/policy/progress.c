@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/policy/progress.h"
+
+#include <math.h>
+
+#include "daemon/policy/constants.h"
+
+const char *const signal_names[] = {"messages", "bytes", "instructions", "user_time"};
+const char *const finding_names[] = {"gain", "fewer_migrations", "no_difference", "waiting", "disagreement", "loss"};
+
+/* Student's t by the number of pairs. A trial looks after each, so every look but the last asks for 99%, and the last
+ * for 98%. Equal arms then claim a gain in under 1 trial of 20, even where neighbouring windows share their noise. */
+static const double t_values[TRIAL_MAX_PAIRS + 1] = {0, INFINITY, 63.66, 9.925, 5.841, 4.604, 4.032, 3.707, 2.998};
+
+void window_add_thread(Window *window, const ThreadSample *thread)
+{
+    double run = (double)thread->run_ns / 1e9;
+    window->run += run;
+    window->wait += (double)thread->wait_ns / 1e9;
+    window->migrations += thread_balancing_migrations(thread);
+    window->messages += thread->messages;
+    window->bytes += (double)thread->bytes;
+    window->instructions += (double)thread->user_instructions;
+    window->counted_run += thread->user_instructions > 0 ? run : 0;
+    window->user += (double)thread->user_ns / 1e9;
+    window->system += (double)thread->system_ns / 1e9;
+}
+
+Window windows_sum(const Windows *windows, int pairs, Arm arm)
+{
+    Window sum = {0};
+    for (int pair = 0; pair < pairs; pair++) {
+        const Window *window = &windows->pairs[pair][arm];
+        sum.seconds += window->seconds;
+        sum.run += window->run;
+        sum.wait += window->wait;
+        sum.stranded += window->stranded;
+        sum.wakes += window->wakes;
+        sum.migrations += window->migrations;
+        sum.forecast += window->forecast;
+        sum.messages += window->messages;
+        sum.bytes += window->bytes;
+        sum.instructions += window->instructions;
+        sum.counted_run += window->counted_run;
+        sum.user += window->user;
+        sum.system += window->system;
+    }
+    return sum;
+}
+
+double window_progress(const Window *window, Signal signal)
+{
+    /* With half a sample of each, a window in which no timer tick found the group in user mode is no zero. */
+    double prior = LONGEST_TURN_SECONDS / 2;
+    const double amounts[] = {
+        [SIGNAL_MESSAGES] = window->messages,
+        [SIGNAL_BYTES] = window->bytes,
+        [SIGNAL_INSTRUCTIONS] = window->instructions * window->run / MAX(window->counted_run, 1e-9),
+        [SIGNAL_USER_TIME] = window->run * (window->user + prior) / (window->user + window->system + prior),
+    };
+    return amounts[signal] / window->seconds;
+}
+
+static bool has_signal(const Windows *windows, int pairs, Signal signal)
+{
+    Window held = windows_sum(windows, pairs, ARM_HELD);
+    Window free = windows_sum(windows, pairs, ARM_FREE);
+    if (signal == SIGNAL_INSTRUCTIONS)
+        return held.counted_run > MOST * held.run && free.counted_run > MOST * free.run;
+    /* Fewer messages than this are too coarse a measure, and likely a log or a heartbeat. */
+    return signal == SIGNAL_USER_TIME || MAX(held.messages, free.messages) >= 2 * MIN_WAKE_SAMPLES * pairs;
+}
+
+static Signal first_signal_from(const Windows *windows, int pairs, Signal signal)
+{
+    while (!has_signal(windows, pairs, signal))
+        signal++;
+    return signal;
+}
+
+Signal windows_choose_signal(const Windows *windows, int pairs)
+{
+    return first_signal_from(windows, pairs, SIGNAL_MESSAGES);
+}
+
+/* A window without any progress must not outweigh all the others. */
+static double log_ratio(double held, double free)
+{
+    double least = MAX(held, free) / 10;
+    return least > 0 ? log(MAX(held, least) / MAX(free, least)) : 0;
+}
+
+double windows_log_gain(const Windows *windows, int pair, Signal signal)
+{
+    const Window *arms = windows->pairs[pair];
+    return log_ratio(window_progress(&arms[ARM_HELD], signal), window_progress(&arms[ARM_FREE], signal));
+}
+
+Estimate estimate_ratio(const double *logs, int pairs)
+{
+    double mean = 0;
+    double squares = 0;
+    for (int pair = 0; pair < pairs; pair++)
+        mean += logs[pair] / pairs;
+    for (int pair = 0; pair < pairs; pair++)
+        squares += (logs[pair] - mean) * (logs[pair] - mean);
+    /* A window is good to about half a percent, however well a few pairs agree. */
+    double margin = t_values[pairs] * MAX(sqrt(squares / MAX(pairs - 1, 1) / pairs), 0.005);
+    return (Estimate){exp(mean), exp(mean - margin), exp(mean + margin)};
+}
+
+static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)
+{
+    double logs[TRIAL_MAX_PAIRS] = {0};
+    for (int pair = 0; pair < pairs; pair++)
+        logs[pair] = windows_log_gain(windows, pair, signal);
+    return estimate_ratio(logs, pairs);
+}
+
+/* Messages can be mere signals, so they stand only unless the bytes, or the work in user mode, clearly fall. */
+static bool is_contradicted(const Windows *windows, const TrialResult *result, double tolerance)
+{
+    Signal work = first_signal_from(windows, result->pairs, SIGNAL_INSTRUCTIONS);
+    return result->signal == SIGNAL_MESSAGES && estimate_gain(windows, result->pairs, SIGNAL_MESSAGES).ratio >= 1 &&
+           (estimate_gain(windows, result->pairs, SIGNAL_BYTES).high < 1 - tolerance ||
+            estimate_gain(windows, result->pairs, work).high < 1 - tolerance);
+}
+
+/* At equal progress, the time spent running and waiting is in proportion to the time that a request takes. */
+static Estimate estimate_latency(const Windows *windows, const TrialResult *result)
+{
+    double logs[TRIAL_MAX_PAIRS] = {0};
+    for (int pair = 0; pair < result->pairs; pair++) {
+        const Window *held = &windows->pairs[pair][ARM_HELD];
+        const Window *free = &windows->pairs[pair][ARM_FREE];
+        logs[pair] = log_ratio((held->run + held->wait) / held->seconds, (free->run + free->wait) / free->seconds) -
+                     windows_log_gain(windows, pair, result->signal);
+    }
+    return estimate_ratio(logs, result->pairs);
+}
+
+/* Migrations can be too rare for a second of windows to see one. */
+static bool saves_migrations(const Window arms[ARM_COUNT])
+{
+    return MAX(arms[ARM_FREE].migrations, arms[ARM_FREE].forecast) >= arms[ARM_HELD].migrations + 1;
+}
+
+Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance)
+{
+    const Estimate *gain = &result->gain;
+    Estimate latency = estimate_latency(windows, result);
+    bool is_even = gain->low > 1 - tolerance && gain->high < 1 + tolerance;
+    bool is_gain = gain->low > 1 && gain->ratio > 1 + tolerance;
+    /* Only a gain could save a home that leaves CPUs idle, so it is given up as soon as it is behind. */
+    bool strands = result->arms[ARM_HELD].stranded > tolerance * result->arms[ARM_HELD].seconds;
+    bool is_hopeless = strands && result->pairs > 1 && gain->ratio < 1;
+    /* One that saves migrations is kept with or without a gain, and each further pair would bring some back. */
+    bool is_harmless = !strands && result->pairs > 1 && gain->ratio >= 1 && gain->ratio < 1 / MOST &&
+                       latency.ratio <= 1 + tolerance && saves_migrations(result->arms);
+    if (gain->high < 1 - tolerance)
+        return FINDING_LOSS;
+    if (!is_gain && !is_even && !is_hopeless && !is_harmless && result->pairs < TRIAL_MAX_PAIRS)
+        return FINDING_COUNT;
+    if (!is_hopeless && is_contradicted(windows, result, tolerance))
+        return FINDING_DISAGREEMENT;
+    if (is_gain)
+        return FINDING_GAIN;
+    if (strands || latency.low > 1 + tolerance)
+        return FINDING_WAITING;
+    if (gain->high >= 1 && saves_migrations(result->arms))
+        return FINDING_FEWER_MIGRATIONS;
+    return FINDING_NO_DIFFERENCE;
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What a group got done in the windows of a trial, and what can be concluded from that. */
+#pragma once
+
+#include "base/snapshot.h"
+
+#define TRIAL_MAX_PAIRS 8
+
+/* Measures of progress, the most direct first. */
+typedef enum {
+    SIGNAL_MESSAGES,
+    SIGNAL_BYTES,
+    SIGNAL_INSTRUCTIONS,
+    SIGNAL_USER_TIME,
+    SIGNAL_COUNT,
+} Signal;
+
+extern const char *const signal_names[SIGNAL_COUNT];
+
+typedef enum {
+    ARM_HELD,
+    ARM_FREE,
+    ARM_COUNT,
+} Arm;
+
+/* Sums over a group's threads. Times are in seconds. */
+typedef struct {
+    double seconds;
+    double run;
+    double wait;
+    double stranded; /* lost by waiting beside an idle CPU */
+    double wakes;
+    double migrations;
+    double forecast; /* the migrations that were expected */
+    double messages;
+    double bytes;
+    double instructions;
+    double counted_run; /* the part of `run` in which instructions were counted */
+    double user;        /* these two are sampled at timer ticks, so only their ratio is used */
+    double system;
+} Window;
+
+typedef struct {
+    Window pairs[TRIAL_MAX_PAIRS][ARM_COUNT];
+} Windows;
+
+/* Of the held arm to the free one. */
+typedef struct {
+    double ratio;
+    double low;
+    double high;
+} Estimate;
+
+typedef enum {
+    FINDING_GAIN,
+    FINDING_FEWER_MIGRATIONS, /* and no other difference */
+    FINDING_NO_DIFFERENCE,
+    FINDING_WAITING,      /* no clear gain, and it waits more */
+    FINDING_DISAGREEMENT, /* one signal shows a loss and another does not */
+    FINDING_LOSS,
+    FINDING_COUNT,
+} Finding;
+
+extern const char *const finding_names[FINDING_COUNT];
+
+typedef struct {
+    uint64_t ended_usec; /* 0 if there has been no trial */
+    pid_t group;
+    int threads;
+    const CpuSet *home;
+    int pairs;
+    Signal signal;
+    Finding finding;
+    Estimate gain;
+    bool is_joint; /* the gain is that of all who share the CPUs */
+    Window arms[ARM_COUNT];
+} TrialResult;
+
+static inline bool trial_result_is_kept(const TrialResult *result)
+{
+    return result->finding <= FINDING_FEWER_MIGRATIONS;
+}
+
+void window_add_thread(Window *window, const ThreadSample *thread);
+Window windows_sum(const Windows *windows, int pairs, Arm arm);
+/* Per second. */
+double window_progress(const Window *window, Signal signal);
+/* The most direct signal of which there is enough. */
+Signal windows_choose_signal(const Windows *windows, int pairs);
+/* The logarithm of the held window's progress over the free one's. */
+double windows_log_gain(const Windows *windows, int pair, Signal signal);
+Estimate estimate_ratio(const double *logs, int pairs);
+/* From the result's pairs, signal, gain and arms; FINDING_COUNT if more pairs are needed. `tolerance` is the loss that
+ * does not matter. */
+Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance);

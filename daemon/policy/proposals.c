@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/policy/proposals.h"
+
+#include "daemon/policy/cost.h"
+#include "daemon/policy/partners.h"
+#include "daemon/policy/search.h"
+#include "daemon/policy/trials.h"
+
+/* Such a thread answers requests. Where it would have to queue, its latency rests on the kernel's freedom to put it in
+ * the shorter queue, and the guard sees only idle CPUs. */
+static bool is_serving(const Pool *pool, const Group *group)
+{
+    bool would_queue = pool->saturated || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
+    return would_queue && group->size == 1 && !group->members->cpu_bound &&
+           average_value(&group->members->sleeps) >= SERVING_SLEEPS_PER_SECOND;
+}
+
+static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
+{
+    if (!tick->snapshot->traced && !group_is_lone_hog(group))
+        return REASON_NEEDS_BPF;
+    double want = 0;
+    GROUP_FOREACH(member, group)
+    want += member->want;
+    if (want < partners_leader(group->members)->talk.cluster_want * (group->home ? MOST / 2 : MOST))
+        return REASON_PARTNERS;
+    if (is_serving(pool, group))
+        return REASON_SERVING;
+    /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
+    if (group->demand >= group->profile->min_busy * (pool->saturated ? LIGHT_WANT : 1))
+        group->busy_usec = tick->now_usec;
+    /* Renewal is only this: no syscall. */
+    return tick->now_usec <= group->busy_usec + (group->home ? group->profile->lease_usec : 0) ? REASON_NONE
+                                                                                               : REASON_QUIET;
+}
+
+/* The kernel overrules a preference only for an idle CPU or a real imbalance, so to fetch the thread back would be to
+ * move it twice more. */
+static bool was_taken_away(const Tick *tick, const Group *group)
+{
+    const ThreadState *thread = group->members;
+    return tick->snapshot->soft && group_is_lone_hog(group) && thread->sample->narrowed &&
+           thread->lease.attempts == 0 && !cpuset_has(group->home->cpus, thread->sample->cpu);
+}
+
+static bool needs_other_home(const Tick *tick, const Pool *pool, Group *group)
+{
+    if (group_is_lone_hog(group) != (group->level == HOME_CORE))
+        return true;
+    if (!group_needs_trial(tick, group))
+        return group->level == HOME_CPU || was_taken_away(tick, group) || !search_still_fits(pool, group);
+    if (group_is_on_trial(group))
+        return false;
+    if (trials_precedent(tick, group, group->level == HOME_CPU) == PRECEDENT_KEPT)
+        return !search_still_fits(pool, group);
+    group->changed_usec = tick->now_usec;
+    return true;
+}
+
+void proposals_review(const Tick *tick, Pool *pool)
+{
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        trials_review_veto(tick, group);
+        Reason unwanted = group->home ? why_not_wanted(tick, pool, group) : REASON_NONE;
+        if (unwanted != REASON_NONE) {
+            group_release(group, unwanted);
+        } else if (group->home && needs_other_home(tick, pool, group)) {
+            group->home = NULL;
+            group->displaced = true;
+        }
+    }
+}
+
+/* What the group may lose by waking idle CPUs, and win back on fewer. More than half would be a wild guess. */
+static double find_wake_loss(const Group *group)
+{
+    return MIN(average_value(&group->recent_wakes) * IDLE_WAKE_SECONDS, group->load.share / 2);
+}
+
+static bool may_gain(const Tick *tick, const Group *group)
+{
+    return group_needs_trial(tick, group) && group->size > 1 && find_wake_loss(group) > MOVE_COST * group->load.share;
+}
+
+/* One CPU is proposed first, even if others then idle. If that is rejected, the group's share decides the width. */
+static HomeLevel choose_level(const Tick *tick, const Group *group)
+{
+    if (group_is_lone_hog(group))
+        return HOME_CORE;
+    Precedent precedent = trials_precedent(tick, group, true);
+    bool could_fit = may_gain(tick, group) && group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
+    bool has_won = group_needs_trial(tick, group) && precedent == PRECEDENT_KEPT && trials_have_won(group);
+    return has_won || (could_fit && precedent != PRECEDENT_REJECTED) ? HOME_CPU : HOME_DOMAIN;
+}
+
+/* Once one group of a saturated pool is held, the kernel would move the rest in its place. */
+static Reason find_motive(const Tick *tick, const Group *group, bool crowded)
+{
+    /* No forecast is certain, so a threshold of 1 holds nothing. */
+    if (group->profile->risk >= 1)
+        return REASON_LOW_RISK;
+    if (group->displaced)
+        return group->size > 1 ? REASON_JOINED : group->reason;
+    if (group->risk >= group->profile->risk || may_gain(tick, group))
+        return REASON_AT_RISK;
+    return crowded ? REASON_CROWDED : REASON_LOW_RISK;
+}
+
+/* Gives the reason for which the group stays free, or REASON_NONE. */
+static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
+{
+    Reason obstacle =
+        tick->now_usec < group->blocked_until_usec ? group->blocked_reason : why_not_wanted(tick, pool, group);
+    if (obstacle != REASON_NONE)
+        return obstacle;
+    /* Parts of a group that are placed apart stall each other, and have to be moved again. */
+    if (!group->displaced && partners_are_unknown(tick, group->members))
+        return REASON_PARTNERS;
+    /* A load that has won before may be on its way back, which needs no new trial. */
+    if (trials_have_won(group) && !may_gain(tick, group))
+        group->changed_usec = tick->now_usec;
+    Reason motive = find_motive(tick, group, crowded);
+    if (motive == REASON_LOW_RISK || tick->move_budget <= 0)
+        return motive == REASON_LOW_RISK ? motive : REASON_RATE_LIMITED;
+    group->level = choose_level(tick, group);
+    group_sum_load(group);
+    Home *home = search_find_home(tick, pool, group, &obstacle);
+    bool needs_trial = group_needs_trial(tick, group);
+    if (!home)
+        return needs_trial && trials_precedent(tick, group, true) == PRECEDENT_REJECTED ? REASON_NO_GAIN : obstacle;
+    Precedent precedent = needs_trial ? trials_precedent(tick, group, home->size == 1) : PRECEDENT_KEPT;
+    if (precedent == PRECEDENT_REJECTED)
+        return REASON_NO_GAIN;
+    if (precedent == PRECEDENT_NONE && !trials_may_enrol(tick, pool, group))
+        return REASON_RATE_LIMITED;
+    if (needs_trial)
+        group->level = home->size == 1 ? HOME_CPU : HOME_DOMAIN;
+    group_sum_load(group);
+    cost_enter(group, home);
+    const TrialResult *kept = needs_trial ? trials_kept(group) : NULL;
+    group_hold(tick, group, home, kept && kept->finding == FINDING_GAIN ? REASON_FASTER : motive);
+    if (precedent == PRECEDENT_NONE)
+        trials_enrol(tick, pool, group);
+    return REASON_NONE;
+}
+
+static gint compare_largest_first(gconstpointer left, gconstpointer right)
+{
+    double difference = (*(Group *const *)right)->load.share - (*(Group *const *)left)->load.share;
+    return (difference > 0) - (difference < 0);
+}
+
+void proposals_make(Tick *tick, Pool *pool, bool observed)
+{
+    bool any_held = false;
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        if (group->observed != observed)
+            continue;
+        any_held |= group->home != NULL;
+        if (!group->home)
+            g_ptr_array_add(waiting, group);
+        else if (group_needs_trial(tick, group) && !group_is_on_trial(group) && trials_are_due(tick, group) &&
+                 trials_may_enrol(tick, pool, group))
+            trials_enrol(tick, pool, group);
+    }
+    g_ptr_array_sort(waiting, compare_largest_first);
+    for (guint i = 0; i < waiting->len; i++) {
+        Group *group = group_at(waiting, i);
+        Reason reason = propose(tick, pool, group, any_held && pool->saturated);
+        any_held |= reason == REASON_NONE;
+        if (reason != REASON_NONE)
+            group_release(group, reason);
+    }
+}

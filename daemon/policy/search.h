@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The one local search that lowers the cost: it finds a home for a group, and moves or swaps those that have one. */
+#pragma once
+
+#include "daemon/policy/pool.h"
+
+/* False if the group has outgrown its home, or could do with fewer domains. */
+bool search_still_fits(const Pool *pool, const Group *group);
+/* The cheapest home of the group's level, for a group that has none. NULL, with a reason, if there is no place. */
+Home *search_find_home(const Tick *tick, Pool *pool, const Group *group, Reason *obstacle);
+/* Makes the moves and swaps that pay, among the really held groups or among the observed ones. */
+void search_improve(Tick *tick, Pool *pool, bool observed);

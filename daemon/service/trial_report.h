@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What was tried, and what came of it, as JSON and in the log. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+void trial_report_count(json_object *object, const Engine *engine);
+void trial_report_describe(json_object *object, const TrialResult *result);
+/* Each active group's latest trial. `snapshot` is the one of the engine's latest decision. */
+void trial_report_list(json_object *array, const Engine *engine, const Snapshot *snapshot);
+void trial_report_log(const TrialResult *result);

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Trials and the guard on real threads. Which arm wins depends on the machine, so no test here says which."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from live.rig import EAGER, ENDINGS, STEADY, await_held, is_narrowed, mask, run_seconds
+from support import BUILD, eventually, plbctl, plbctl_json
+
+SOCKET_RALLY = """
+import os, socket
+ends = socket.socketpair()
+ends[0].send(b"x")
+end = ends[os.fork() == 0]
+while True:
+    end.send(end.recv(1))
+"""
+
+
+def await_trial(daemon):
+    def listed():
+        return plbctl_json("trials", "--runtime-dir", daemon.directory)["groups"]
+
+    return eventually(listed, "a trial has a result", seconds=40)[0]
+
+
+def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(needs_bpf, start_load, start_daemon):
+    load = start_load("rally")
+    daemon = start_daemon(load, *EAGER)
+    trial = await_trial(daemon)
+    assert sorted(trial["threads"]) == sorted(load.tids)
+    assert (trial["signal"], trial["home"].isdigit()) == ("messages", True)
+    assert trial["interval"][0] < trial["gain"] < trial["interval"][1]
+    assert trial["kept"] == (trial["finding"] in ("gain", "fewer_migrations"))
+    # Each turn is one write and one wake-up, and far more than a thousand fit in a second.
+    assert min(arm["progress"] for arm in trial["arms"].values()) > 1000
+
+    def ask(*command):
+        return plbctl(*command, "--runtime-dir", daemon.directory).stdout
+
+    actions = plbctl_json("history", "--runtime-dir", daemon.directory)["actions"]
+    turns = [action["action"] for action in actions if (action["tid"], action["reason"]) == (load.tids[0], "trial")]
+    assert turns[:3] == ["hold", "release", "hold"]
+    counts = daemon.status()["trials"]
+    assert counts["run"] == counts["kept"] + counts["rejected"] >= 1
+    assert daemon.thread(load.tids[0])["gain"] > 0
+    assert "messages" in ask("trials")
+    assert "Trials:" in ask("status")
+    assert "\nplbd_trials_total " in ask("metrics")
+    assert "by messages" in plbctl("explain", "--runtime-dir", daemon.directory, str(load.tids[0])).stdout
+
+
+def test_sends_on_a_socket_are_messages(needs_bpf, start_load, start_daemon):
+    if b"btf_trace_sock_send_length" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+        pytest.skip("this kernel has no tracepoint for sends")
+    daemon = start_daemon(start_load(prefix=(sys.executable, "-c"), program=SOCKET_RALLY), *EAGER)
+    assert await_trial(daemon)["signal"] == "messages"
+
+
+def test_observe_mode_runs_no_trial(needs_bpf, start_load, start_daemon):
+    load = start_load("pair")
+    daemon = start_daemon(load, *EAGER, "balancer.mode=observe")
+    daemon.await_ticks(8)
+    assert daemon.status()["trials"] == {"run": 0, "kept": 0, "rejected": 0}
+    assert "trial" not in daemon.status()["leases"]["actions"]
+    assert not any(map(is_narrowed, load.tids))
+    assert "observe mode runs none" in plbctl("trials", "--runtime-dir", daemon.directory).stdout
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_trial_that_is_cut_off_leaves_no_mask(needs_bpf, start_load, start_daemon, two_cpus, ending):
+    load = start_load("rally")
+    daemon = start_daemon(load, *EAGER)
+    await_held(*load.tids)
+    daemon.end(ending)
+    assert [mask(tid) for tid in load.tids] == [two_cpus] * 2
+
+
+@pytest.mark.parametrize("idle_class_jobs", [0, 2])
+def test_the_guard_lets_go_of_threads_that_wait_beside_an_idle_cpu(
+    needs_bpf, start_load, start_daemon, two_cpus, idle_class_jobs
+):
+    if idle_class_jobs:
+        start_load(f"hogs {idle_class_jobs}", prefix=("chrt", "--idle", "0"))
+    # Three threads at a barrier, two of which share a CPU. The settings rule out the moves that would spare them.
+    load = start_load(prefix=(BUILD / "bench" / "barrier", "3", "80000", "0"), program="100000")
+    daemon = start_daemon(load, *STEADY, "thresholds.max_slowdown=2%")
+    eventually(lambda: daemon.status()["leases"]["actions"].get("stranded"), "the guard has fired", seconds=40)
+    assert daemon.status()["guard"]["releases"] > 0
+
+
+def test_a_unit_is_credited_with_the_time_in_which_the_probes_are_detached(
+    needs_bpf, start_load, start_daemon, two_cpus
+):
+    load = start_load("rally", prefix=("taskset", "-c", str(min(two_cpus))))
+    daemon = start_daemon(load, "balancer.mode=observe")
+
+    def seconds():
+        """As counted by plbd and by the kernel, just after a tick."""
+        daemon.await_ticks(1)
+        counted = sum(unit["run_ns"] for unit in daemon.status()["units"]) / 1e9
+        return counted, sum(map(run_seconds, load.tids))
+
+    daemon.await_ticks(15)
+    before = seconds()
+    eventually(lambda: sum(map(run_seconds, load.tids)) > before[1] + 4, "it has run for 4 s", seconds=60)
+    after = seconds()
+    assert after[0] - before[0] == pytest.approx(after[1] - before[1], abs=1.2)

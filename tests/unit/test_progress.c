@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "tests/unit/check.h"
+
+#include <math.h>
+
+#include "daemon/policy/progress.h"
+
+#define TOLERANCE 0.02
+
+static const Window steady = {
+    .seconds = 0.08, .run = 0.08, .messages = 1000, .bytes = 8000, .user = 0.08, .migrations = 5};
+
+/* Looks after each pair, as a trial does. */
+static TrialResult conclude(const Windows *windows)
+{
+    for (int pairs = 1;; pairs++) {
+        TrialResult result = {.pairs = pairs,
+                              .signal = windows_choose_signal(windows, pairs),
+                              .arms = {windows_sum(windows, pairs, ARM_HELD), windows_sum(windows, pairs, ARM_FREE)}};
+        double logs[TRIAL_MAX_PAIRS];
+        for (int pair = 0; pair < pairs; pair++)
+            logs[pair] = windows_log_gain(windows, pair, result.signal);
+        result.gain = estimate_ratio(logs, pairs);
+        result.finding = windows_conclude(windows, &result, TOLERANCE);
+        if (result.finding != FINDING_COUNT)
+            return result;
+    }
+}
+
+static TrialResult try_against_steady(Window held)
+{
+    Windows windows;
+    for (int pair = 0; pair < TRIAL_MAX_PAIRS; pair++) {
+        windows.pairs[pair][ARM_HELD] = held;
+        windows.pairs[pair][ARM_FREE] = steady;
+    }
+    return conclude(&windows);
+}
+
+static void test_each_finding(void **state)
+{
+    Window held = steady;
+    assert_int_equal(try_against_steady(held).finding, FINDING_NO_DIFFERENCE);
+    held.migrations = 0;
+    assert_int_equal(try_against_steady(held).finding, FINDING_FEWER_MIGRATIONS);
+    held.wait = 0.02;
+    assert_int_equal(try_against_steady(held).finding, FINDING_WAITING);
+    held.messages = 500;
+    assert_int_equal(try_against_steady(held).finding, FINDING_LOSS);
+    held.messages = 2000;
+    assert_int_equal(try_against_steady(held).finding, FINDING_GAIN);
+    assert_float_equal(try_against_steady(held).gain.ratio, 2, 1e-6);
+    held.bytes = 4000;
+    assert_int_equal(try_against_steady(held).finding, FINDING_DISAGREEMENT);
+}
+
+static void test_more_messages_for_less_work_are_no_gain(void **state)
+{
+    Window held = steady;
+    held.messages = 2000;
+    held.user = held.system = 0.04;
+    assert_int_equal(try_against_steady(held).finding, FINDING_DISAGREEMENT);
+}
+
+static void test_instructions_count_only_if_most_of_the_run_was_counted(void **state)
+{
+    Windows windows = {0};
+    for (Arm arm = 0; arm < ARM_COUNT; arm++)
+        windows.pairs[0][arm] = (Window){.seconds = 0.1, .run = 0.1, .instructions = 800, .counted_run = 0.08};
+    assert_int_equal(windows_choose_signal(&windows, 1), SIGNAL_INSTRUCTIONS);
+    assert_float_equal(window_progress(&windows.pairs[0][ARM_HELD], SIGNAL_INSTRUCTIONS), 10000, 1e-3);
+    windows.pairs[0][ARM_FREE].counted_run = 0.05;
+    assert_int_equal(windows_choose_signal(&windows, 1), SIGNAL_USER_TIME);
+}
+
+static void test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty(void **state)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int gains = 0;
+    for (int trial = 0; trial < 20000; trial++) {
+        Windows windows;
+        for (int window = 0; window < 2 * TRIAL_MAX_PAIRS; window++) {
+            double normal = sqrt(-2 * log(1 - g_rand_double(random))) * cos(2 * M_PI * g_rand_double(random));
+            windows.pairs[window / 2][window % 2] = steady;
+            windows.pairs[window / 2][window % 2].messages *= exp(0.3 * normal);
+        }
+        gains += conclude(&windows).finding == FINDING_GAIN;
+    }
+    print_message("%d of 20000 claimed a gain\n", gains);
+    assert_in_range(gains, 1, 1000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_finding),
+        cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
+        cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
+        cmocka_unit_test(test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
