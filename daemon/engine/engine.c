@@ -36,6 +36,6 @@ const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Sett
     pacer_update(&engine->pacer, snapshot, engine->decision);
     engine->rest_usec = pacer_rest_usec(&engine->pacer, settings->interval_usec, snapshot->traced);
     if (engine->decision->window_ends_usec > 0)
-        engine->rest_usec = advance(snapshot->time_usec, engine->decision->window_ends_usec);
+        engine->rest_usec = advance(snapshot->time_usec, engine->decision->window_ends_usec) ?: settings->interval_usec;
     return engine->decision;
 }

@@ -38,7 +38,7 @@ static uint64_t find_calm_rest_usec(const Snapshot *snapshot)
         queued += cpu->queue;
         busy_cpus += cpu->queue > 0;
     }
-    return CLAMP(queued * CALM_REST_USEC_PER_QUEUED / MAX(busy_cpus, 1), CALM_REST_USEC, SPARSE_REST_USEC);
+    return CLAMP(queued * CALM_REST_USEC_PER_QUEUED / MAX(busy_cpus, 1), CALM_REST_USEC, 4 * CALM_REST_USEC);
 }
 
 /* A rotation is routine: it shows no change in the work that would need a closer look. */

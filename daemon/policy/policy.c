@@ -100,6 +100,7 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
             g_ptr_array_remove_index(policy->pools, i);
         } else {
             g_ptr_array_set_size(pool->members, 0);
+            pool_drop_unused_spans(pool);
         }
     }
 }

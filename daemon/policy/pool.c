@@ -22,3 +22,17 @@ void pool_free(Pool *pool)
     g_array_unref(pool->cpus);
     g_free(pool);
 }
+
+void pool_drop_unused_spans(Pool *pool)
+{
+    GPtrArray *spans = pool->homes.spans;
+    for (guint i = 0; spans->len > 0 && i < pool->groups->len; i++)
+        if (group_at(pool->groups, i)->home)
+            group_at(pool->groups, i)->home->is_in_use = true;
+    for (guint i = spans->len; i-- > 0;) {
+        if (home_at(spans, i)->is_in_use)
+            home_at(spans, i)->is_in_use = false;
+        else
+            g_ptr_array_remove_index_fast(spans, i);
+    }
+}

@@ -42,3 +42,5 @@ typedef struct Pool {
 
 Pool *pool_new(const Topology *topology, const CpuSet *allowed);
 void pool_free(Pool *pool);
+/* The search makes a span for each one that it considers. Call between ticks, when every lease is on a group's home. */
+void pool_drop_unused_spans(Pool *pool);

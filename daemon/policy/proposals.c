@@ -107,6 +107,14 @@ static Reason find_motive(const Tick *tick, const Group *group, bool crowded)
     return crowded ? REASON_CROWDED : REASON_LOW_RISK;
 }
 
+static Reason why_not_now(const Tick *tick, const Pool *pool, const Group *group, bool on_one_cpu)
+{
+    Precedent precedent = trials_precedent(tick, group, on_one_cpu);
+    if (precedent == PRECEDENT_REJECTED)
+        return REASON_NO_GAIN;
+    return precedent == PRECEDENT_KEPT || trials_may_enrol(tick, pool, group) ? REASON_NONE : REASON_RATE_LIMITED;
+}
+
 /* Gives the reason for which the group stays free, or REASON_NONE. */
 static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
 {
@@ -124,23 +132,27 @@ static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
     if (motive == REASON_LOW_RISK || tick->move_budget <= 0)
         return motive == REASON_LOW_RISK ? motive : REASON_RATE_LIMITED;
     group->level = choose_level(tick, group);
+    bool needs_trial = group_needs_trial(tick, group);
+    /* Thousands may wait for a trial, or rest after one, and the search is dear. Their level mostly tells already. */
+    if (needs_trial && trials_precedent(tick, group, true) != PRECEDENT_KEPT)
+        obstacle = why_not_now(tick, pool, group, group->level == HOME_CPU);
+    if (obstacle != REASON_NONE)
+        return obstacle;
     group_sum_load(group);
     Home *home = search_find_home(tick, pool, group, &obstacle);
-    bool needs_trial = group_needs_trial(tick, group);
     if (!home)
         return needs_trial && trials_precedent(tick, group, true) == PRECEDENT_REJECTED ? REASON_NO_GAIN : obstacle;
-    Precedent precedent = needs_trial ? trials_precedent(tick, group, home->size == 1) : PRECEDENT_KEPT;
-    if (precedent == PRECEDENT_REJECTED)
-        return REASON_NO_GAIN;
-    if (precedent == PRECEDENT_NONE && !trials_may_enrol(tick, pool, group))
-        return REASON_RATE_LIMITED;
-    if (needs_trial)
+    if (needs_trial) {
         group->level = home->size == 1 ? HOME_CPU : HOME_DOMAIN;
+        obstacle = why_not_now(tick, pool, group, home->size == 1);
+        if (obstacle != REASON_NONE)
+            return obstacle;
+    }
     group_sum_load(group);
     cost_enter(group, home);
     const TrialResult *kept = needs_trial ? trials_kept(group) : NULL;
     group_hold(tick, group, home, kept && kept->finding == FINDING_GAIN ? REASON_FASTER : motive);
-    if (precedent == PRECEDENT_NONE)
+    if (needs_trial && trials_precedent(tick, group, home->size == 1) == PRECEDENT_NONE)
         trials_enrol(tick, pool, group);
     return REASON_NONE;
 }

@@ -263,7 +263,9 @@ void trials_advance(const Tick *tick, Pool *pool, CpuSetPool *masks, GArray *res
     g_autoptr(GPtrArray) subjects = list_subjects(tick, pool);
     if (!trial->settling)
         measure(tick, pool, subjects);
-    if (subjects->len > 0 && tick->now_usec >= trials_window_ends_usec(pool)) {
+    /* A free window lasts until max_moves allows the holds that follow it. */
+    bool may_turn = trial->settling || arm_of(trial->window) == ARM_HELD || tick->move_budget > 0;
+    if (subjects->len > 0 && may_turn && tick->now_usec >= trials_window_ends_usec(pool)) {
         trial->window_began_usec = tick->now_usec;
         if (trial->settling) {
             trial->settling = !is_arm_in_place(subjects);

@@ -138,6 +138,13 @@ def test_no_trial_is_run_when_none_is_wanted(simulate, setting):
     assert (run.held > 0) == (setting == "balancer.trials=no")
 
 
+def test_a_trial_keeps_to_max_moves(simulate):
+    run = simulate(topology=TWO_CORES, threads=ring("a", 8), settings=["balancer.max_moves=4"], seconds=20)
+    times = sorted({action.time for action in run.holds})
+    assert run.trials
+    assert min(later - earlier for earlier, later in pairwise(times)) > 1.5
+
+
 def test_lone_hogs_are_held_without_one(simulate):
     run = simulate(topology=TWO_CORES, threads=[hog()] * 3)
     assert (run.trials, run.held > 0.99) == ([], True)
