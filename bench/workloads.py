@@ -114,19 +114,23 @@ PIPELINES = Workload(
 BURSTY = Workload(
     "five bursty workers", partial(halves, programs.bursty(5), [(programs.bursty(3), 0.6), (programs.bursty(2), 0.4)])
 )
+HACKBENCH_ALONE = hackbench("-p -T", 1)
+SINGLE_JOBS = [
+    indivisible("one zstd pipeline", programs.PIPELINE),
+    indivisible("parallel build", programs.BUILD),
+    indivisible("contended lock", programs.LOCK),
+]
 TAKING_TURNS = [
     pgbench(1),
     *(indivisible(program.name, program) for program in (programs.HANDOFFS, programs.PING_PONG)),
-    hackbench("-p -T", 1),
+    HACKBENCH_ALONE,
 ]
 SIDE_BY_SIDE = [
     pgbench(8),
     indivisible("sysbench threads", programs.YIELDERS),
     indivisible("spinning barrier", programs.barrier("spinning barrier", 3, 200, 100)),
     BURSTY,
-    indivisible("parallel build", programs.BUILD),
-    indivisible("one zstd pipeline", programs.PIPELINE),
-    indivisible("contended lock", programs.LOCK),
+    *SINGLE_JOBS,
     Workload("slow barrier beside idle-class jobs", beside_idle_class),
 ]
 WAKE_DELAY = Workload("1 ms sleeper beside batch jobs", probe_beside_hogs, is_server=True)

@@ -91,7 +91,7 @@ static inline bool group_is_packed(const Group *group)
     return group->level == HOME_CPU && group->size > 1;
 }
 
-void group_free(gpointer group);
+void group_free(gpointer pointer);
 /* Brings `groups` into line with the clusters of a pool's `members`, and sums what each group's members know. */
 void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members);
 /* Call once its members have their shares. */

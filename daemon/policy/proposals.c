@@ -36,11 +36,12 @@ static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
 
 /* The kernel overrules a preference only for an idle CPU or a real imbalance, so to fetch the thread back would be to
  * move it twice more. */
-static bool was_taken_away(const Tick *tick, const Group *group)
+static bool was_taken_away(const Tick *tick, const Pool *pool, const Group *group)
 {
     const ThreadState *thread = group->members;
-    return tick->snapshot->soft && group_is_lone_hog(group) && thread->sample->narrowed &&
-           thread->lease.attempts == 0 && !cpuset_has(group->home->cpus, thread->sample->cpu);
+    const Home *now = homes_around(&pool->homes, thread->sample->cpu, HOME_CORE);
+    return tick->snapshot->soft && group->level == HOME_CORE && group_is_lone_hog(group) && thread->sample->narrowed &&
+           thread->lease.attempts == 0 && now && now != group->home;
 }
 
 static bool needs_other_home(const Tick *tick, const Pool *pool, Group *group)
@@ -48,7 +49,7 @@ static bool needs_other_home(const Tick *tick, const Pool *pool, Group *group)
     if (group_is_lone_hog(group) != (group->level == HOME_CORE))
         return true;
     if (!group_needs_trial(tick, group))
-        return group->level == HOME_CPU || was_taken_away(tick, group) || !search_still_fits(pool, group);
+        return group->level == HOME_CPU || !search_still_fits(pool, group);
     if (group_is_on_trial(group))
         return false;
     if (trials_precedent(tick, group, group->level == HOME_CPU) == PRECEDENT_KEPT)
@@ -65,6 +66,9 @@ void proposals_review(const Tick *tick, Pool *pool)
         Reason unwanted = group->home ? why_not_wanted(tick, pool, group) : REASON_NONE;
         if (unwanted != REASON_NONE) {
             group_release(group, unwanted);
+        } else if (group->home && was_taken_away(tick, pool, group)) {
+            group->home = homes_around(&pool->homes, group->members->sample->cpu, HOME_CORE);
+            group->placed_usec = tick->now_usec;
         } else if (group->home && needs_other_home(tick, pool, group)) {
             group->home = NULL;
             group->displaced = true;

@@ -262,7 +262,7 @@ void search_improve(Tick *tick, Pool *pool, bool observed)
         if (tick->move_budget <= 0 || !may_move(tick, change->group))
             continue;
         *change = find_change(tick, pool, change->group);
-        if (change->gain > 0)
+        if (change->to && change->gain > 0)
             carry_out(tick, pool, change);
     }
 }
