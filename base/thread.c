@@ -9,13 +9,19 @@ struct ThreadTable {
     size_t record_size;
     ThreadRecordHook *on_drop;
     void *context;
+    uint64_t round; /* each sweep ends one */
+    guint touched;  /* the records of this round */
 };
 
 ThreadTable *thread_table_new(size_t record_size, ThreadRecordHook *on_drop, void *context)
 {
     ThreadTable *table = g_new(ThreadTable, 1);
-    *table = (ThreadTable){g_hash_table_new(NULL, NULL), g_ptr_array_new_with_free_func(g_free), record_size, on_drop,
-                           context};
+    *table = (ThreadTable){g_hash_table_new(NULL, NULL),
+                           g_ptr_array_new_with_free_func(g_free),
+                           record_size,
+                           on_drop,
+                           context,
+                           .round = 1};
     return table;
 }
 
@@ -30,10 +36,8 @@ static gboolean drop_untouched(gpointer tid, gpointer value, gpointer context)
 {
     ThreadTable *table = context;
     ThreadRecord *record = value;
-    if (record->touched) {
-        record->touched = false;
+    if (record->round == table->round)
         return FALSE;
-    }
     wipe(table, record);
     g_ptr_array_add(table->spare, record);
     return TRUE;
@@ -41,7 +45,11 @@ static gboolean drop_untouched(gpointer tid, gpointer value, gpointer context)
 
 void thread_table_sweep(ThreadTable *table)
 {
-    g_hash_table_foreach_remove(table->by_tid, drop_untouched, table);
+    /* In most ticks no thread has gone, and a walk would miss the cache at every record. */
+    if (table->touched < g_hash_table_size(table->by_tid))
+        g_hash_table_foreach_remove(table->by_tid, drop_untouched, table);
+    table->round++;
+    table->touched = 0;
 }
 
 void thread_table_free(ThreadTable *table)
@@ -65,9 +73,12 @@ void *thread_table_touch(ThreadTable *table, ThreadId thread)
         GPtrArray *spare = table->spare;
         record = spare->len ? g_ptr_array_steal_index_fast(spare, spare->len - 1) : g_malloc0(table->record_size);
         g_hash_table_insert(table->by_tid, GINT_TO_POINTER(thread.tid), record);
-    } else if (!thread_id_equal(record->id, thread)) {
-        wipe(table, record);
+        table->touched++;
+    } else {
+        table->touched += record->round != table->round;
+        if (!thread_id_equal(record->id, thread))
+            wipe(table, record);
     }
-    *record = (ThreadRecord){.id = thread, .touched = true};
+    *record = (ThreadRecord){thread, table->round};
     return record;
 }

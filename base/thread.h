@@ -23,7 +23,7 @@ static inline bool thread_id_equal(ThreadId left, ThreadId right)
 /* The first member of every record in a ThreadTable. */
 typedef struct {
     ThreadId id;
-    bool touched;
+    uint64_t round; /* of the table, when it was last touched */
 } ThreadRecord;
 
 /* Records never move, and a dropped one is zeroed and reused rather than freed. So a pointer to one may be kept,

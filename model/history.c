@@ -200,12 +200,9 @@ static void fill_from_pmu(Past *past, const ThreadSample *thread, const Tick *ti
 static void commit(Past *past, const bool present[SOURCE_COUNT], float *row)
 {
     const Input *inputs = feature_inputs();
-    for (int index = 0; index < INPUT_COUNT; index++) {
-        if (!present[inputs[index].source])
-            row[index] = 0;
-        else if (inputs[index].age > 0)
+    for (int index = FEATURE_COUNT; index < INPUT_COUNT; index++)
+        if (present[inputs[index].source])
             row[index] = past->known ? past->window[index - FEATURE_COUNT] : row[inputs[index].feature];
-    }
     for (int index = FEATURE_COUNT; index < INPUT_COUNT; index++)
         past->window[index - FEATURE_COUNT] = row[inputs[index].age > 1 ? index - 1 : (int)inputs[index].feature];
     past->known = true;
@@ -227,20 +224,24 @@ const FeatureRow *history_update(History *history, const Snapshot *snapshot, con
     };
     describe_cpus(&tick, online);
     describe_peers(history, &tick);
-    g_array_set_size(history->rows, 0);
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        if (feature_inputs()[feature].source == SOURCE_BPF && !snapshot->traced)
+            tick.shared.values[feature] = 0;
+    FeatureRow *rows = (FeatureRow *)(void *)g_array_set_size(history->rows, snapshot->threads->len)->data;
+    FeatureRow *row = rows;
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         Past *past = thread_table_touch(history->threads, thread->id);
         const bool present[SOURCE_COUNT] = {true, snapshot->traced, snapshot->has_verdicts,
                                             thread->has_ipc || past->ipc_slow.mass > 0};
-        FeatureRow row = tick.shared;
+        *row = tick.shared;
         for (int source = 0; source < SOURCE_COUNT; source++)
             if (present[source])
-                fillers[source](past, thread, &tick, row.values);
-        commit(past, present, row.values);
-        g_array_append_val(history->rows, row);
+                fillers[source](past, thread, &tick, row->values);
+        commit(past, present, row->values);
+        row++;
     }
     thread_table_sweep(history->threads);
-    return (const FeatureRow *)(void *)history->rows->data;
+    return rows;
 }
 
 float history_migration_rate(const History *history, pid_t tid)

@@ -16,6 +16,7 @@ foreach name, needs : {
   'progress': policy,
   'rules': settings,
   'settings': settings,
+  'thread': base,
 }
   test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name),
     dependencies: [needs, cmocka],

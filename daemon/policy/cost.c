@@ -172,10 +172,19 @@ void cost_fill(const Tick *tick, Pool *pool, bool observed)
         if (group_is_lone_hog(group) && !group->members->sample->runnable &&
             group->home->idle_for_usec >= group->profile->max_wait_usec)
             group->load = (Load){0};
-        cost_enter(group, group->home);
-        if (group->home->parts->len == 1) {
-            group->next_tenant = group->home->tenants;
-            group->home->tenants = group;
+        if (group->home->parts->len > 1) {
+            cost_enter(group, group->home);
+            continue;
         }
+        group->home->arriving = load_plus(group->home->arriving, &group->load, 1);
+        group->next_tenant = group->home->tenants;
+        group->home->tenants = group;
+    }
+    /* Loads add up, so each home is assessed once for all its tenants. */
+    for (guint i = 0; i < pool->homes.tree->len; i++) {
+        Home *home = home_at(pool->homes.tree, i);
+        if (home->arriving.threads > 0)
+            shift_part(home, home->arriving, true);
+        home->arriving = (Load){0};
     }
 }

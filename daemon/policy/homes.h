@@ -48,6 +48,7 @@ struct Home {
     uint64_t idle_for_usec; /* the longest that any of its CPUs has been idle now */
     Standing standing;
     struct Group *tenants;
+    Load arriving;  /* scratch */
     bool is_in_use; /* scratch */
     bool contended; /* a group's IPC has fallen in this domain */
 
