@@ -55,7 +55,7 @@ double jobs_run(World *world, Task *task, double work)
     double useful = work * task->phase->job / (task->phase->job + (is_far ? world->cache_miss : 0));
     task->work_left -= useful;
     if (task->work_left <= 0) {
-        task->work_left += batch * task->phase->job * g_rand_double_range(world->random, 0.8, 1.2);
+        task->work_left += batch * task->phase->job * draw_between(&task->draws, 0.8, 1.2);
         finish_job(world, task);
     }
     task->work += world->now >= world->warm_up ? useful : 0;

@@ -83,9 +83,9 @@ void kernel_set_mask(World *world, Task *task, const CpuSet *home)
         migrate(world, task, REACH_MACHINE, CAUSE_AFFINITY);
 }
 
-static double draw_around(World *world, double mean)
+static double draw_around(Task *task, double mean)
 {
-    return mean * g_rand_double_range(world->random, 0.5, 1.5);
+    return mean * draw_between(&task->draws, 0.5, 1.5);
 }
 
 /* As in the kernel, the wakee is placed while its waker still runs, and so goes to an idle CPU if it may. */
@@ -124,10 +124,10 @@ static void follow_script(World *world, Task *task)
     if (task->sample.runnable && (duty <= 0 || (duty < 1 && task->work_left <= 0))) {
         set_runnable(world, task, false);
         task->sample.switches++;
-        task->wakes_at = world->now + (duty > 0 ? draw_around(world, task->burst * (1 - duty) / duty) : 0);
+        task->wakes_at = world->now + (duty > 0 ? draw_around(task, task->burst * (1 - duty) / duty) : 0);
     }
     if (!task->sample.runnable && duty > 0 && (duty >= 1 || world->now + world->step / 2 >= task->wakes_at)) {
-        task->work_left += draw_around(world, task->burst);
+        task->work_left += draw_around(task, task->burst);
         migrate(world, task, REACH_NODE, CAUSE_WAKEUP);
         set_runnable(world, task, true);
     }
@@ -193,8 +193,8 @@ static bool run_cpu(World *world, Cpu *cpu)
 
 bool kernel_step(World *world)
 {
-    if (world_chance(world, world->step / NOISE_SECONDS))
-        world->speed = exp(world->noise * g_rand_double_range(world->random, -1, 1));
+    if (draw_between(&world->speed_draws, 0, NOISE_SECONDS) < world->step)
+        world->speed = exp(world->noise * draw_between(&world->speed_draws, -1, 1));
     ARRAY_FOREACH (Task, task, world->tasks)
         follow_script(world, task);
     ARRAY_FOREACH (Task, task, world->tasks)

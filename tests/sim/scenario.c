@@ -72,6 +72,14 @@ static bool pin(World *world, Task *task, const char *cpus, GError **error)
     return true;
 }
 
+static Draws new_draws(const World *world)
+{
+    Draws draws;
+    for (size_t i = 0; i < G_N_ELEMENTS(draws.state); i++)
+        draws.state[i] = (unsigned short)g_rand_int(world->random);
+    return draws;
+}
+
 static bool read_task(World *world, guint index, const json_object *entry, GError **error)
 {
     Task *task = &g_array_index(world->tasks, Task, index);
@@ -96,6 +104,7 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
         .sample.cgroup_hash = (uint32_t)json_get_int(entry, "cgroup"),
         .sample.rule = (int)number_or(entry, "rule", -1),
     };
+    task->draws = new_draws(world);
     add_phase(task, entry);
     const json_object *phases = json_get(entry, "phases");
     for (size_t i = 0; i < json_length(phases); i++)
@@ -170,6 +179,7 @@ World *world_new(const json_object *scenario, GError **error)
         .cpu_lists = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         .actions = json_get_bool(scenario, "unlogged") ? NULL : json_object_new_array(),
     };
+    world->speed_draws = new_draws(world);
     g_array_set_clear_func(world->tasks, clear_task);
     if (world->step <= 0 || world->wake_sampling <= 0 || world->seconds <= world->warm_up) {
         fail_usage(error, "step and wake_sampling must be above 0, and seconds above warm_up");

@@ -2,9 +2,17 @@
 /* A simulated machine and its threads. It knows the engine only through engine.h. Times are in seconds. */
 #pragma once
 
+#include <stdlib.h>
+
 #include "daemon/engine/engine.h"
 
 #define FIRST_TID 1000
+
+/* A stream of random numbers. The machine's speed and each thread's work have their own, so that two arms with one
+ * seed meet the same luck, and differ only by where the threads ran. */
+typedef struct {
+    unsigned short state[3];
+} Draws;
 
 typedef struct {
     double from;
@@ -36,6 +44,7 @@ typedef struct Task {
     bool refuses;
     bool forks;
     const CpuSet *allowed;
+    Draws draws;
 
     const Phase *phase; /* NULL while it does not exist */
     double work_left;
@@ -84,6 +93,7 @@ typedef struct {
     Settings *settings;
     Topology *topology;
     GRand *random;
+    Draws speed_draws;
     double seconds;
     double warm_up;
     double step;
@@ -123,6 +133,11 @@ static inline Cpu *world_cpu(const World *world, int cpu)
 static inline bool world_chance(const World *world, double chance)
 {
     return chance >= 1 || g_rand_double(world->random) < chance;
+}
+
+static inline double draw_between(Draws *draws, double low, double high)
+{
+    return low + (high - low) * erand48(draws->state);
 }
 
 /* scenario.c */
