@@ -12,10 +12,11 @@ const char *const finding_names[] = {"gain", "fewer_migrations", "no_difference"
  * for 98%. Equal arms then claim a gain in under 1 trial of 20, even where neighbouring windows share their noise. */
 static const double t_values[TRIAL_MAX_PAIRS + 1] = {0, INFINITY, 63.66, 9.925, 5.841, 4.604, 4.032, 3.707, 2.998};
 
-void window_add_thread(Window *window, const ThreadSample *thread)
+void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology)
 {
     double run = (double)thread->run_ns / 1e9;
     window->run += run;
+    window->weighed_run += run * topology_place(topology, thread->cpu)->speed;
     window->wait += (double)thread->wait_ns / 1e9;
     window->migrations += thread_balancing_migrations(thread);
     window->messages += thread->messages;
@@ -33,6 +34,7 @@ Window windows_sum(const Windows *windows, int pairs, Arm arm)
         const Window *window = &windows->pairs[pair][arm];
         sum.seconds += window->seconds;
         sum.run += window->run;
+        sum.weighed_run += window->weighed_run;
         sum.wait += window->wait;
         sum.stranded += window->stranded;
         sum.wakes += window->wakes;
@@ -56,7 +58,7 @@ double window_progress(const Window *window, Signal signal)
         [SIGNAL_MESSAGES] = window->messages,
         [SIGNAL_BYTES] = window->bytes,
         [SIGNAL_INSTRUCTIONS] = window->instructions * window->run / MAX(window->counted_run, 1e-9),
-        [SIGNAL_USER_TIME] = window->run * (window->user + prior) / (window->user + window->system + prior),
+        [SIGNAL_USER_TIME] = window->weighed_run * (window->user + prior) / (window->user + window->system + prior),
     };
     return amounts[signal] / window->seconds;
 }

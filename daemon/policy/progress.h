@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/snapshot.h"
+#include "topology/topology.h"
 
 #define TRIAL_MAX_PAIRS 8
 
@@ -27,6 +28,7 @@ typedef enum {
 typedef struct {
     double seconds;
     double run;
+    double weighed_run; /* by the speed of the cores that it ran on */
     double wait;
     double stranded; /* lost by waiting beside an idle CPU */
     double wakes;
@@ -81,7 +83,7 @@ static inline bool trial_result_is_kept(const TrialResult *result)
     return result->finding <= FINDING_FEWER_MIGRATIONS;
 }
 
-void window_add_thread(Window *window, const ThreadSample *thread);
+void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology);
 Window windows_sum(const Windows *windows, int pairs, Arm arm);
 /* Per second. */
 double window_progress(const Window *window, Signal signal);

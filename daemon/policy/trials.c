@@ -133,7 +133,7 @@ static void measure(const Tick *tick, Pool *pool, const GPtrArray *subjects)
         window->wakes += group->wakes;
         window->forecast += group->risk * tick->seconds / usec_to_seconds(FORECAST_HORIZON_USEC);
         GROUP_FOREACH(member, group)
-        window_add_thread(window, member->sample);
+        window_add_thread(window, member->sample, tick->topology);
         others_run -= group->run;
     }
     pool->trial.others_run[pair][arm] += others_run;

@@ -8,7 +8,7 @@
 #define TOLERANCE 0.02
 
 static const Window steady = {
-    .seconds = 0.08, .run = 0.08, .messages = 1000, .bytes = 8000, .user = 0.08, .migrations = 5};
+    .seconds = 0.08, .run = 0.08, .weighed_run = 0.08, .messages = 1000, .bytes = 8000, .user = 0.08, .migrations = 5};
 
 /* Looks after each pair, as a trial does. */
 static TrialResult conclude(const Windows *windows)
@@ -73,6 +73,22 @@ static void test_instructions_count_only_if_most_of_the_run_was_counted(void **s
     assert_int_equal(windows_choose_signal(&windows, 1), SIGNAL_USER_TIME);
 }
 
+static void test_user_time_on_a_slow_core_is_less_progress(void **state)
+{
+    g_autoptr(GArray) places = array_new(CpuPlace);
+    g_array_append_vals(places, (CpuPlace[]){{.speed = 1}, {.speed = 0.7F}}, 2);
+    Windows windows = {0};
+    for (int window = 0; window < 2 * TRIAL_MAX_PAIRS; window++) {
+        ThreadSample thread = {.cpu = window % 2 == ARM_HELD, .run_ns = 80000000, .user_ns = 80000000};
+        windows.pairs[window / 2][window % 2].seconds = 0.08;
+        window_add_thread(&windows.pairs[window / 2][window % 2], &thread, &(Topology){.places = places});
+    }
+    TrialResult result = conclude(&windows);
+    assert_int_equal(result.signal, SIGNAL_USER_TIME);
+    assert_int_equal(result.finding, FINDING_LOSS);
+    assert_float_equal(result.gain.ratio, 0.7, 1e-6);
+}
+
 static void test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty(void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -96,6 +112,7 @@ int main(void)
         cmocka_unit_test(test_each_finding),
         cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
         cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
+        cmocka_unit_test(test_user_time_on_a_slow_core_is_less_progress),
         cmocka_unit_test(test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
