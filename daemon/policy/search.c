@@ -153,12 +153,15 @@ Home *search_find_home(const Tick *tick, Pool *pool, const Group *group, Reason 
 
 static bool has_stayed(const Tick *tick, const Group *group)
 {
-    return tick->now_usec >= group->placed_usec + group->profile->min_stay_usec;
+    return group->paused || tick->now_usec >= group->placed_usec + group->profile->min_stay_usec;
 }
 
+/* A trial's homes are chosen while its groups are still being found. They can be bettered in a free window, in which a
+ * change of home moves nobody and spoils no measurement. */
 static bool may_move(const Tick *tick, const Group *group)
 {
-    return group->home && group->placed_usec != tick->now_usec && !group_is_on_trial(group) && group->load.share > 0;
+    return group->home && group->placed_usec != tick->now_usec && group->paused == group_is_on_trial(group) &&
+           group->load.share > 0;
 }
 
 /* The group's load is in no home, and `staying` is what it cost in its own. */
@@ -201,7 +204,7 @@ static void move(Tick *tick, Group *group, Home *to, Reason reason)
 {
     cost_leave(group, group->home);
     cost_enter(group, to);
-    group_hold(tick, group, to, reason);
+    group_hold(tick, group, to, group->paused ? group->reason : reason);
 }
 
 static void carry_out(Tick *tick, Pool *pool, const Change *change)
