@@ -5,7 +5,7 @@
 
 #include "daemon/policy/constants.h"
 
-const char *const signal_names[] = {"messages", "bytes", "instructions", "user_time"};
+const char *const signal_names[] = {"messages", "bytes", "instructions", "user_time", "handoffs"};
 const char *const finding_names[] = {"gain", "fewer_migrations", "no_difference", "waiting", "disagreement", "loss"};
 
 /* Student's t by the number of pairs. A trial looks after each, so every look but the last asks for 99%, and the last
@@ -18,6 +18,8 @@ void window_add_thread(Window *window, const ThreadSample *thread, const Topolog
     window->run += run;
     window->weighed_run += run * topology_place(topology, thread->cpu)->speed;
     window->wait += (double)thread->wait_ns / 1e9;
+    /* On one CPU, a thread that is woken too early preempts its waker and then sleeps again, which is no work. */
+    window->handoffs += (double)thread->switches - 2.0 * thread->preemptions;
     window->migrations += thread_balancing_migrations(thread);
     window->messages += thread->messages;
     window->bytes += (double)thread->bytes;
@@ -38,6 +40,7 @@ Window windows_sum(const Windows *windows, int pairs, Arm arm)
         sum.wait += window->wait;
         sum.stranded += window->stranded;
         sum.wakes += window->wakes;
+        sum.handoffs += window->handoffs;
         sum.migrations += window->migrations;
         sum.forecast += window->forecast;
         sum.messages += window->messages;
@@ -59,6 +62,7 @@ double window_progress(const Window *window, Signal signal)
         [SIGNAL_BYTES] = window->bytes,
         [SIGNAL_INSTRUCTIONS] = window->instructions * window->run / MAX(window->counted_run, 1e-9),
         [SIGNAL_USER_TIME] = window->weighed_run * (window->user + prior) / (window->user + window->system + prior),
+        [SIGNAL_HANDOFFS] = MAX(window->handoffs, 0),
     };
     return amounts[signal] / window->seconds;
 }
@@ -70,7 +74,8 @@ static bool has_signal(const Windows *windows, int pairs, Signal signal)
     if (signal == SIGNAL_INSTRUCTIONS)
         return held.counted_run > MOST * held.run && free.counted_run > MOST * free.run;
     /* Fewer messages than this are too coarse a measure, and likely a log or a heartbeat. */
-    return signal == SIGNAL_USER_TIME || MAX(held.messages, free.messages) >= 2 * MIN_WAKE_SAMPLES * pairs;
+    double count = signal == SIGNAL_HANDOFFS ? MIN(held.handoffs, free.handoffs) : MAX(held.messages, free.messages);
+    return signal == SIGNAL_USER_TIME || count >= 2 * MIN_WAKE_SAMPLES * pairs;
 }
 
 static Signal first_signal_from(const Windows *windows, int pairs, Signal signal)
@@ -78,11 +83,6 @@ static Signal first_signal_from(const Windows *windows, int pairs, Signal signal
     while (!has_signal(windows, pairs, signal))
         signal++;
     return signal;
-}
-
-Signal windows_choose_signal(const Windows *windows, int pairs)
-{
-    return first_signal_from(windows, pairs, SIGNAL_MESSAGES);
 }
 
 /* A window without any progress must not outweigh all the others. */
@@ -117,6 +117,22 @@ static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)
     for (int pair = 0; pair < pairs; pair++)
         logs[pair] = windows_log_gain(windows, pair, signal);
     return estimate_ratio(logs, pairs);
+}
+
+/* User time is sampled at timer ticks, some twenty to a window, so a short trial can miss even a rise by half. Handoffs
+ * are counted exactly, but rise also when spinning turns into sleeping. So they may confirm a rise, and make none. */
+static Estimate estimate_handoffs(const Windows *windows, int pairs, Signal signal)
+{
+    bool applies = signal == SIGNAL_USER_TIME && has_signal(windows, pairs, SIGNAL_HANDOFFS);
+    return applies ? estimate_gain(windows, pairs, SIGNAL_HANDOFFS) : (Estimate){0};
+}
+
+Signal windows_choose_signal(const Windows *windows, int pairs)
+{
+    Signal signal = first_signal_from(windows, pairs, SIGNAL_MESSAGES);
+    bool is_confirmed =
+        estimate_handoffs(windows, pairs, signal).low > 1 && estimate_gain(windows, pairs, signal).ratio > 1;
+    return is_confirmed ? SIGNAL_HANDOFFS : signal;
 }
 
 /* Messages can be mere signals, so they stand only unless the bytes, or the work in user mode, clearly fall. */
@@ -155,7 +171,8 @@ Finding windows_conclude(const Windows *windows, const TrialResult *result, doub
     bool is_gain = gain->low > 1 && gain->ratio > 1 + tolerance;
     /* Only a gain could save a home that leaves CPUs idle, so it is given up as soon as it is behind. */
     bool strands = result->arms[ARM_HELD].stranded > tolerance * result->arms[ARM_HELD].seconds;
-    bool is_hopeless = strands && result->pairs > 1 && gain->ratio < 1;
+    bool is_hopeless = strands && result->pairs > 1 && gain->ratio < 1 &&
+                       estimate_handoffs(windows, result->pairs, result->signal).ratio < 1;
     /* One that saves migrations is kept with or without a gain, and each further pair would bring some back. */
     bool is_harmless = !strands && result->pairs > 1 && gain->ratio >= 1 && gain->ratio < 1 / MOST &&
                        latency.ratio <= 1 + tolerance && saves_migrations(result->arms);

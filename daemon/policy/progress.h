@@ -13,6 +13,7 @@ typedef enum {
     SIGNAL_BYTES,
     SIGNAL_INSTRUCTIONS,
     SIGNAL_USER_TIME,
+    SIGNAL_HANDOFFS, /* never alone: it only sharpens a rise in user time */
     SIGNAL_COUNT,
 } Signal;
 
@@ -32,6 +33,7 @@ typedef struct {
     double wait;
     double stranded; /* lost by waiting beside an idle CPU */
     double wakes;
+    double handoffs; /* sleeps, less preemptions */
     double migrations;
     double forecast; /* the migrations that were expected */
     double messages;

@@ -5,7 +5,7 @@
 
 #define STEPS_PER_BATCH 4
 
-static double batch_size(const World *world, const Task *task)
+double jobs_batch_size(const World *world, const Task *task)
 {
     return MAX(STEPS_PER_BATCH * world->step / task->phase->job, 1);
 }
@@ -18,7 +18,7 @@ bool jobs_want_cpu(const Task *task)
 static void hand_job(const World *world, Task *from, Task *to)
 {
     if (!jobs_want_cpu(to) && to != from) {
-        from->wakes += batch_size(world, from);
+        from->wakes += jobs_batch_size(world, from);
         from->woken = to;
     }
     to->waker = from;
@@ -29,7 +29,7 @@ static void finish_job(World *world, Task *task)
 {
     task->jobs--;
     task->spun = 0;
-    task->messages += task->silent ? 0 : batch_size(world, task);
+    task->messages += task->silent ? 0 : jobs_batch_size(world, task);
     Task **members = (Task **)task->group->pdata;
     guint count = task->group->len;
     if (!task->barrier) {
@@ -45,7 +45,7 @@ static void finish_job(World *world, Task *task)
 
 double jobs_run(World *world, Task *task, double work)
 {
-    double batch = batch_size(world, task);
+    double batch = jobs_batch_size(world, task);
     if (task->jobs == 0) {
         task->spun += work / batch;
         return work;
@@ -65,5 +65,5 @@ double jobs_run(World *world, Task *task, double work)
 void jobs_charge_wake(const World *world, Task *task)
 {
     if (task->waker && task->waker->sample.cpu != task->sample.cpu && world_cpu(world, task->sample.cpu)->queue == 0)
-        task->delay += world->idle_wake * batch_size(world, task);
+        task->delay += world->idle_wake * jobs_batch_size(world, task);
 }

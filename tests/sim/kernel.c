@@ -137,7 +137,7 @@ static void balance(World *world, Task *task)
 {
     if (task->phase && task->phase->job > 0 && task->sample.runnable && !jobs_want_cpu(task)) {
         set_runnable(world, task, false);
-        task->sample.switches++;
+        task->sample.switches += (uint32_t)jobs_batch_size(world, task);
     }
     if (!task->sample.runnable || task->mask->len == 1 || !world_chance(world, world->step / BALANCE_SECONDS))
         return;

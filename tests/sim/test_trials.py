@@ -43,7 +43,7 @@ def test_the_better_placement_is_found(simulate, shape):
 
 
 @pytest.mark.parametrize(
-    ("silent", "pmu", "signal"), [(False, True, "messages"), (True, True, "instructions"), (True, False, "user_time")]
+    ("silent", "pmu", "signal"), [(False, True, "messages"), (True, True, "instructions"), (True, False, "handoffs")]
 )
 @pytest.mark.parametrize("topology", [TWO_CORES, machine(2, 4, smt=2)])
 def test_the_most_direct_signal_decides_within_two_seconds(simulate, topology, silent, pmu, signal):

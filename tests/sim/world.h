@@ -154,6 +154,8 @@ bool kernel_step(World *world);
 void kernel_set_mask(World *world, Task *task, const CpuSet *home);
 
 /* jobs.c */
+/* How many real jobs one simulated job stands for. */
+double jobs_batch_size(const World *world, const Task *task);
 /* For a task whose phase has jobs. Says whether it wants a CPU. */
 bool jobs_want_cpu(const Task *task);
 /* Gives the part of `work` that was spent in user mode. */
