@@ -120,7 +120,7 @@ static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)
 }
 
 /* User time is sampled at timer ticks, some twenty to a window, so a short trial can miss even a rise by half. Handoffs
- * are counted exactly, but rise also when spinning turns into sleeping. So they may confirm a rise, and make none. */
+ * are counted exactly, but rise also when spinning turns into sleeping. So they count only beside a rise in CPU time. */
 static Estimate estimate_handoffs(const Windows *windows, int pairs, Signal signal)
 {
     bool applies = signal == SIGNAL_USER_TIME && has_signal(windows, pairs, SIGNAL_HANDOFFS);
@@ -130,9 +130,13 @@ static Estimate estimate_handoffs(const Windows *windows, int pairs, Signal sign
 Signal windows_choose_signal(const Windows *windows, int pairs)
 {
     Signal signal = first_signal_from(windows, pairs, SIGNAL_MESSAGES);
-    bool is_confirmed =
-        estimate_handoffs(windows, pairs, signal).low > 1 && estimate_gain(windows, pairs, signal).ratio > 1;
-    return is_confirmed ? SIGNAL_HANDOFFS : signal;
+    if (estimate_handoffs(windows, pairs, signal).low <= 1)
+        return signal;
+    Window held = windows_sum(windows, pairs, ARM_HELD);
+    Window free = windows_sum(windows, pairs, ARM_FREE);
+    Estimate user = estimate_gain(windows, pairs, signal);
+    bool runs_more = held.weighed_run / held.seconds > (1 + OVERFILL) * free.weighed_run / free.seconds;
+    return user.ratio > 1 || (runs_more && user.high > 1) ? SIGNAL_HANDOFFS : signal;
 }
 
 /* Messages can be mere signals, so they stand only unless the bytes, or the work in user mode, clearly fall. */

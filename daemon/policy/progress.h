@@ -13,7 +13,7 @@ typedef enum {
     SIGNAL_BYTES,
     SIGNAL_INSTRUCTIONS,
     SIGNAL_USER_TIME,
-    SIGNAL_HANDOFFS, /* never alone: it only sharpens a rise in user time */
+    SIGNAL_HANDOFFS, /* never alone: it only confirms a rise in CPU time */
     SIGNAL_COUNT,
 } Signal;
 

@@ -90,14 +90,14 @@ static void test_user_time_on_a_slow_core_is_less_progress(void **state)
 }
 
 /* Silent threads, whose user time wanders from pair to pair as it does when it is sampled. */
-static TrialResult try_silent(double user_gain, uint32_t sleeps, uint32_t preemptions)
+static TrialResult try_silent(double free_run, double user_gain, uint32_t sleeps, uint32_t preemptions)
 {
     static const double sampling[] = {0.6, 1.2, 1.5, 0.9};
     g_autoptr(GArray) places = g_array_append_vals(array_new(CpuPlace), &(CpuPlace){.speed = 1}, 1);
     Windows windows = {0};
     for (int window = 0; window < 2 * TRIAL_MAX_PAIRS; window++) {
         bool held = window % 2 == ARM_HELD;
-        ThreadSample thread = {.run_ns = 80000000,
+        ThreadSample thread = {.run_ns = (uint64_t)(8e7 * (held ? 1 : free_run)),
                                .user_ns = (uint64_t)(3e7 * (held ? user_gain * sampling[window / 2 % 4] : 1)),
                                .switches = held ? sleeps + preemptions : 1000,
                                .preemptions = held ? preemptions : 0};
@@ -108,16 +108,17 @@ static TrialResult try_silent(double user_gain, uint32_t sleeps, uint32_t preemp
     return conclude(&windows);
 }
 
-static void test_handoffs_confirm_a_rise_in_user_time_and_make_none(void **state)
+static void test_handoffs_confirm_a_rise_in_cpu_time_and_make_none(void **state)
 {
-    assert_int_equal(try_silent(1.15, 1000, 0).finding, FINDING_WAITING);
-    TrialResult confirmed = try_silent(1.15, 3000, 1000);
+    assert_int_equal(try_silent(1, 1.15, 1000, 0).finding, FINDING_WAITING);
+    TrialResult confirmed = try_silent(1, 1.15, 3000, 1000);
     assert_int_equal(confirmed.finding, FINDING_GAIN);
     assert_int_equal(confirmed.signal, SIGNAL_HANDOFFS);
     assert_float_equal(confirmed.gain.ratio, 2, 1e-6);
+    assert_int_equal(try_silent(0.7, 0.9, 3000, 1000).finding, FINDING_GAIN);
     /* Sleeps that preemptions explain; and spinning that has turned into sleeping. */
-    assert_int_equal(try_silent(1.15, 3000, 2000).finding, FINDING_WAITING);
-    assert_false(trial_result_is_kept((TrialResult[]){try_silent(0.7, 3000, 0)}));
+    assert_int_equal(try_silent(1, 1.15, 3000, 2000).finding, FINDING_WAITING);
+    assert_false(trial_result_is_kept((TrialResult[]){try_silent(1, 0.7, 3000, 0)}));
 }
 
 static void test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty(void **state)
@@ -144,7 +145,7 @@ int main(void)
         cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
         cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
         cmocka_unit_test(test_user_time_on_a_slow_core_is_less_progress),
-        cmocka_unit_test(test_handoffs_confirm_a_rise_in_user_time_and_make_none),
+        cmocka_unit_test(test_handoffs_confirm_a_rise_in_cpu_time_and_make_none),
         cmocka_unit_test(test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
