@@ -52,6 +52,8 @@
 #define WINDOW_USEC (80 * USEC_PER_MSEC)
 /* After a change of arms, the moves themselves and the kernel's answer to them are not measured. */
 #define SETTLE_USEC (15 * USEC_PER_MSEC)
+/* A pair of windows counts for no more than this, or one without any progress would outweigh all the others. */
+#define MAX_RATIO 10
 /* The share of a group's time that trials may spend in the worse arm. */
 #define TRIAL_BUDGET 0.02
 /* A group may draw on that budget this far ahead, so that a rejected proposal can be followed by another. */

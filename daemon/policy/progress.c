@@ -85,10 +85,9 @@ static Signal first_signal_from(const Windows *windows, int pairs, Signal signal
     return signal;
 }
 
-/* A window without any progress must not outweigh all the others. */
 static double log_ratio(double held, double free)
 {
-    double least = MAX(held, free) / 10;
+    double least = MAX(held, free) / MAX_RATIO;
     return least > 0 ? log(MAX(held, least) / MAX(free, least)) : 0;
 }
 
@@ -167,12 +166,19 @@ static bool saves_migrations(const Window arms[ARM_COUNT])
     return MAX(arms[ARM_FREE].migrations, arms[ARM_FREE].forecast) >= arms[ARM_HELD].migrations + 1;
 }
 
+/* A free thread that neither runs nor waits has nothing to do, so its lack of progress says nothing of its placement. */
+static bool had_work_when_free(const Window arms[ARM_COUNT])
+{
+    const Window *free = &arms[ARM_FREE];
+    return MAX_RATIO * (free->run + free->wait) / free->seconds > arms[ARM_HELD].run / arms[ARM_HELD].seconds;
+}
+
 Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance)
 {
     const Estimate *gain = &result->gain;
     Estimate latency = estimate_latency(windows, result);
     bool is_even = gain->low > 1 - tolerance && gain->high < 1 + tolerance;
-    bool is_gain = gain->low > 1 && gain->ratio > 1 + tolerance;
+    bool is_gain = gain->low > 1 && gain->ratio > 1 + tolerance && had_work_when_free(result->arms);
     /* Only a gain could save a home that leaves CPUs idle, so it is given up as soon as it is behind. */
     bool strands = result->arms[ARM_HELD].stranded > tolerance * result->arms[ARM_HELD].seconds;
     bool is_hopeless = strands && result->pairs > 1 && gain->ratio < 1 &&

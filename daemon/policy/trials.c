@@ -156,7 +156,7 @@ static Estimate estimate_gain(const Trial *trial, Group **subjects, guint count,
         const Window *arms = subjects[0]->trials->windows->pairs[pair];
         const double *run = trial->others_run[pair];
         double won = run[ARM_HELD] / arms[ARM_HELD].seconds - run[ARM_FREE] / arms[ARM_FREE].seconds;
-        logs[pair] = CLAMP((logs[pair] + (trial->is_joint ? won : 0)) / weights, -M_LN10, M_LN10);
+        logs[pair] = CLAMP((logs[pair] + (trial->is_joint ? won : 0)) / weights, -log(MAX_RATIO), log(MAX_RATIO));
     }
     return estimate_ratio(logs, pairs);
 }

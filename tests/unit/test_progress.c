@@ -62,6 +62,16 @@ static void test_more_messages_for_less_work_are_no_gain(void **state)
     assert_int_equal(try_against_steady(held).finding, FINDING_DISAGREEMENT);
 }
 
+static void test_free_windows_without_work_are_no_gain(void **state)
+{
+    Windows windows;
+    for (int pair = 0; pair < TRIAL_MAX_PAIRS; pair++) {
+        windows.pairs[pair][ARM_HELD] = steady;
+        windows.pairs[pair][ARM_FREE] = (Window){.seconds = 0.08};
+    }
+    assert_int_equal(conclude(&windows).finding, FINDING_NO_DIFFERENCE);
+}
+
 static void test_instructions_count_only_if_most_of_the_run_was_counted(void **state)
 {
     Windows windows = {0};
@@ -143,6 +153,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_finding),
         cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
+        cmocka_unit_test(test_free_windows_without_work_are_no_gain),
         cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
         cmocka_unit_test(test_user_time_on_a_slow_core_is_less_progress),
         cmocka_unit_test(test_handoffs_confirm_a_rise_in_cpu_time_and_make_none),
