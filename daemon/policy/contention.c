@@ -44,8 +44,7 @@ void contention_measure(const Tick *tick, Pool *pool)
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);
         group->ipc_loss = 0;
-        GROUP_FOREACH(member, group)
-        {
+        GROUP_FOREACH (member, group) {
             if (member->sample->has_ipc)
                 follow_ipc(tick, member);
             group->ipc_loss += find_loss(tick, &member->ipc) / group->size;
@@ -58,16 +57,16 @@ void contention_measure(const Tick *tick, Pool *pool)
 void contention_note_move(Pool *pool, Group *group, Home *to)
 {
     Home *from = group->home->domain;
-    GROUP_FOREACH(member, group)
-    member->ipc.before_move = member->ipc.latest;
+    GROUP_FOREACH (member, group)
+        member->ipc.before_move = member->ipc.latest;
     /* One leaves a domain at a time. Those that stay wait to see whether that was enough. */
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *other = group_at(pool->groups, i);
         if (!other->home || other->home->domain != from)
             continue;
         other->ipc_loss = 0;
-        GROUP_FOREACH(member, other)
-        member->ipc.low_since_usec = 0;
+        GROUP_FOREACH (member, other)
+            member->ipc.low_since_usec = 0;
     }
     to->domain->contended = true;
 }

@@ -109,8 +109,7 @@ void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members
 void group_sum_load(Group *group)
 {
     Load load = {.threads = group->size};
-    GROUP_FOREACH(member, group)
-    {
+    GROUP_FOREACH (member, group) {
         load.want += member->want;
         load.share += member->share;
         load.variance += member->want * (1 - member->want);

@@ -20,8 +20,8 @@ static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
     if (!tick->snapshot->traced && !group_is_lone_hog(group))
         return REASON_NEEDS_BPF;
     double want = 0;
-    GROUP_FOREACH(member, group)
-    want += member->want;
+    GROUP_FOREACH (member, group)
+        want += member->want;
     if (want < partners_leader(group->members)->talk.cluster_want * (group->home ? MOST / 2 : MOST))
         return REASON_PARTNERS;
     if (is_serving(pool, group))

@@ -106,8 +106,7 @@ static Home *find_origin(const Tick *tick, const Pool *pool, const Group *group)
 {
     Home *origin = NULL;
     double lead = 0;
-    GROUP_FOREACH(member, group)
-    {
+    GROUP_FOREACH (member, group) {
         Home *home = homes_around(&pool->homes, member->sample->cpu, group->level);
         lead += home == origin ? member->want : -member->want;
         if (home && (lead < 0 || !origin)) {
@@ -116,8 +115,7 @@ static Home *find_origin(const Tick *tick, const Pool *pool, const Group *group)
         }
     }
     double balance = 0;
-    GROUP_FOREACH(member, group)
-    {
+    GROUP_FOREACH (member, group) {
         const Home *home = homes_around(&pool->homes, member->sample->cpu, group->level);
         bool is_near = home && home_distance(home, origin, tick->settings->cross_numa) >= 0;
         balance += member->want * (is_near - MOST);

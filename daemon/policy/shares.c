@@ -55,13 +55,13 @@ static void sum_wants(Pool *pool)
         const Group *group = group_at(pool->groups, i);
         double want = 0;
         if (group_is_packed(group))
-            GROUP_FOREACH(member, group)
-        want += member->want;
+            GROUP_FOREACH (member, group)
+                want += member->want;
         if (want <= 1)
             continue;
         pool->want -= want - 1;
-        GROUP_FOREACH(member, group)
-        member->share /= (float)want;
+        GROUP_FOREACH (member, group)
+            member->share /= (float)want;
     }
 }
 

@@ -132,8 +132,8 @@ static void measure(const Tick *tick, Pool *pool, const GPtrArray *subjects)
         window->stranded += group->stranded * tick->seconds;
         window->wakes += group->wakes;
         window->forecast += group->risk * tick->seconds / usec_to_seconds(FORECAST_HORIZON_USEC);
-        GROUP_FOREACH(member, group)
-        window_add_thread(window, member->sample, tick->topology);
+        GROUP_FOREACH (member, group)
+            window_add_thread(window, member->sample, tick->topology);
         others_run -= group->run;
     }
     pool->trial.others_run[pair][arm] += others_run;
@@ -249,9 +249,9 @@ static GPtrArray *list_subjects(const Tick *tick, const Pool *pool)
 static bool is_arm_in_place(const GPtrArray *subjects)
 {
     for (guint i = 0; i < subjects->len; i++)
-        GROUP_FOREACH(member, group_at(subjects, i))
-    if (member->sample->deferred)
-        return false;
+        GROUP_FOREACH (member, group_at(subjects, i))
+            if (member->sample->deferred)
+                return false;
     return true;
 }
 
