@@ -119,7 +119,7 @@ static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)
 }
 
 /* User time is sampled at timer ticks, some twenty to a window, so a short trial can miss even a rise by half. Handoffs
- * are counted exactly, but rise also when spinning turns into sleeping. So they count only beside a rise in CPU time. */
+ * are counted exactly, but rise also when spinning turns into sleeping. So they need a rise in CPU time too. */
 static Estimate estimate_handoffs(const Windows *windows, int pairs, Signal signal)
 {
     bool applies = signal == SIGNAL_USER_TIME && has_signal(windows, pairs, SIGNAL_HANDOFFS);
@@ -166,7 +166,7 @@ static bool saves_migrations(const Window arms[ARM_COUNT])
     return MAX(arms[ARM_FREE].migrations, arms[ARM_FREE].forecast) >= arms[ARM_HELD].migrations + 1;
 }
 
-/* A free thread that neither runs nor waits has nothing to do, so its lack of progress says nothing of its placement. */
+/* A free thread that neither runs nor waits has nothing to do, so its lack of progress says nothing of its place. */
 static bool had_work_when_free(const Window arms[ARM_COUNT])
 {
     const Window *free = &arms[ARM_FREE];
