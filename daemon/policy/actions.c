@@ -39,6 +39,10 @@ Reason actions_follow_group(const Tick *tick, ThreadState *thread, GArray *relea
     AskedLease *lease = &thread->lease;
     Reason reason = group ? group->reason : thread->obstacle;
     const Home *home = group && !group->paused ? group->home : NULL;
+    if (group && group_overflows(tick, group) && thread->own_home) {
+        reason = REASON_SPREAD;
+        home = thread->own_home;
+    }
     if (home && home == lease->home && stands(thread)) {
         lease->attempts = 0;
         return reason;

@@ -40,6 +40,8 @@ static void add_member(Group *group, ThreadState *thread)
         obey_too(group, thread->profile);
     }
     thread->group = group;
+    if (group->overflow_ends_usec == 0)
+        thread->own_home = NULL;
     thread->next_member = group->members;
     group->members = thread;
     group->size++;
@@ -140,5 +142,5 @@ void group_release(Group *group, Reason reason)
     group->level = HOME_DOMAIN;
     group->reason = reason;
     group->displaced = group->paused = false;
-    group->lag = group->harm = 0;
+    group->lag = 0;
 }

@@ -52,7 +52,8 @@ struct Group {
     bool paused;    /* it is free for a window of its trial */
     uint64_t placed_usec;
     uint64_t busy_usec;
-    double lag; /* the seconds of its share that it is behind */
+    uint64_t overflow_ends_usec; /* 0 if it has not overflowed since it last had a home */
+    double lag;                  /* the seconds of its share that it is behind */
 
     double harm;
     int strikes;
@@ -89,6 +90,11 @@ static inline bool group_needs_trial(const Tick *tick, const Group *group)
 static inline bool group_is_packed(const Group *group)
 {
     return group->level == HOME_CPU && group->size > 1;
+}
+
+static inline bool group_overflows(const Tick *tick, const Group *group)
+{
+    return !group->home && tick->now_usec < group->overflow_ends_usec;
 }
 
 void group_free(gpointer pointer);

@@ -93,11 +93,22 @@ static double stranded_share(const Tick *tick, const Pool *pool, const GArray *w
     return home->stranded;
 }
 
+static double group_stranded_share(const Tick *tick, const Pool *pool, const GArray *watched, const Idleness *idleness,
+                                   const Group *group)
+{
+    if (group->home)
+        return stranded_share(tick, pool, watched, idleness, group->home);
+    double sum = 0;
+    GROUP_FOREACH (member, group)
+        sum += member->own_home ? stranded_share(tick, pool, watched, idleness, member->own_home) : 0;
+    return sum / group->size;
+}
+
 /* Threads that take turns on one CPU wait for each other by design. So a group that has gained may wait as much as it
  * did in its trial, and lose to further waits what it gained there. */
 static double find_excused(const Group *group)
 {
-    const TrialResult *result = trials_kept(group);
+    const TrialResult *result = group->home ? trials_kept(group) : NULL;
     if (!result || result->finding != FINDING_GAIN)
         return 0;
     return result->arms[ARM_HELD].stranded / result->arms[ARM_HELD].seconds + 1 - 1 / result->gain.ratio;
@@ -121,7 +132,11 @@ static void veto(const Tick *tick, Group *group, Reason reason)
     group->blocked_reason = reason;
     group->blocked_until_usec = tick->now_usec + (may_retry ? STEADY_USEC : BACK_OFF_USEC << group->strikes);
     group->strikes = MIN(group->strikes + 1, MAX_DOUBLINGS);
-    trials_note_veto(group);
+    group->harm = 0;
+    if (group->home)
+        trials_note_veto(group);
+    else
+        group->overflow_ends_usec = tick->now_usec;
     group_release(group, reason);
 }
 
@@ -157,10 +172,12 @@ void guard_check(const Tick *tick, Pool *pool, const GArray *watched)
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);
         group->stranded = 0;
-        if (!group->home || group->observed || group->paused)
+        if (!(group->home || group_overflows(tick, group)) || group->observed || group->paused) {
+            group->harm = 0;
             continue;
+        }
         group->stranded =
-            MIN(stranded_share(tick, pool, watched, &idleness, group->home), group->wait / MAX(group->run, 1e-9));
+            MIN(group_stranded_share(tick, pool, watched, &idleness, group), group->wait / MAX(group->run, 1e-9));
         if (has_lost_too_much(tick, group))
             veto(tick, group, REASON_STRANDED);
         else if (group->lag > UNFAIR_LAGS * usec_to_seconds(group->profile->max_lag_usec))
@@ -179,8 +196,14 @@ static gint compare_idlest_first(gconstpointer left, gconstpointer right, gpoint
 
 /* Each CPU of the home watches one of the idlest CPUs outside it. While none is idle, the homes take different ones,
  * so that whichever falls idle is likely to be seen. */
-static void watch_home(const Tick *tick, const GArray *idlest, const Home *home, GArray *watches, guint *turn)
+static void watch_home(const Tick *tick, const GArray *idlest, Home *home, uint64_t max_wait_usec, GArray *watches,
+                       guint *turn)
 {
+    if (!home || home->size >= (int)idlest->len ||
+        (home->watched_tick == tick->number && home->max_wait_usec <= max_wait_usec))
+        return;
+    home->watched_tick = tick->number;
+    home->max_wait_usec = max_wait_usec;
     const int *candidates = (const int *)(void *)idlest->data;
     bool any_idle = false;
     for (guint i = 0; i < idlest->len && snapshot_cpu(tick->snapshot, candidates[i])->idle_ns > 0 && !any_idle; i++)
@@ -202,15 +225,13 @@ void guard_watch(const Tick *tick, Pool *pool, GArray *watches)
     guint turn = (guint)tick->number;
     for (guint i = 0; i < pool->groups->len; i++) {
         const Group *group = group_at(pool->groups, i);
-        Home *home = group->home;
-        if (!home || group->observed || group->paused || home->size >= (int)idlest->len)
+        if (group->observed || group->paused)
             continue;
         bool is_meant_to_wait = group_is_on_trial(group) || find_excused(group) > 0;
         uint64_t max_wait_usec = is_meant_to_wait ? NO_ALARM_USEC : group->profile->max_wait_usec;
-        if (home->watched_tick == tick->number && home->max_wait_usec <= max_wait_usec)
-            continue;
-        home->watched_tick = tick->number;
-        home->max_wait_usec = max_wait_usec;
-        watch_home(tick, idlest, home, watches, &turn);
+        watch_home(tick, idlest, group->home, max_wait_usec, watches, &turn);
+        if (group_overflows(tick, group))
+            GROUP_FOREACH (member, group)
+                watch_home(tick, idlest, member->own_home, max_wait_usec, watches, &turn);
     }
 }

@@ -7,6 +7,7 @@
 #include "daemon/policy/cost.h"
 #include "daemon/policy/guard.h"
 #include "daemon/policy/ipc_rule.h"
+#include "daemon/policy/overflow.h"
 #include "daemon/policy/partners.h"
 #include "daemon/policy/proposals.h"
 #include "daemon/policy/search.h"
@@ -130,6 +131,7 @@ static void update_threads(Policy *policy, const Risk *risks)
         if (pool != thread->pool) {
             actions_release(thread, thread->obstacle ?: REASON_NO_ROOM, policy->decision.actions);
             thread->group = NULL;
+            thread->own_home = NULL;
             thread->pool = pool;
         }
         if (pool)
@@ -164,6 +166,7 @@ static void place_groups(Policy *policy, Pool *pool)
         proposals_make(tick, pool, observed);
         search_improve(tick, pool, observed);
     }
+    overflow_place(tick, pool);
     guard_watch(tick, pool, policy->decision.watches);
     uint64_t ends_usec = trials_window_ends_usec(pool);
     if (ends_usec)
@@ -186,8 +189,10 @@ static void decide_pool(Policy *policy, Pool *pool, bool overdue)
     groups_gather(&policy->tick, pool->groups, pool->members);
     pool->used_usec = pool->members->len > 0 ? policy->tick.now_usec : pool->used_usec;
     if (overdue || pool->members->len == 0) {
-        for (guint i = 0; i < pool->groups->len; i++)
+        for (guint i = 0; i < pool->groups->len; i++) {
             group_release(group_at(pool->groups, i), REASON_OVERDUE);
+            group_at(pool->groups, i)->overflow_ends_usec = 0;
+        }
         trials_advance(&policy->tick, pool, policy->tried_homes, policy->decision.results);
     } else if (policy->tick.settings->policy == POLICY_IPC) {
         ipc_rule_apply(&policy->tick, pool);

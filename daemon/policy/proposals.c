@@ -176,6 +176,8 @@ void proposals_make(Tick *tick, Pool *pool, bool observed)
         if (group->observed != observed)
             continue;
         any_held |= group->home != NULL;
+        if (group_overflows(tick, group))
+            continue;
         if (!group->home)
             g_ptr_array_add(waiting, group);
         else if (group_needs_trial(tick, group) && !group_is_on_trial(group) && trials_are_due(tick, group) &&

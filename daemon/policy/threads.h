@@ -71,6 +71,7 @@ struct ThreadState {
     struct Pool *pool;
     struct Group *group; /* NULL if it may not be held */
     ThreadState *next_member;
+    Home *own_home;       /* valid only while its group overflows */
     struct Group *led[2]; /* while groups are gathered: those of its cluster, the real one and the observed one */
     AskedLease lease;
     IpcState ipc;

@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
+from sim.scenario import TWO_CORES, bursty, hog, machine, ring, talkers
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
@@ -145,3 +145,32 @@ def test_a_mixed_load_loses_little_and_does_not_flap(simulate, topology, seed):
     assert all(held >= 0.95 * unheld for held, unheld in zip(run.cpu_shares, free.cpu_shares, strict=True))
     assert run.moves <= 28 * len(threads) / 2
     assert run.node_crossings == 0
+
+
+@pytest.mark.parametrize("trials", ["yes", "no"])
+def test_a_large_group_that_outlasts_its_neighbour_overflows_and_is_later_let_go(simulate, trials):
+    threads = talkers("a", 8, duty=1) + talkers("b", 8, duty=1, end=4)
+    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4, seconds=8, settings=[f"balancer.trials={trials}"])
+    assert 3 <= len(run.times("spread")) <= 5
+    assert max(run.times("spread")) < 4.1
+    releases = [action.time for action in run.actions if action.time > 4 and action.thread < 8 and not action.home]
+    assert releases == [pytest.approx(5, abs=0.1)] * 8
+    assert run.stranded < 0.01
+
+
+def test_the_guard_ends_an_overflow_that_strands_threads(simulate):
+    """Two jobs go round eight threads, so half of the time both are on one CPU."""
+    threads = ring("a", 8, job=200e-6, jobs=2) + talkers("b", 8, duty=1, end=4)
+    settings = ["balancer.trials=no", "thresholds.lease=3s"]
+    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4, seconds=8, settings=settings)
+    assert run.times("spread")
+    assert len(run.times("stranded")) == 8
+    assert max(run.times("stranded")) < 4.6
+    assert not [hold for hold in run.holds if hold.time > 4.6]
+
+
+def test_no_trial_cuts_an_overflow_short(simulate):
+    threads = talkers("a", 8, duty=1, rate=50000) + talkers("b", 8, duty=1, rate=50000, end=4)
+    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4, seconds=8)
+    assert run.times("spread")
+    assert not [time for time in run.times("trial") if 4 < time < 5]
