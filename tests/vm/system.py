@@ -98,10 +98,18 @@ class Unit:
     def tids(self):
         return [int(tid) for tid in self.guest.run(f"cat {self.cgroup}/cgroup.threads").split()]
 
+    def status_fields(self, name):
+        """The words of that line in each thread's status, by tid. Threads that exit meanwhile are left out."""
+        script = f"cd /proc; grep -sH ^{name}: $(printf '%s/status ' $(<{self.cgroup}/cgroup.threads)) || :"
+        return {int(line.split("/")[0]): line.split()[1:] for line in self.guest.run(script).splitlines()}
+
     def masks(self):
-        """Of all its threads, by tid. Those that exit meanwhile are left out."""
-        script = f"cd /proc; grep -sH Cpus_allowed_list $(printf '%s/status ' $(<{self.cgroup}/cgroup.threads)) || :"
-        return {int(line.split("/")[0]): parse_cpus(line.split()[1]) for line in self.guest.run(script).splitlines()}
+        return {tid: parse_cpus(cpus) for tid, (cpus,) in self.status_fields("Cpus_allowed_list").items()}
+
+    def outer_tid(self, inner):
+        """The guest's number for the thread that has this one in the unit's pid namespace."""
+        (tid,) = (tid for tid, numbers in self.status_fields("NSpid").items() if numbers[1:] == [str(inner)])
+        return tid
 
     @property
     def cgroup(self):

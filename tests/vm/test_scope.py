@@ -61,7 +61,7 @@ def test_a_containers_thread_is_held_and_not_the_host_thread_of_its_number(guest
     container.ask("sleepers 0")
     guest.run(f"nsenter --pid --target {max(container.tids())} sysctl kernel.ns_last_pid={namesake - 1}")
     assert container.ask("hogs 1") == [namesake]
-    hog = max(container.tids())
+    hog = container.outer_tid(namesake)
     service.start(*STEADY)
     service.await_held(hog)
     container.ask(f"{namesake} fork")
@@ -74,8 +74,7 @@ def test_a_daemon_in_a_container_holds_its_own_threads(guest):
     (outsider,) = Puppet(guest, "outsider").ask("hogs 1")
     settings = " ".join(f"--set {setting}" for setting in STEADY)
     inside = Puppet(guest, "inside", program=f"unshare --pid --fork --mount-proc plbctl run {settings} /lab/puppet")
-    inside.ask("hogs 1")
-    hog = max(inside.tids())
+    hog = inside.outer_tid(*inside.ask("hogs 1"))
     Service(guest).await_held(hog)
     assert guest.mask(outsider) == ALL_CPUS
     verdicts = "unshare --pid --fork --mount-proc plbctl run --output /dev/stdout true | grep Verdicts"
