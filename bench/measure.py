@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.machine import PLBCTL, SHIPPED_SETTINGS
-from bench.workloads import Commands, Workload
+from bench.workloads import Commands, Figure, Workload
 
 STOCK, PLBD, RULE, STATIC = "stock", "plbd", "rule", "static"
 
@@ -21,8 +21,11 @@ STOCK, PLBD, RULE, STATIC = "stock", "plbd", "rule", "static"
 class Run:
     migrations: int
     seconds: float
-    p99_us: float | None
     busy_cpus: float
+    # The workload's own.
+    figure: float
+    # Under a fixed rate: of the server, its client and plbd together.
+    cpu_us_per_request: float | None
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,10 @@ class Result:
     runs: dict[str, list[Run]]
 
     def values(self, arm: str, figure: str) -> list[float]:
-        """`figure` is migrations, busy_cpus or cost, which is p99 latency for a server and run time for the rest."""
-        name = figure if figure != "cost" else "p99_us" if self.workload.is_server else "seconds"
-        return [getattr(run, name) for run in self.runs[arm]]
+        """`figure` is a field of Run; or cost, which is the workload's own figure turned so that less is better."""
+        if figure != "cost":
+            return [getattr(run, figure) for run in self.runs[arm]]
+        return [1 / run.figure if self.workload.figure == Figure.THROUGHPUT else run.figure for run in self.runs[arm]]
 
     def median(self, arm: str, figure: str) -> float:
         return statistics.median(self.values(arm, figure))
@@ -54,7 +58,7 @@ class Result:
         return statistics.median(theirs / ours for theirs, ours in pairs)
 
 
-def run_once(command: list[str]) -> Run:
+def run_once(command: list[str], figure: Figure) -> Run:
     """perf stat is around everything, so plbd's start-up and its own moves count."""
     began = time.monotonic()
     done = subprocess.run(
@@ -73,14 +77,19 @@ def run_once(command: list[str]) -> Run:
     clock = re.search(r"^([\d.]+),(msec|ns|),task-clock,", counts, re.MULTILINE)
     if not count or not clock:
         raise SystemExit("migrations were not measured: run this as root")
-    latency = re.search(r"^p99_us=(\d+)", done.stdout, re.MULTILINE)
+    printed = {name: float(value) for name, value in re.findall(r"^(\w+)=([\d.]+)$", done.stdout, re.MULTILINE)}
+    own = seconds if figure == Figure.SECONDS else printed.get(figure.value)
+    if not own:
+        raise SystemExit(f"{command[-1][:200]} printed no {figure.value}:\n{done.stderr[-2000:]}")
     cpu_seconds = float(clock[1]) / (1e3 if clock[2] == "msec" else 1e9)
-    return Run(int(count[1]), seconds, float(latency[1]) if latency else None, cpu_seconds / seconds)
+    serving_seconds = cpu_seconds - printed.get("batch_seconds", 0)
+    per_request = 1e6 * serving_seconds / printed["requests"] if "requests" in printed else None
+    return Run(int(count[1]), seconds, cpu_seconds / seconds, own, per_request)
 
 
 def arm_command(arm: str, workload: Workload, commands: Commands, settings: list[str]) -> list[str]:
     script = commands.static if arm == STATIC else commands.free
-    shell = ["sh", "-ec", script if workload.is_server else f"exec >/dev/null; {script}"]
+    shell = ["sh", "-ec", f"exec >/dev/null; {script}" if workload.figure == Figure.SECONDS else script]
     own = ["sources.forecast=rule"] if arm == RULE else []
     overrides = [word for setting in (*settings, *own) for word in ("--set", setting)]
     return [str(PLBCTL), "run", *SHIPPED_SETTINGS, *overrides, "--", *shell] if arm in (PLBD, RULE) else shell
@@ -101,7 +110,7 @@ def measure(workload: Workload, commands: Commands, rounds: dict[str, int], sett
         arms = [arm for arm in rounds if index < rounds[arm]]
         for arm in reversed(arms) if index % 2 else arms:
             with running(commands.beside):
-                runs[arm].append(run_once(arm_command(arm, workload, commands, settings)))
-        figures = ", ".join(f"{arm} {runs[arm][-1].migrations} in {runs[arm][-1].seconds:.2f} s" for arm in arms)
-        print(f"  {workload.name}, round {index + 1}: {figures}", file=sys.stderr, flush=True)
+                runs[arm].append(run_once(arm_command(arm, workload, commands, settings), workload.figure))
+        figures = ", ".join(f"{arm} {runs[arm][-1].figure:.2f} ({runs[arm][-1].migrations} migrations)" for arm in arms)
+        print(f"  {workload.name}, round {index + 1}, {workload.figure.value}: {figures}", file=sys.stderr, flush=True)
     return Result(workload, runs)

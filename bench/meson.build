@@ -1,4 +1,3 @@
-executable('requests', 'requests.c', dependencies: cc.find_library('m'))
-foreach name : ['barrier', 'phases', 'wake_delay']
-  executable(name, name + '.c', dependencies: [base, dependency('threads')])
+foreach name : ['barrier', 'closed_loop', 'phases', 'requests', 'wake_delay']
+  executable(name, name + '.c', dependencies: [base, cc.find_library('m'), dependency('threads')])
 endforeach

@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from bench import machine, programs, workloads
+from bench import machine, programs, services, workloads
 
 WORKLOADS = [
     workloads.COMPRESSORS,
@@ -21,9 +21,10 @@ WORKLOADS = [
     workloads.BURSTY,
     workloads.HACKBENCH_ALONE,
     *workloads.SINGLE_JOBS,
-    *workloads.SERVERS[:2],
-    workloads.SERVERS[3],
-    workloads.SERVERS[4],
+    services.fixed_rate("redis", 20, with_batch=False),
+    services.fixed_rate("redis", 20, with_batch=True),
+    services.fixed_rate("nginx", 20, with_batch=True),
+    services.fixed_rate("PostgreSQL", 20, with_batch=False),
 ]
 # One run is from /proc, so that the model knows what it is like to be without BPF.
 RUNS = {

@@ -1,30 +1,49 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Servers of our own, on loopback or a unix socket. Under a fixed rate of requests, a script prints p99_us=N."""
+"""Servers of our own, on loopback or a unix socket, and the shell script that runs them around a client."""
 
 import os
 import shlex
 import shutil
 import socket
 import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from bench.machine import BUILD, scratch_directory
 
-NAMES = ("redis", "nginx", "PostgreSQL")
-REQUESTS_PER_SECOND = {"redis": 5000, "nginx": 3000, "PostgreSQL": 1500}
-CONNECTIONS = 4
-BATCH_JOBS = 3
+SOURCES = Path(__file__).resolve().parent
+HTTP_REQUEST = "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 NGINX_SETTINGS = """
-daemon off; worker_processes 2; pid {home}/pid; error_log stderr;
+daemon off; worker_processes auto; pid {home}/pid; error_log stderr;
 events {{}}
 http {{
-    access_log off; keepalive_requests 1000000;
+    access_log off; keepalive_requests 100000000;
     client_body_temp_path {home}; proxy_temp_path {home}; fastcgi_temp_path {home};
     uwsgi_temp_path {home}; scgi_temp_path {home};
     server {{ listen 127.0.0.1:{port}; return 200 "hello"; }}
 }}
 """
+HAPROXY_SETTINGS = """
+global
+    maxconn 256
+listen chain
+    mode http
+    timeout connect 5s
+    timeout client 30s
+    timeout server 30s
+    bind 127.0.0.1:{port}
+    server nginx 127.0.0.1:{behind}
+"""
+
+
+@dataclass(frozen=True)
+class Server:
+    command: str
+    port: int
+    # Succeeds once it answers.
+    probe: str
 
 
 @cache
@@ -34,6 +53,10 @@ def free_port(name: str) -> int:
         return int(probe.getsockname()[1])
 
 
+def listening(command: str, port: int) -> Server:
+    return Server(command, port, f"bash -c ': </dev/tcp/127.0.0.1/{port}' 2>/dev/null")
+
+
 def postgres_program(name: str) -> str:
     """PostgreSQL refuses to run as root."""
     path = max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
@@ -41,85 +64,72 @@ def postgres_program(name: str) -> str:
 
 
 @cache
-def postgres_cluster() -> Path:
+def postgres_home(number: int) -> Path:
+    """It has the cluster and the unix socket."""
     home = scratch_directory()
     if os.geteuid() == 0:
         shutil.chown(home, "nobody")
     control = f"{postgres_program('pg_ctl')} -s -D data -l log -w"
+    options = shlex.quote(f"-h '' -k {home}")
     steps = [
         f"{postgres_program('initdb')} -D data -U bench -A trust --no-sync --no-locale",
-        f"{control} -o {shlex.quote(postgres_options(home))} start",
+        f"{control} -o {options} start",
         f"trap {shlex.quote(f'{control} stop')} EXIT",
-        f"pgbench {postgres_address()} -i -q postgres",
+        f"pgbench -h {home} -U bench -i -q postgres",
     ]
     subprocess.run(["sh", "-ec", "\n".join(steps)], cwd=home, capture_output=True, check=True)
     return home
 
 
-def postgres_options(home: Path) -> str:
-    return f"-h 127.0.0.1 -p {free_port('PostgreSQL')} -k {home}"
+def postgres(number: int = 0) -> Server:
+    home, port = postgres_home(number), free_port(f"PostgreSQL {number}")
+    command = f"env -C {home} {postgres_program('postgres')} -D data -h 127.0.0.1 -p {port} -k {home} 2>/dev/null"
+    return Server(command, port, f"pg_isready -q -h 127.0.0.1 -p {port} -U bench")
 
 
-def postgres_address() -> str:
-    return f"-h 127.0.0.1 -p {free_port('PostgreSQL')} -U bench"
+def pgbench(server: Server, options: str, host: str = "127.0.0.1") -> str:
+    """Its read-only transactions."""
+    return f"pgbench -h {host} -p {server.port} -U bench -n -S {options} postgres"
 
 
-def postgres(seconds: float) -> tuple[str, str]:
-    home = postgres_cluster()
-    rate = REQUESTS_PER_SECOND["PostgreSQL"]
-    # With a rate, the log's third field counts from when the request was due.
-    client = (
-        f"cd {home}; rm -f pgbench_log.*; until pg_isready -q {postgres_address()}; do sleep 0.02; done; "
-        f"pgbench {postgres_address()} -n -S -l -c {CONNECTIONS} -R {rate} -T {round(seconds)} postgres >/dev/null; "
-        "cut -d' ' -f3 pgbench_log.* | sort -n | awk '{ v[NR] = $1 } END { print \"p99_us=\" v[int(NR * 0.99)] }'"
-    )
-    return f"env -C {home} {postgres_program('postgres')} -D data {postgres_options(home)} 2>/dev/null", client
+def redis() -> Server:
+    port = free_port("redis")
+    return listening(f"redis-server --bind 127.0.0.1 --port {port} --save '' >/dev/null", port)
 
 
-def pgbench(clients: int, transactions: int) -> str:
-    """A closed loop on a unix socket."""
-    home = postgres_cluster()
-    address = f"-h {home} -p {free_port('PostgreSQL')} -U bench"
-    return (
-        f"env -C {home} {postgres_program('postgres')} -D data {postgres_options(home)} 2>/dev/null &\n"
-        "started=$!; trap 'kill $started; wait' EXIT\n"
-        f"until pg_isready -q {address}; do sleep 0.02; done\n"
-        f"pgbench {address} -n -S -c {clients} -t {transactions} postgres"
-    )
+@cache
+def nginx() -> Server:
+    home, port = scratch_directory(), free_port("nginx")
+    (home / "nginx.conf").write_text(NGINX_SETTINGS.format(home=home, port=port))
+    return listening(f"/usr/sbin/nginx -e stderr -p {home} -c nginx.conf", port)
 
 
-def request_loop(name: str, seconds: float, request: str) -> str:
-    arguments = [
-        BUILD / "bench" / "requests",
-        free_port(name),
-        CONNECTIONS,
-        REQUESTS_PER_SECOND[name],
-        seconds,
-        request,
-    ]
-    return shlex.join(map(str, arguments))
+@cache
+def haproxy() -> Server:
+    """In front of nginx."""
+    path, port = scratch_directory() / "haproxy.cfg", free_port("haproxy")
+    path.write_text(HAPROXY_SETTINGS.format(port=port, behind=nginx().port))
+    return listening(f"/usr/sbin/haproxy -db -f {path}", port)
 
 
-def redis(seconds: float) -> tuple[str, str]:
-    server = f"redis-server --bind 127.0.0.1 --port {free_port('redis')} --save '' >/dev/null"
-    return server, request_loop("redis", seconds, "INCR counter\r\n")
+@cache
+def go_service() -> Server:
+    program, port = BUILD / "bench" / "http_service", free_port("Go")
+    subprocess.run(["go", "build", "-buildvcs=false", "-o", program], cwd=SOURCES / "http_service", check=True)
+    return listening(f"{program} {port}", port)
 
 
-def nginx(seconds: float) -> tuple[str, str]:
-    home = scratch_directory()
-    (home / "nginx.conf").write_text(NGINX_SETTINGS.format(home=home, port=free_port("nginx")))
-    server = f"/usr/sbin/nginx -e stderr -p {home} -c nginx.conf"
-    return server, request_loop("nginx", seconds, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+@cache
+def java_jobs() -> str:
+    subprocess.run(["javac", "-d", BUILD / "bench", SOURCES / "Jobs.java"], check=True)
+    return f"java -cp {BUILD / 'bench'} Jobs"
 
 
-def script(name: str, seconds: float, with_batch: bool, cpus: tuple[int, int] | None = None) -> str:
-    """With `cpus`, the server is pinned to the first and its client to the second; batch jobs stay free."""
-    server, client = {"redis": redis, "nginx": nginx, "PostgreSQL": postgres}[name](seconds)
-    on_first, on_second = (f"taskset -c {cpu} " for cpu in cpus) if cpus else ("", "")
-    lines = [f"{on_first}{server} &", "started=$!", "trap 'kill $started; wait' EXIT"]
-    if with_batch:
-        lines += [
-            f"stress-ng -q --cpu {BATCH_JOBS} --cpu-method int64 -t {seconds + 60:.0f} &",
-            'started="$started $!"',
-        ]
-    return "\n".join([*lines, f"{on_second}sh -ec {shlex.quote(client)}"])
+def script(servers: Sequence[Server], client: str, server_cpu: int | None = None, client_cpu: int | None = None) -> str:
+    """It fails if a server has ended by the time that the client is done."""
+    on_server, on_client = ("" if cpu is None else f"taskset -c {cpu} " for cpu in (server_cpu, client_cpu))
+    lines = ["started=", "trap 'kill $started; wait' EXIT"]
+    for server in servers:
+        lines += [f'{on_server}{server.command} & started="$started $!"']
+        lines += [f"until {server.probe}; do kill -0 $!; sleep 0.02; done"]
+    return "\n".join([*lines, f"{on_client}sh -ec {shlex.quote(client)}", "kill -0 $started"])

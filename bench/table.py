@@ -5,12 +5,13 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from bench import workloads
+from bench import services, workloads
 from bench.measure import PLBD, RULE, STATIC, STOCK, Result
-from bench.workloads import Workload
+from bench.workloads import Figure, Workload
 
 # A count is "no more, beyond noise" unless plbd's is the higher in so many pairs that chance would do it 1 time in 20.
 SIGN_TEST_LEVEL = 0.05
+UNITS = {Figure.SECONDS: ("s", 2), Figure.THROUGHPUT: ("a second", 0), Figure.P99: ("µs p99", 0)}
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,29 @@ class Row:
     # The least speed, as a part of the better of stock and static.
     part_of_best: float = 0
     pairs: int = 10
+    # The least part of what the static arm gains over stock.
+    part_of_gain: float = 0
 
 
 # The targets of the mixes are for their mean, and no mix may have more migrations.
 MIXES = [Row(workload, -0.80, 0.01, pairs=5) for workload in workloads.PLB_MIXES]
+NEVER_SLOWER = 1 / 0.98 - 1
 ROWS = [
+    *(Row(workload, math.inf, NEVER_SLOWER, part_of_best=0.9) for workload in services.CLOSED_LOOPS),
+    *(Row(workload, math.inf, NEVER_SLOWER, part_of_gain=0.5) for workload in services.RUNTIMES),
+    *(Row(workload, math.inf, 1 / 0.95 - 1) for workload in services.STEPS),
+    *(Row(workload, math.inf, 0.03) for workload in services.FIXED_RATES),
     *(Row(workload, math.inf, part_of_best=0.9) for workload in workloads.TAKING_TURNS),
-    *(Row(workload, math.inf, 1 / 0.98 - 1) for workload in workloads.SIDE_BY_SIDE),
+    *(Row(workload, math.inf, NEVER_SLOWER) for workload in workloads.SIDE_BY_SIDE),
     *(Row(workload, -0.85, part_of_best=0.95) for workload in workloads.HACKBENCH_PIPES + workloads.HACKBENCH_SOCKETS),
     Row(workloads.PIPELINES, -0.80, 0.01),
     *MIXES,
     Row(workloads.WAKE_DELAY, None, 0.10),
-    *(Row(workload, None, 0.05) for workload in workloads.SERVERS),
 ]
 
 HEADING = (
-    "| workload | migrations: stock, plbd | change | time or p99: stock, plbd | change (quartiles) | busy CPUs "
-    "| static: migrations, time or p99 | speed, of the better | short of its target in |\n" + "|---" * 9 + "|"
+    "| workload | migrations: stock, plbd | change | figure: stock, plbd | change (quartiles) | CPU time "
+    "| static: migrations, figure | speed, of the better | short of its target in |\n" + "|---" * 9 + "|"
 )
 
 
@@ -57,22 +64,31 @@ def shortfalls(row: Row, result: Result) -> list[str]:
     else:
         too_many = result.change(PLBD, "migrations") > row.migrations
     too_slow = result.change(PLBD, "cost") > row.cost or result.part_of_best() < row.part_of_best
-    return ["migrations"] * too_many + ["p99" if row.workload.is_server else "time"] * too_slow
+    if row.part_of_gain and STATIC in result.runs and result.change(STATIC, "figure") > 0:
+        too_slow |= result.change(PLBD, "figure") < row.part_of_gain * result.change(STATIC, "figure")
+    return ["migrations"] * too_many + [row.workload.figure.value] * too_slow
+
+
+def format_cpu_time(result: Result) -> str:
+    figure = "cpu_us_per_request"
+    if result.runs[STOCK][0].cpu_us_per_request is None:
+        return f"{result.change(PLBD, 'busy_cpus'):+.1%}"
+    return f"{result.median(STOCK, figure):.1f}, {result.median(PLBD, figure):.1f} µs a request"
 
 
 def format_row(row: Row, result: Result) -> str:
-    unit, digits = ("µs", 0) if row.workload.is_server else ("s", 2)
-    ratios = result.ratios(PLBD, "cost")
+    unit, digits = UNITS[row.workload.figure]
+    ratios = result.ratios(PLBD, "figure")
     low, _, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
     has_static = STATIC in result.runs
     cells = [
         row.workload.name,
         f"{result.median(STOCK, 'migrations'):.0f}, {result.median(PLBD, 'migrations'):.0f}",
         f"{result.change(PLBD, 'migrations'):+.0%}",
-        f"{result.median(STOCK, 'cost'):.{digits}f}, {result.median(PLBD, 'cost'):.{digits}f} {unit}",
-        f"{result.change(PLBD, 'cost'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})",
-        f"{result.change(PLBD, 'busy_cpus'):+.1%}",
-        f"{result.change(STATIC, 'migrations'):+.0%}, {result.change(STATIC, 'cost'):+.0%}" if has_static else "",
+        f"{result.median(STOCK, 'figure'):.{digits}f}, {result.median(PLBD, 'figure'):.{digits}f} {unit}",
+        f"{result.change(PLBD, 'figure'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})",
+        format_cpu_time(result),
+        f"{result.change(STATIC, 'migrations'):+.0%}, {result.change(STATIC, 'figure'):+.0%}" if has_static else "",
         f"{result.part_of_best():.0%}" if has_static else "",
         ", ".join(shortfalls(row, result)),
     ]
@@ -80,7 +96,7 @@ def format_row(row: Row, result: Result) -> str:
 
 
 def format_rule_row(result: Result) -> str:
-    migrations, cost = (result.change(RULE, figure) for figure in ("migrations", "cost"))
+    migrations, cost = (result.change(RULE, figure) for figure in ("migrations", "figure"))
     return f"| the same, with the rule for the model | | {migrations:+.0%} | | {cost:+.1%} | | | | |"
 
 

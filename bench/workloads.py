@@ -5,6 +5,7 @@ import itertools
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 
 from bench import programs, servers
@@ -12,6 +13,14 @@ from bench.machine import BUILD
 from bench.programs import Program, size_for
 
 Cpus = tuple[int, int]
+
+
+class Figure(Enum):
+    """What a workload is judged by. All but its run time it prints itself, as NAME=VALUE."""
+
+    SECONDS = "seconds"
+    THROUGHPUT = "per_second"
+    P99 = "p99_us"
 
 
 @dataclass(frozen=True)
@@ -26,8 +35,7 @@ class Commands:
 class Workload:
     name: str
     make: Callable[[float, Cpus], Commands]
-    # The figure to compare is the p99_us=N that it prints, not its run time.
-    is_server: bool = False
+    figure: Figure = Figure.SECONDS
 
 
 def together(*commands: str) -> str:
@@ -67,7 +75,13 @@ def indivisible(name: str, program: Program) -> Workload:
 
 def pgbench(clients: int) -> Workload:
     name = f"pgbench, {clients} client{'s' * (clients > 1)}"
-    return indivisible(name, Program(name, partial(servers.pgbench, clients), 16000 // clients))
+
+    def command(transactions: int) -> str:
+        server = servers.postgres()
+        options = f"-c {clients} -t {transactions}"
+        return servers.script([server], servers.pgbench(server, options, host=str(servers.postgres_home(0))))
+
+    return indivisible(name, Program(name, command, 16000 // clients))
 
 
 def beside_idle_class(seconds: float, cpus: Cpus) -> Commands:
@@ -85,13 +99,6 @@ def probe_beside_hogs(seconds: float, cpus: Cpus) -> Commands:
         )
 
     return Commands(script([""] * 4), script([f"taskset -c {cpu} " for cpu in cpus * 2]))
-
-
-def server(name: str, with_batch: bool) -> Workload:
-    def make(seconds: float, cpus: Cpus) -> Commands:
-        return Commands(servers.script(name, seconds, with_batch), servers.script(name, seconds, with_batch, cpus))
-
-    return Workload(f"{name} beside batch jobs" if with_batch else name, make, is_server=True)
 
 
 def mix(*members: Program) -> Workload:
@@ -133,5 +140,4 @@ SIDE_BY_SIDE = [
     *SINGLE_JOBS,
     Workload("slow barrier beside idle-class jobs", beside_idle_class),
 ]
-WAKE_DELAY = Workload("1 ms sleeper beside batch jobs", probe_beside_hogs, is_server=True)
-SERVERS = [server(name, with_batch) for name in servers.NAMES for with_batch in (False, True)]
+WAKE_DELAY = Workload("1 ms sleeper beside batch jobs", probe_beside_hogs, Figure.P99)
