@@ -90,6 +90,7 @@ bool kernel_info_read(KernelInfo *info, GError **error)
         .has_mapping_tracepoint = has_tracepoint(btf, "ma_write"),
         .has_syscall_tracepoint = has_tracepoint(btf, "sys_enter"),
         .has_send_tracepoint = has_tracepoint(btf, "sock_send_length"),
+        .has_packet_tracepoints = has_tracepoint(btf, "netif_rx"),
         .getaffinity_id = btf__find_by_name_kind(btf, "sched_getaffinity", BTF_KIND_FUNC),
         .can_migrate_task_id = find_can_migrate_task(btf),
         .has_verdict_tracepoint = has_tracepoint(btf, "sched_balance_verdict"),

@@ -12,6 +12,7 @@ typedef struct {
     bool counts_interrupt_disabling; /* in preempt_count, which moves its other bits */
     bool has_mapping_tracepoint;
     bool has_syscall_tracepoint;
+    bool has_packet_tracepoints;
     bool has_send_tracepoint;
     int getaffinity_id;          /* in BTF; negative if there is no such function */
     int can_migrate_task_id;     /* in BTF; 0 if it is inlined, or has other parameters than we expect */

@@ -30,7 +30,7 @@ foreach name : ['sched', 'scorer']
 endforeach
 kpatch = declare_dependency(
   link_with: static_library('kpatch',
-    'fexit.c', 'heap.c', 'kernel_info.c', 'probe.c', 'probe_mask_watch.c', 'probe_samples.c', 'probe_verdicts.c',
-    'scorer.c', skeletons, dependencies: [base, libbpf]),
+    'fexit.c', 'heap.c', 'kernel_info.c', 'probe.c', 'probe_hot.c', 'probe_mask_watch.c', 'probe_samples.c',
+    'probe_verdicts.c', 'scorer.c', skeletons, dependencies: [base, libbpf]),
   dependencies: base,
 )

@@ -23,7 +23,7 @@ G_GNUC_PRINTF(2, 0) static int log_libbpf(enum libbpf_print_level level, const c
     return level == LIBBPF_WARN && log_wants(LOG_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
 }
 
-static bool fail_bpf(GError **error, const char *step)
+bool probe_fail(GError **error, const char *step)
 {
     if (errno == EPERM)
         return fail(error, "it needs root, or CAP_BPF and CAP_PERFMON");
@@ -51,7 +51,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
         return false;
     struct sched *bpf = probe->bpf = sched__open();
     if (!bpf)
-        return fail_bpf(error, "open the programs");
+        return probe_fail(error, "open the programs");
     bpf->rodata->scope_kind = kinds[scope->kind];
     bpf->rodata->scope_cgroup_id = scope->cgroup_id;
     bpf->rodata->cpu_limit = (__u32)probe->cpu_limit;
@@ -65,21 +65,18 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf_map__set_max_entries(bpf->maps.events, RING_BYTES);
     bpf_map__set_max_entries(bpf->maps.tree, scope->kind == SCOPE_PID ? PROBE_MAX_PROCESSES : 1);
     bpf_program__set_autoload(bpf->progs.on_exit, scope->kind == SCOPE_PID || probe_only_measures(probe));
-    bpf_program__set_autoload(bpf->progs.on_switch, !probe_only_measures(probe));
-    bpf_program__set_autoload(bpf->progs.on_waking, !probe_only_measures(probe));
-    bpf_program__set_autoload(bpf->progs.on_send, !probe_only_measures(probe) && kernel.has_send_tracepoint);
-    bpf_program__set_autoattach(bpf->progs.on_send, false);
+    probe_choose_hot(probe, &kernel);
     probe_choose_verdicts(probe, &kernel);
     probe_choose_mask_watch(probe, &kernel);
     bpf->rodata->only_measure = probe_only_measures(probe);
     if (sched__load(bpf) != 0)
-        return fail_bpf(error, "load the programs");
+        return probe_fail(error, "load the programs");
 
     probe->cpus = map_array(bpf->maps.cpus);
     probe->threads = map_array(bpf->maps.threads);
     probe->ring = ring_buffer__new(bpf_map__fd(bpf->maps.events), probe_take_event, probe, NULL);
     if (!probe->cpus || !probe->threads || !probe->ring || !probe_run_program(bpf->progs.locate, -1))
-        return fail_bpf(error, "map the programs' memory");
+        return probe_fail(error, "map the programs' memory");
     for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
         probe->cpus[cpu] = (struct probe_cpu){.peer = PROBE_NO_PEER, .sampled_peer = PROBE_NO_PEER, .core = -1};
     if (!probe_only_measures(probe))
@@ -103,7 +100,7 @@ static bool attach(Probe *probe, GError **error)
     /* First, as it is by far the slowest. */
     probe_attach_verdicts(probe);
     probe_attach_mask_watch(probe);
-    return sched__attach(probe->bpf) == 0 || fail_bpf(error, "attach the programs");
+    return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs");
 }
 
 Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **error)
@@ -170,20 +167,6 @@ int probe_descriptor(const Probe *probe)
     return bpf_map__fd(probe->bpf->maps.events);
 }
 
-void probe_detach_hot(Probe *probe)
-{
-    g_clear_pointer(&probe->bpf->links.on_switch, bpf_link__destroy);
-    g_clear_pointer(&probe->bpf->links.on_waking, bpf_link__destroy);
-}
-
-bool probe_attach_hot(Probe *probe, GError **error)
-{
-    /* What each CPU was doing when they left no longer holds. */
-    for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
-        probe->cpus[cpu].rq = probe->cpus[cpu].switched_ns = probe->cpus[cpu].idle_since_ns = 0;
-    return sched__attach(probe->bpf) == 0 || fail_bpf(error, "attach the programs again");
-}
-
 bool probe_mark_held(Probe *probe, pid_t tid, bool held)
 {
     if (held) {
@@ -210,15 +193,6 @@ void probe_arm(Probe *probe, bool report_births, bool dormant)
     probe->bpf->bss->report_births = report_births;
     probe->bpf->bss->dormant = dormant;
     probe_watch_syscalls(probe, report_births);
-}
-
-void probe_count_sends(Probe *probe, bool wanted)
-{
-    struct sched *bpf = probe->bpf;
-    if (!wanted)
-        g_clear_pointer(&bpf->links.on_send, bpf_link__destroy);
-    else if (!bpf->links.on_send && bpf_program__autoload(bpf->progs.on_send))
-        bpf->links.on_send = bpf_program__attach(bpf->progs.on_send);
 }
 
 MigrationTotals probe_migrations(const Probe *probe)

@@ -46,6 +46,14 @@ static inline bool probe_run_program(const struct bpf_program *program, int cpu)
     return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
 }
 
+/* probe.c */
+/* Sets the error from errno, and gives false. */
+bool probe_fail(GError **error, const char *step);
+
+/* probe_hot.c */
+/* Before loading. */
+void probe_choose_hot(Probe *probe, const KernelInfo *kernel);
+
 /* probe_samples.c */
 int probe_take_event(void *context, void *data, size_t size);
 /* Hands the kernel another batch of free slots for threads. */

@@ -11,9 +11,16 @@
 /* From 7.3, bits 16 to 23 count how often interrupts were disabled, which a thread does too. */
 #define RAISED_HARDIRQ_AND_NMI_BITS 0x7f000000
 
+typedef enum {
+    CONTEXT_THREAD,
+    CONTEXT_SOFTIRQ,
+    CONTEXT_HARDIRQ, /* or an NMI */
+} Context;
+
 /* `softirq_count` is the thread's own, which only PREEMPT_RT keeps; else 0. */
-static inline bool context_is_interrupt(__u32 preempt_count, __u32 softirq_count, bool counts_interrupt_disabling)
+static inline Context context_of(__u32 preempt_count, __u32 softirq_count, bool counts_interrupt_disabling)
 {
-    __u32 hard_bits = counts_interrupt_disabling ? RAISED_HARDIRQ_AND_NMI_BITS : HARDIRQ_AND_NMI_BITS;
-    return (preempt_count & hard_bits) || ((preempt_count | softirq_count) & SERVING_SOFTIRQ);
+    if (preempt_count & (counts_interrupt_disabling ? RAISED_HARDIRQ_AND_NMI_BITS : HARDIRQ_AND_NMI_BITS))
+        return CONTEXT_HARDIRQ;
+    return (preempt_count | softirq_count) & SERVING_SOFTIRQ ? CONTEXT_SOFTIRQ : CONTEXT_THREAD;
 }

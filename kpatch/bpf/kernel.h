@@ -20,6 +20,7 @@
 #define POLICY_DEADLINE 6
 #define TASK_ON_RQ_MIGRATING 2
 #define TASK_RUNNING 0
+#define NET_RX_SOFTIRQ 3
 #define VM_EXEC 0x4
 /* Weights are kept with this many bits more on 64-bit kernels. */
 #define WEIGHT_SHIFT 10
@@ -145,6 +146,10 @@ struct vm_area_struct {
     struct mm_struct *vm_mm;
     unsigned long vm_flags;
     struct file *vm_file;
+};
+
+struct sk_buff {
+    unsigned int len;
 };
 
 struct upid {

@@ -1,23 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the scheduler's tracepoints. The two hot ones do a little per-CPU arithmetic, and look up a thread
  * only now and then. */
-#include "kpatch/bpf/context.h"
+#include "kpatch/bpf/progress.h"
 #include "kpatch/bpf/sweep.h"
 #include "kpatch/bpf/verdicts.h"
+#include "kpatch/bpf/wakers.h"
 
 /* The kernel lets only GPL programs read its structures. */
 char LICENSE[] SEC("license") = "GPL";
 
 #define SWITCH_SAMPLE_NS 500000
-#define MAX_WAKE_PERIOD 512
 /* Of 1024: a thread that is runnable less than this is not worth a slot unless it wakes others often. */
 #define MIN_RUNNABLE 8
 
 /* Set before loading. */
-const volatile __u64 wake_sample_ns = 500000;
-/* From a CPU's run queue to its preempt_count, where that is per-CPU data; else 0. */
-const volatile __s64 preempt_count_offset;
-const volatile bool counts_interrupt_disabling;
 const volatile bool only_measure;
 
 /* With only_measure: the run-queue wait of the threads in scope that have exited, which /proc has forgotten. */
@@ -26,7 +22,6 @@ __u64 exited_wait_ns;
 /* Set by the daemon. */
 __u32 report_births;
 __u32 report_tracks;
-__u32 dormant;
 
 static __always_inline __u64 idle_total(const struct probe_cpu *cpu, __u64 now_ns)
 {
@@ -108,61 +103,6 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
     if (since(cpu->sampled_ns, now_ns) >= SWITCH_SAMPLE_NS && previous->pid != 0) {
         cpu->rq = address_of(rq);
         sample_switch(cpu, previous, now_ns, was_idle);
-    }
-    return 0;
-}
-
-/* The current thread is then no waker, only the one that happened to be running. */
-static __always_inline bool in_interrupt(const struct task_struct *current)
-{
-    int count = 0;
-    if (bpf_core_field_exists(current->thread_info.preempt_count))
-        count = BPF_CORE_READ(current, thread_info.preempt_count);
-    else if (preempt_count_offset != 0)
-        READ_AT(count, (const char *)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_offset);
-    int softirqs = bpf_core_field_exists(current->softirq_disable_cnt) ? current->softirq_disable_cnt : 0;
-    return context_is_interrupt(count, softirqs, counts_interrupt_disabling);
-}
-
-/* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. */
-static __always_inline __u32 restart_wake_sample(struct probe_cpu *cpu)
-{
-    __u32 stood_for = cpu->wake_period ?: 1;
-    __u64 now_ns = bpf_ktime_get_ns();
-    __u64 mean = stood_for * wake_sample_ns / (since(cpu->wake_sampled_ns, now_ns) + 1);
-    mean = lesser(mean, lesser(2 * stood_for, MAX_WAKE_PERIOD));
-    /* Jitter, or a period that is a multiple of a workload's cycle would see one edge only. */
-    cpu->wake_period = 1 + mean / 2 + (mean ? bpf_get_prandom_u32() % mean : 0);
-    cpu->wakes_to_skip = cpu->wake_period - 1;
-    cpu->wake_sampled_ns = now_ns;
-    return stood_for;
-}
-
-SEC("tp_btf/sched_waking")
-int BPF_PROG(on_waking, struct task_struct *task)
-{
-    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
-    if (!cpu || cpu->wakes_to_skip-- > 0)
-        return 0;
-    __u32 count = restart_wake_sample(cpu);
-    const struct task_struct *current = bpf_get_current_task_btf();
-    if (current->pid == 0 || current == task || in_interrupt(current) || dormant)
-        return 0;
-    const struct probe_thread *waker = admit(current);
-    const struct probe_thread *wakee = waker ? admit(task) : NULL;
-    if (waker && wakee)
-        emit(PROBE_EVENT_WAKE, waker->tid, wakee->tid, count, false);
-    return 0;
-}
-
-/* Attached only while a trial runs. A write to a socket is then counted twice, which is the same in both arms. */
-SEC("tp_btf/sock_send_length")
-int BPF_PROG(on_send, void *socket, int length)
-{
-    struct probe_thread *thread = length > 0 ? find_thread(local_tid(bpf_get_current_task_btf())) : NULL;
-    if (thread) {
-        thread->sends++;
-        thread->sent_bytes += length;
     }
     return 0;
 }

@@ -13,6 +13,8 @@
 #define PROBE_BLOCKS (PROBE_MAX_THREADS / PROBE_BLOCK_SLOTS)
 #define PROBE_MAX_PROCESSES 32768
 #define PROBE_NAME_SIZE 16
+/* A packet seldom wakes more threads than this. */
+#define PROBE_WAKES_PER_PACKET 4
 #define PROBE_NO_PEER (-1)
 #define PROBE_BYSTANDER 0x80000000U
 
@@ -97,6 +99,11 @@ struct probe_cpu {
     __u32 queue_left; /* runnable threads just after the last switch */
     __s32 wakes_to_skip;
     __u64 syscalls; /* while they are watched */
+
+    /* Addresses: the packet last queued here for local delivery, its sender, and that of the one being delivered. */
+    __u64 packet;
+    __u64 packet_sender;
+    __u64 delivering_for;
 
     __u32 wake_period;
     __s32 sampled_peer;

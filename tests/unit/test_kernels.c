@@ -7,24 +7,26 @@
 
 static void test_interrupt_context_before_7_3(void **state)
 {
-    assert_true(context_is_interrupt(0x00010002, 0, false));
-    assert_true(context_is_interrupt(0x00100000, 0, false));
-    assert_true(context_is_interrupt(0x00000101, 0, false));
+    assert_int_equal(context_of(0x00010002, 0, false), CONTEXT_HARDIRQ);
+    assert_int_equal(context_of(0x00100000, 0, false), CONTEXT_HARDIRQ);
+    assert_int_equal(context_of(0x00000101, 0, false), CONTEXT_SOFTIRQ);
+    /* An interrupt that arrives while a packet is delivered has nothing to do with its sender. */
+    assert_int_equal(context_of(0x00010100, 0, false), CONTEXT_HARDIRQ);
     /* A thread that has only disabled soft interrupts, and x86's flag for rescheduling. */
-    assert_false(context_is_interrupt(0x80000203, 0, false));
+    assert_int_equal(context_of(0x80000203, 0, false), CONTEXT_THREAD);
 }
 
 static void test_a_thread_that_disables_interrupts_on_7_3_is_still_a_thread(void **state)
 {
-    assert_false(context_is_interrupt(0x80010002, 0, true));
-    assert_true(context_is_interrupt(0x01010002, 0, true));
-    assert_true(context_is_interrupt(0x00010100, 0, true));
+    assert_int_equal(context_of(0x80010002, 0, true), CONTEXT_THREAD);
+    assert_int_equal(context_of(0x01010002, 0, true), CONTEXT_HARDIRQ);
+    assert_int_equal(context_of(0x00010100, 0, true), CONTEXT_SOFTIRQ);
 }
 
 static void test_preempt_rt_counts_soft_interrupts_in_the_thread(void **state)
 {
-    assert_true(context_is_interrupt(1, 0x100, false));
-    assert_false(context_is_interrupt(1, 0x200, false));
+    assert_int_equal(context_of(1, 0x100, false), CONTEXT_SOFTIRQ);
+    assert_int_equal(context_of(1, 0x200, false), CONTEXT_THREAD);
 }
 
 static void test_refusals_before_6_14(void **state)

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Who woke whom. A pipe, a unix socket or a futex wakes in the sender's own context. Loopback and veth wake from a
+ * softirq that follows on the sender's CPU, so there the packet is followed from its sender to its delivery. */
+#pragma once
+
+#include "kpatch/bpf/context.h"
+#include "kpatch/bpf/registry.h"
+
+#define MAX_WAKE_PERIOD 512
+
+/* Set before loading. */
+const volatile __u64 wake_sample_ns = 500000;
+/* From a CPU's run queue to its preempt_count, where that is per-CPU data; else 0. */
+const volatile __s64 preempt_count_offset;
+const volatile bool counts_interrupt_disabling;
+
+/* Set by the daemon. */
+__u32 dormant;
+
+static __always_inline Context find_context(const struct task_struct *current)
+{
+    int count = 0;
+    if (bpf_core_field_exists(current->thread_info.preempt_count))
+        count = BPF_CORE_READ(current, thread_info.preempt_count);
+    else if (preempt_count_offset != 0)
+        READ_AT(count, (const char *)address_of(current->se.cfs_rq->rq) + preempt_count_offset);
+    int softirqs = bpf_core_field_exists(current->softirq_disable_cnt) ? current->softirq_disable_cnt : 0;
+    return context_of(count, softirqs, counts_interrupt_disabling);
+}
+
+/* The thread on whose behalf this code runs; 0 if the current one only happened to be running. */
+static __always_inline __u64 find_actor(const struct probe_cpu *cpu)
+{
+    Context context = find_context(bpf_get_current_task_btf());
+    if (context == CONTEXT_THREAD)
+        return bpf_get_current_task();
+    return context == CONTEXT_SOFTIRQ ? cpu->delivering_for : 0;
+}
+
+/* A packet that a bridge or a router passes on is queued again during its delivery, and keeps its sender. Only packets
+ * just before a sampled wake-up are followed, so the others cost next to nothing. */
+SEC("tp_btf/netif_rx")
+int BPF_PROG(on_packet_queued, struct sk_buff *packet)
+{
+    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+    if (!cpu || cpu->wakes_to_skip >= PROBE_WAKES_PER_PACKET)
+        return 0;
+    cpu->packet = address_of(packet);
+    cpu->packet_sender = find_actor(cpu);
+    return 0;
+}
+
+SEC("tp_btf/netif_receive_skb")
+int BPF_PROG(on_packet_delivered, struct sk_buff *packet)
+{
+    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+    if (!cpu)
+        return 0;
+    cpu->delivering_for = cpu->packet_sender && cpu->packet == address_of(packet) ? cpu->packet_sender : 0;
+    if (cpu->delivering_for)
+        cpu->packet_sender = 0;
+    return 0;
+}
+
+/* A packet that has not been delivered by now was dropped or steered to another CPU, and its address may be reused. */
+SEC("tp_btf/softirq_exit")
+int BPF_PROG(on_softirq_exit, unsigned int kind)
+{
+    struct probe_cpu *cpu = kind == NET_RX_SOFTIRQ ? cpu_state(bpf_get_smp_processor_id()) : NULL;
+    if (cpu)
+        cpu->delivering_for = cpu->packet_sender = 0;
+    return 0;
+}
+
+/* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. */
+static __always_inline __u32 restart_wake_sample(struct probe_cpu *cpu)
+{
+    __u32 stood_for = cpu->wake_period ?: 1;
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 mean = stood_for * wake_sample_ns / (since(cpu->wake_sampled_ns, now_ns) + 1);
+    mean = lesser(mean, lesser(2 * stood_for, MAX_WAKE_PERIOD));
+    /* Jitter, or a period that is a multiple of a workload's cycle would see one edge only. */
+    cpu->wake_period = 1 + mean / 2 + (mean ? bpf_get_prandom_u32() % mean : 0);
+    cpu->wakes_to_skip = cpu->wake_period - 1;
+    cpu->wake_sampled_ns = now_ns;
+    return stood_for;
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+    struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+    if (!cpu || cpu->wakes_to_skip-- > 0)
+        return 0;
+    __u32 count = restart_wake_sample(cpu);
+    __u64 actor = find_actor(cpu);
+    if (!actor || actor == address_of(task) || dormant)
+        return 0;
+    const struct probe_thread *waker = admit((const void *)actor);
+    const struct probe_thread *wakee = waker ? admit(task) : NULL;
+    if (waker && wakee)
+        emit(PROBE_EVENT_WAKE, waker->tid, wakee->tid, count, false);
+    return 0;
+}

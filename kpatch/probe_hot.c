@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The programs on the kernel's hot paths, which are attached only while they are needed. */
+#include "kpatch/probe_state.h"
+
+void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
+{
+    struct sched *bpf = probe->bpf;
+    bool holds = !probe_only_measures(probe);
+    bool follows_packets = holds && kernel->has_packet_tracepoints;
+    bpf_program__set_autoload(bpf->progs.on_switch, holds);
+    bpf_program__set_autoload(bpf->progs.on_waking, holds);
+    bpf_program__set_autoload(bpf->progs.on_packet_queued, follows_packets);
+    bpf_program__set_autoload(bpf->progs.on_packet_delivered, follows_packets);
+    bpf_program__set_autoload(bpf->progs.on_softirq_exit, follows_packets);
+    bpf_program__set_autoload(bpf->progs.on_send, holds && kernel->has_send_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_transmit, follows_packets && !kernel->has_send_tracepoint);
+    bpf_program__set_autoattach(bpf->progs.on_send, false);
+    bpf_program__set_autoattach(bpf->progs.on_transmit, false);
+}
+
+void probe_detach_hot(Probe *probe)
+{
+    struct sched *bpf = probe->bpf;
+    g_clear_pointer(&bpf->links.on_switch, bpf_link__destroy);
+    g_clear_pointer(&bpf->links.on_waking, bpf_link__destroy);
+    g_clear_pointer(&bpf->links.on_packet_queued, bpf_link__destroy);
+    g_clear_pointer(&bpf->links.on_packet_delivered, bpf_link__destroy);
+    g_clear_pointer(&bpf->links.on_softirq_exit, bpf_link__destroy);
+}
+
+bool probe_attach_hot(Probe *probe, GError **error)
+{
+    /* What each CPU was doing when they left no longer holds. */
+    for (struct probe_cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_limit; cpu++)
+        cpu->rq = cpu->switched_ns = cpu->idle_since_ns = cpu->packet_sender = cpu->delivering_for = 0;
+    return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs again");
+}
+
+static void keep_attached(struct bpf_link **link, const struct bpf_program *program, bool wanted)
+{
+    if (!wanted)
+        g_clear_pointer(link, bpf_link__destroy);
+    else if (!*link && bpf_program__autoload(program))
+        *link = bpf_program__attach(program);
+}
+
+void probe_count_sends(Probe *probe, bool wanted)
+{
+    struct sched *bpf = probe->bpf;
+    keep_attached(&bpf->links.on_send, bpf->progs.on_send, wanted);
+    keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
+}
