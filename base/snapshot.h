@@ -17,10 +17,15 @@ typedef enum {
     TRAIT_REALTIME = 1 << 2,
     TRAIT_OWN_MASK = 1 << 3,
     TRAIT_THROTTLED = 1 << 4,
-    TRAIT_READS_MASK = 1 << 5, /* Go, a JVM, or a program that was seen to ask for its mask */
+    TRAIT_READS_MASK = 1 << 5, /* it could see a mask of ours: see daemon/service/runtimes.h */
     TRAIT_CLAIMED = 1 << 6,    /* by another instance */
     TRAIT_WORKER = 1 << 7,     /* not a program's main thread: a later thread, or a process that has not execed */
     TRAIT_PREFERENCE = 1 << 8, /* it has preferred CPUs, from us or from anyone */
+    TRAIT_GO = 1 << 9,
+    TRAIT_NOT_MONITOR = 1 << 10,          /* if its program is in Go, it is not the runtime's monitor */
+    TRAIT_READS_BEYOND_MONITOR = 1 << 11, /* such a thread of its process was seen to read its mask */
+    TRAIT_JVM = 1 << 12,                  /* of 64 bits */
+    TRAIT_MASK_REWRITTEN = 1 << 13,       /* while it is held, it is to be told its original mask */
 } Trait;
 
 /* Counts and times cover the snapshot's span. */

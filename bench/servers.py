@@ -121,8 +121,9 @@ def go_service() -> Server:
 
 @cache
 def java_jobs() -> str:
+    """The arguments of java that name the program."""
     subprocess.run(["javac", "-d", BUILD / "bench", SOURCES / "Jobs.java"], check=True)
-    return f"java -cp {BUILD / 'bench'} Jobs"
+    return f"-cp {BUILD / 'bench'} Jobs"
 
 
 def script(servers: Sequence[Server], client: str, server_cpu: int | None = None, client_cpu: int | None = None) -> str:

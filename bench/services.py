@@ -86,12 +86,12 @@ def web_chain(connections: int) -> Workload:
     )
 
 
-def jvm(callers: int) -> Workload:
+def jvm(callers: int, options: str = "") -> Workload:
     def commands(seconds: float, cpus: Cpus) -> Commands:
-        command = f"{servers.java_jobs()} {callers} {seconds} {JOBS_PER_LOOK}"
+        command = f"java {options} {servers.java_jobs()} {callers} {seconds} {JOBS_PER_LOOK}"
         return Commands(command, pinned(cpus[0], command))
 
-    return Workload(f"JVM pool, {counted(callers, 'caller')}", commands, Figure.THROUGHPUT)
+    return Workload(f"JVM pool, {counted(callers, 'caller')} {options}".strip(), commands, Figure.THROUGHPUT)
 
 
 def go_service(connections: int) -> Workload:
@@ -186,7 +186,11 @@ CLOSED_LOOPS = [
     web_chain(16),
     Workload("two PostgreSQL servers", two_postgres_servers, Figure.THROUGHPUT),
 ]
-RUNTIMES = [jvm(1), jvm(4), go_service(1), go_service(4)]
+RUNTIMES = [
+    *(jvm(callers, options) for options in ("", "-XX:ActiveProcessorCount=2") for callers in (1, 4)),
+    go_service(1),
+    go_service(4),
+]
 STEPS = [closed_loop("PostgreSQL after a step", postgres_step), closed_loop("haproxy and nginx after a step", web_step)]
 FIXED_RATES = [
     fixed_rate(name, percent, with_batch)

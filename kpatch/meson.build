@@ -5,7 +5,7 @@ bpftool = find_program('bpftool', dirs: ['/usr/sbin'], native: true)
 # clang's BPF target knows no system's header directories, and linux/types.h needs asm/.
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 skeletons = []
-foreach name : ['sched', 'scorer']
+foreach name : ['rewrite', 'sched', 'scorer']
   compiled = custom_target(name + '.bpf.o',
     input: 'bpf' / name + '.bpf.c',
     output: name + '.bpf.o',
@@ -30,7 +30,7 @@ foreach name : ['sched', 'scorer']
 endforeach
 kpatch = declare_dependency(
   link_with: static_library('kpatch',
-    'fexit.c', 'heap.c', 'kernel_info.c', 'probe.c', 'probe_hot.c', 'probe_mask_watch.c', 'probe_samples.c',
-    'probe_verdicts.c', 'scorer.c', skeletons, dependencies: [base, libbpf]),
+    'fexit.c', 'heap.c', 'kernel_info.c', 'mask_rewriter.c', 'probe.c', 'probe_hot.c', 'probe_mask_watch.c',
+    'probe_samples.c', 'probe_verdicts.c', 'scorer.c', skeletons, dependencies: [base, libbpf]),
   dependencies: base,
 )

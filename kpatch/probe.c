@@ -167,17 +167,31 @@ int probe_descriptor(const Probe *probe)
     return bpf_map__fd(probe->bpf->maps.events);
 }
 
+/* NULL if it has none. */
+static struct probe_thread *find_slot(const Probe *probe, pid_t tid)
+{
+    __u32 slot = 0;
+    bool found = bpf_map_lookup_elem(bpf_map__fd(probe->bpf->maps.slot_of_tid), &tid, &slot) == 0;
+    return found && slot < PROBE_MAX_THREADS ? &probe->threads[slot] : NULL;
+}
+
+pid_t probe_host_tid(const Probe *probe, pid_t tid)
+{
+    const struct probe_thread *thread = find_slot(probe, tid);
+    return thread ? (pid_t)thread->host_tid : 0;
+}
+
 bool probe_mark_held(Probe *probe, pid_t tid, bool held)
 {
     if (held) {
         probe->bpf->bss->report_births = true;
         probe_watch_syscalls(probe, true);
     }
-    __u32 slot = 0;
-    if (bpf_map_lookup_elem(bpf_map__fd(probe->bpf->maps.slot_of_tid), &tid, &slot) != 0 || slot >= PROBE_MAX_THREADS)
+    struct probe_thread *thread = find_slot(probe, tid);
+    if (!thread)
         return true;
-    __atomic_store_n(&probe->threads[slot].held, held, __ATOMIC_SEQ_CST);
-    return !held || !__atomic_load_n(&probe->threads[slot].exposed, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&thread->held, held, __ATOMIC_SEQ_CST);
+    return !held || !__atomic_load_n(&thread->exposed, __ATOMIC_SEQ_CST);
 }
 
 void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec)

@@ -119,7 +119,9 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .hot_refusals = now->hot_refusals - before->hot_refusals,
         .balancer_risk = now->scored_refusals != before->scored_refusals ? probe_refusal_risk(probe, thread) : 0,
         .traits = (thread->realtime ? TRAIT_REALTIME : 0) | (thread->never_execed ? TRAIT_WORKER : 0) |
-                  (thread->has_preference ? TRAIT_PREFERENCE : 0) | (thread->reads_mask ? TRAIT_READS_MASK : 0),
+                  (thread->has_preference ? TRAIT_PREFERENCE : 0) | (thread->reads_mask ? TRAIT_READS_MASK : 0) |
+                  (thread->reads_beyond_monitor ? TRAIT_READS_BEYOND_MONITOR : 0) |
+                  (thread->may_be_monitor ? 0 : TRAIT_NOT_MONITOR),
     };
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sample.migrations[cause] = now->migrations[cause] - before->migrations[cause];

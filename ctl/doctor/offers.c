@@ -34,7 +34,7 @@ static void check_verdicts(json_object *checks, const Probe *probe)
         findings_add(checks, "patch", STATE_OK, NULL, "present: leases are preferred CPUs, which lapse by themselves");
     else
         findings_add(checks, "patch", STATE_NOTE, PATCH_FIX,
-                     "absent: leases are affinity masks, and Go and JVM programs are left alone");
+                     "absent: leases are affinity masks, so a thread that could see its own is left alone");
 }
 
 static bool check_bpf(json_object *checks)

@@ -22,7 +22,7 @@ typedef enum {
     X(OWN_AFFINITY, "own_affinity", BARRED, "", "has a mask of its own") \
     X(FORKER, "forker", BARRED, "fork_quiet", "made a process or a thread lately") \
     X(THROTTLED, "throttled", BARRED, "", "a CPU quota throttled its cgroup lately") \
-    X(RUNTIME, "runtime", BARRED, "hold_runtimes", "Go, a JVM, or another program that reads its mask as it runs") \
+    X(RUNTIME, "runtime", BARRED, "hold_runtimes", "it reads its mask as it runs, and would see ours") \
     X(PARTNERS, "partners", FREE, "min_wakeups", "the threads that it talks to are not known yet, or may not be held") \
     X(NEEDS_BPF, "needs_bpf", BARRED, "bpf", "not CPU-bound, and without BPF its partners are unknown") \
     X(SERVING, "serving", FREE, "", "it sleeps often, and its latency needs the kernel to choose its CPU") \

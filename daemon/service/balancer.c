@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/service/runtimes.h"
 #include "daemon/service/trial_report.h"
 #include "daemon/settings/review.h"
 #include "model/decision_log.h"
@@ -201,7 +202,8 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
     bool new_sources = settings->use_bpf != old.settings->use_bpf ||
                        settings->use_verdicts != old.settings->use_verdicts ||
                        settings->use_patch != old.settings->use_patch || settings->scoring != old.settings->scoring ||
-                       settings->counted_threads != old.settings->counted_threads;
+                       settings->counted_threads != old.settings->counted_threads ||
+                       settings->rewrite_masks != old.settings->rewrite_masks;
     if (new_sources || settings->policy != old.settings->policy || settings->trials != old.settings->trials ||
         settings->cross_numa != old.settings->cross_numa || !has_same_risks(settings, old.settings) ||
         !topology_equal(topology, balancer->setup.topology))
@@ -278,6 +280,9 @@ static void hold(Balancer *balancer, const Action *action)
     };
     /* First, so that no fork or load of code goes unseen. */
     if (!sources_mark_held(balancer->sources, action->thread.tid, request.kind == LEASE_HARD))
+        return;
+    if (request.kind == LEASE_HARD && (action->sample->traits & TRAIT_MASK_REWRITTEN) &&
+        !sources_rewrite_mask(balancer->sources, action->sample, action->home))
         return;
     g_autoptr(GError) error = NULL;
     if (lease_take(balancer->leases, &request, &error))
@@ -396,6 +401,7 @@ static void take_snapshot(Balancer *balancer)
 {
     Snapshot *snapshot = balancer->snapshot;
     read_threads(balancer, snapshot);
+    runtimes_annotate(snapshot, balancer->setup.settings, balancer->sources);
     snapshot->unsettled = lease_any_in_force(balancer->leases) || thread_info_is_incomplete(balancer->thread_info);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));

@@ -79,7 +79,7 @@ uint32_t program_scan_maps(FILE *maps)
     char line[PATH_MAX + 128];
     for (size_t total = 0; fgets(line, sizeof line, maps); total += strlen(line) + 1) {
         if (strstr(line, "/libjvm.so"))
-            return TRAIT_READS_MASK;
+            return strcspn(line, "-") > strlen("ffffffff") ? TRAIT_JVM : TRAIT_READS_MASK;
         if (total > MAX_MAPS_BYTES)
             return TRAIT_UNEXAMINED;
     }
@@ -94,7 +94,7 @@ static uint32_t examine_runtime(pid_t tid)
     g_autoptr(FILE) maps = fopen(maps_path, "re");
     if (program < 0 || !maps)
         return TRAIT_UNEXAMINED;
-    return program_is_go(program) ? TRAIT_READS_MASK : program_scan_maps(maps);
+    return program_is_go(program) ? TRAIT_GO : program_scan_maps(maps);
 }
 
 static const char *base_name(const char *path)
@@ -126,6 +126,17 @@ const char *program_find_script(const char *name, const char *command, size_t le
     return NULL;
 }
 
+bool program_fixes_cpu_count(const char *name, const char *command, size_t length)
+{
+    static const char option[] = "-XX:ActiveProcessorCount=";
+    const char *end = program_find_script(name, command, length) ?: command + length;
+    bool is_fixed = false;
+    for (const char *word = command; word < end; word += strlen(word) + 1)
+        if (g_str_has_prefix(word, option))
+            is_fixed = word[strlen(option)] >= '1' && word[strlen(option)] <= '9';
+    return is_fixed;
+}
+
 static char *read_link(pid_t tid, const char *name)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", tid, name);
@@ -142,11 +153,13 @@ static void add_alias(GStrvBuilder *aliases, const char *alias)
         g_strv_builder_add(aliases, alias);
 }
 
-static void find_aliases(Program *program, pid_t tid, uid_t user)
+static void read_command_line(Program *program, pid_t tid, uid_t user)
 {
     char command[MAX_COMMAND_BYTES];
     ssize_t length = file_read_start(command, sizeof command, "/proc/%d/cmdline", tid);
     const char *argument = program_find_script(program->name, command, (size_t)MAX(length, 0));
+    if (program->traits == TRAIT_JVM && program_fixes_cpu_count(program->name, command, (size_t)MAX(length, 0)))
+        program->traits = 0;
     g_autofree char *executable = read_link(tid, "exe");
     g_autofree char *directory = argument ? read_link(tid, "cwd") : NULL;
     g_autofree char *script =
@@ -168,7 +181,7 @@ Program program_examine(pid_t pid, pid_t tid, uid_t user)
     bool is_system = pid == 1 || pid == getpid() || leader.kernel_thread || is_among(leader.name, system_names);
     Program program = {.traits = is_system ? TRAIT_SYSTEM : examine_runtime(tid)};
     memcpy(program.name, leader.name, sizeof program.name);
-    find_aliases(&program, tid, user);
+    read_command_line(&program, tid, user);
     return program;
 }
 

@@ -210,7 +210,8 @@ const Program *programs_find(Programs *programs, const ThreadSample *thread, uin
         return NULL;
     }
     gpointer identity = GUINT_TO_POINTER(entry->program.identity);
-    if ((thread->traits & TRAIT_READS_MASK) && g_hash_table_size(programs->mask_readers) < MAX_MASK_READERS)
+    uint32_t sign = entry->program.traits & TRAIT_GO ? TRAIT_READS_BEYOND_MONITOR : TRAIT_READS_MASK;
+    if ((thread->traits & sign) && g_hash_table_size(programs->mask_readers) < MAX_MASK_READERS)
         g_hash_table_add(programs->mask_readers, identity);
     if (g_hash_table_contains(programs->mask_readers, identity))
         entry->program.traits |= TRAIT_READS_MASK;

@@ -8,14 +8,17 @@
 #include "base/log.h"
 #include "base/proc_source.h"
 #include "daemon/lease/preference.h"
+#include "kpatch/mask_rewriter.h"
 #include "kpatch/probe.h"
 #include "pmu/counters.h"
 
 struct Sources {
-    Probe *probe;       /* or NULL */
-    ProcSource *proc;   /* if there is no probe, unless we are detached */
-    Counters *counters; /* or NULL */
+    Probe *probe;           /* or NULL */
+    ProcSource *proc;       /* if there is no probe, unless we are detached */
+    Counters *counters;     /* or NULL */
+    MaskRewriter *rewriter; /* or NULL */
     char *probe_lack;
+    char *rewriter_lack;
     char *ipc_lack;
     const char *soft_lack; /* why leases are affinity masks; NULL if they are preferences */
     uint64_t early_warnings;
@@ -76,7 +79,9 @@ void sources_detach(Sources *sources)
     g_clear_pointer(&sources->probe, probe_close);
     g_clear_pointer(&sources->proc, proc_source_free);
     g_clear_pointer(&sources->counters, counters_close);
+    g_clear_pointer(&sources->rewriter, mask_rewriter_close);
     g_clear_pointer(&sources->probe_lack, g_free);
+    g_clear_pointer(&sources->rewriter_lack, g_free);
     g_clear_pointer(&sources->ipc_lack, g_free);
 }
 
@@ -175,7 +180,34 @@ void sources_set_starting_time(Sources *sources, uint64_t usec)
 
 bool sources_mark_held(Sources *sources, pid_t tid, bool held)
 {
+    if (sources->rewriter && !held)
+        mask_rewriter_end(sources->rewriter, tid);
     return !sources->probe || probe_mark_held(sources->probe, tid, held);
+}
+
+void sources_open_rewriter(Sources *sources, const Settings *settings)
+{
+    if (sources->rewriter || sources->rewriter_lack || !sources->probe || !settings->rewrite_masks)
+        return;
+    g_autoptr(GError) error = NULL;
+    sources->rewriter = mask_rewriter_open(settings->use_verdicts, &error);
+    if (sources->rewriter) {
+        log_info("a JVM is busy: while its threads are held, sched_getaffinity will give them their original masks");
+        return;
+    }
+    sources->rewriter_lack = g_strconcat("masks cannot be rewritten: ", error->message, NULL);
+    log_warning("%s. A JVM is left alone unless it is started with -XX:ActiveProcessorCount", sources->rewriter_lack);
+}
+
+bool sources_rewrite_masks(const Sources *sources)
+{
+    return sources->rewriter != NULL;
+}
+
+bool sources_rewrite_mask(Sources *sources, const ThreadSample *thread, const CpuSet *home)
+{
+    pid_t host_tid = sources->rewriter ? probe_host_tid(sources->probe, thread->id.tid) : 0;
+    return host_tid != 0 && mask_rewriter_begin(sources->rewriter, thread->id.tid, host_tid, home, thread->allowed);
 }
 
 void sources_arm(Sources *sources, const Decision *decision, bool report_births, bool dormant)
@@ -189,6 +221,8 @@ void sources_arm(Sources *sources, const Decision *decision, bool report_births,
     }
     probe_count_sends(sources->probe, decision->window_ends_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
+    if (sources->rewriter)
+        mask_rewriter_maintain(sources->rewriter);
 }
 
 MigrationTotals sources_migrations(const Sources *sources)
@@ -238,6 +272,10 @@ static void describe_mask_watch(const Sources *sources, json_object *object)
     json_set_text(object, "mask_reads", names[abilities->mask_reads]);
     json_set_bool(object, "watching_mask_reads", sources->probe && probe_watches_mask_reads(sources->probe));
     json_set_int(object, "mask_reads_seen", sources->probe ? (int64_t)probe_mask_reads(sources->probe) : 0);
+    const MaskRewriter *rewriter = sources->rewriter;
+    json_set_text(object, "mask_rewrites", rewriter ? mask_rewriter_source(rewriter) : "none");
+    json_set_int(object, "masks_rewritten", rewriter ? (int64_t)mask_rewriter_rewritten(rewriter) : 0);
+    json_set_int(object, "mask_rewrites_missed", rewriter ? (int64_t)mask_rewriter_missed(rewriter) : 0);
 }
 
 void sources_describe(const Sources *sources, json_object *object)
@@ -260,6 +298,8 @@ void sources_describe(const Sources *sources, json_object *object)
         json_set_text(lacks, "activity", sources->probe_lack);
     if (sources->probe && !sources_see_verdicts(sources))
         json_set_text(lacks, "verdicts", probe_verdicts_lack(sources->probe));
+    if (sources->rewriter_lack)
+        json_set_text(lacks, "mask_rewrites", sources->rewriter_lack);
     if (sources->ipc_lack)
         json_set_text(lacks, "ipc", sources->ipc_lack);
     if (sources->probe)

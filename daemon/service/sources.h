@@ -43,7 +43,12 @@ bool sources_report_decisions(Sources *sources, GError **error);
 void sources_set_starting_time(Sources *sources, uint64_t usec);
 /* A fork or an exposure of a held thread is urgent. False if there has been an exposure since the last sample. */
 bool sources_mark_held(Sources *sources, pid_t tid, bool held);
-/* Says what else is, until the next call. */
+/* Loads the programs that rewrite masks, unless that has been tried since the sources were attached. */
+void sources_open_rewriter(Sources *sources, const Settings *settings);
+bool sources_rewrite_masks(const Sources *sources);
+/* Until it is marked as free, the thread is told its original mask in place of `home`. False if it cannot be. */
+bool sources_rewrite_mask(Sources *sources, const ThreadSample *thread, const CpuSet *home);
+/* Says what else is urgent, until the next call. */
 void sources_arm(Sources *sources, const Decision *decision, bool report_births, bool dormant);
 
 bool sources_see_verdicts(const Sources *sources);

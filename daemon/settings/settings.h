@@ -76,6 +76,7 @@ typedef struct {
     bool use_bpf;
     bool use_verdicts;
     bool use_patch;
+    bool rewrite_masks;
     Scoring scoring;
     ForecastMode forecast;
     uint64_t counted_threads;

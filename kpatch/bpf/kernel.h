@@ -148,6 +148,22 @@ struct vm_area_struct {
     struct file *vm_file;
 };
 
+struct pt_regs;
+
+struct pt_regs___x86 {
+    unsigned long dx;
+    unsigned long orig_ax;
+};
+
+struct pt_regs___arm64 {
+    __u64 regs[3];
+    __s32 syscallno;
+};
+
+struct list_head {
+    struct list_head *prev;
+};
+
 struct sk_buff {
     unsigned int len;
 };
@@ -220,6 +236,8 @@ struct task_struct {
     int tgid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct list_head thread_node; /* in the order of their births */
+    unsigned long sas_ss_size;
     __u64 utime;
     __u64 stime;
     struct task_io_accounting ioac;
@@ -266,6 +284,21 @@ static __always_inline __u32 rq_runnable_probed(const struct rq *rq)
     /* The queue is not locked, so the figures may not agree. */
     __u32 running = BPF_CORE_READ(rq, nr_running);
     return others <= running ? running - others : running;
+}
+
+/* On the way out of a syscall. */
+static __always_inline long syscall_number(const struct pt_regs *registers)
+{
+    const struct pt_regs___x86 *x86 = (const void *)registers;
+    const struct pt_regs___arm64 *arm64 = (const void *)registers;
+    return bpf_core_field_exists(x86->orig_ax) ? (long)x86->orig_ax : arm64->syscallno;
+}
+
+static __always_inline void *syscall_third_argument(const struct pt_regs *registers)
+{
+    const struct pt_regs___x86 *x86 = (const void *)registers;
+    const struct pt_regs___arm64 *arm64 = (const void *)registers;
+    return (void *)(bpf_core_field_exists(x86->dx) ? x86->dx : arm64->regs[2]);
 }
 
 static __always_inline bool is_realtime(__u32 policy)

@@ -16,6 +16,7 @@ struct program_times {
     __u64 exec_ns;
     __u64 load_ns;
     __u64 mask_read_ns;
+    __u64 read_beyond_monitor_ns; /* the last by a thread that cannot be Go's monitor */
 };
 
 /* By the host's pid. What an earlier process with that pid has left is older than this one's start, and so void. */
@@ -99,6 +100,8 @@ static __noinline void note_mask_read(void)
     /* After the first, it is held only where the operator has said that it may be. */
     bool is_first = times->mask_read_ns < greater(BPF_CORE_READ(task, group_leader, start_boottime), times->exec_ns);
     times->mask_read_ns = now_ns;
+    if (!may_be_go_monitor(task))
+        times->read_beyond_monitor_ns = now_ns;
     __sync_fetch_and_add(&mask_reads, 1);
     if (is_first)
         warn_if_held(PROBE_EVENT_MASK_READ, task);

@@ -147,6 +147,17 @@ static __always_inline struct probe_thread *find_thread(__u32 tid)
     return slot ? bpf_map_lookup_elem(&threads, slot) : NULL;
 }
 
+/* Go makes its monitor, the one thread that reads the mask again, before any other of its own. Each of those has a
+ * signal stack, and threads that a C library made earlier have none. */
+static __always_inline bool may_be_go_monitor(const struct task_struct *task)
+{
+    const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    const struct task_struct *elder =
+        (const void *)BPF_CORE_READ(task, thread_node.prev) - bpf_core_field_offset(task->thread_node);
+    return BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid) &&
+           (elder == leader || BPF_CORE_READ(elder, sas_ss_size) == 0);
+}
+
 static __noinline struct probe_thread *enrol(const struct task_struct *task, __u32 tid)
 {
     __u32 slot = 0;
@@ -162,6 +173,7 @@ static __noinline struct probe_thread *enrol(const struct task_struct *task, __u
     thread->host_tid = BPF_CORE_READ(task, pid);
     thread->start_ns = BPF_CORE_READ(task, start_boottime);
     thread->process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
+    thread->may_be_monitor = may_be_go_monitor(task);
     read_counters(task, &thread->now);
     /* Another CPU may have enrolled it meanwhile. */
     if (bpf_map_update_elem(&slot_of_tid, &tid, &slot, BPF_NOEXIST) != 0) {

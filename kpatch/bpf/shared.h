@@ -60,7 +60,9 @@ struct probe_thread {
     __u32 mask_stamp;
     __u32 setting_stamp;
     __u32 program_stamp;
-    __u8 reads_mask;
+    __u8 reads_mask; /* these two are of its process */
+    __u8 reads_beyond_monitor;
+    __u8 may_be_monitor;
     __u8 runnable;
     __u8 realtime;
     __u8 never_execed;

@@ -72,6 +72,7 @@ static __always_inline void read_program(const struct task_struct *task, struct 
         thread->process_start_ns = greater(thread->process_start_ns, times->exec_ns);
         thread->last_load_ns = times->load_ns;
         thread->reads_mask = times->mask_read_ns > thread->process_start_ns;
+        thread->reads_beyond_monitor = times->read_beyond_monitor_ns > thread->process_start_ns;
     }
     __u64 name[PROBE_NAME_SIZE / sizeof(__u64)] = {0};
     BPF_CORE_READ_INTO(&name, leader, comm);
