@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/proc.h"
+#include "base/text.h"
 
 /* Whoever has been delegated a cgroup can nest others below it by the thousand, and each level costs us a read. */
 #define MAX_DEPTH 32
@@ -165,17 +166,41 @@ void cgroups_effective_cpus(const Cgroups *cgroups, CpuSet *cpus)
         cpuset_fill(cpus);
 }
 
-uint64_t cgroups_throttle_count(const Cgroups *cgroups)
+/* "max" in the v2 tree and -1 in a v1 tree mean that there is none, and neither is a number here. */
+static bool read_quota(const char *mount, const char *path, bool is_v1, Quota *quota)
+{
+    char limit[64];
+    char period[32];
+    if (file_read_start(limit, sizeof limit, "%s%s/%s", mount, path, is_v1 ? "cpu.cfs_quota_us" : "cpu.max") <= 0 ||
+        (is_v1 && file_read_start(period, sizeof period, "%s%s/cpu.cfs_period_us", mount, path) <= 0))
+        return false;
+    char *rest = limit;
+    uint64_t limit_usec = 0;
+    uint64_t period_usec = 0;
+    if (!text_to_u64(strsep(&rest, " \n"), INT64_MAX, &limit_usec) || !rest ||
+        !text_to_u64(g_strchomp(is_v1 ? period : rest), UINT32_MAX, &period_usec) || period_usec == 0)
+        return false;
+    *quota = (Quota){(float)limit_usec / (float)period_usec, (uint32_t)period_usec, g_str_hash(path)};
+    return true;
+}
+
+uint64_t cgroups_read_throttling(const Cgroups *cgroups, Quota *quota)
 {
     Place place = locate_quota(cgroups);
     g_autofree char *path = g_strdup(place.path);
     uint64_t total = 0;
+    *quota = (Quota){0};
     for (bool more = place.mount != NULL; more; more = climb(path)) {
         char text[1024];
         uint64_t count = 0;
-        if (file_read_start(text, sizeof text, "%s%s/cpu.stat", place.mount, path) > 0 &&
-            proc_find_number(text, "nr_throttled", &count))
-            total += count;
+        Quota here;
+        if (file_read_start(text, sizeof text, "%s%s/cpu.stat", place.mount, path) <= 0 ||
+            !proc_find_number(text, "nr_throttled", &count) || count == 0)
+            continue;
+        total += count;
+        if (read_quota(place.mount, path, cgroups->cpu != NULL, &here) &&
+            (quota->cpus == 0 || here.cpus <= quota->cpus))
+            *quota = here;
     }
     return total;
 }

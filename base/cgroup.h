@@ -14,6 +14,13 @@ typedef struct {
     char *cpu;     /* in a v1 tree, or NULL */
 } Cgroups;
 
+/* Of the CPU quotas, on a cgroup or above it, that have ever throttled it: the smallest. All zero if there is none. */
+typedef struct {
+    float cpus;
+    uint32_t period_usec;
+    uint32_t id; /* equal for the threads that share it */
+} Quota;
+
 void cgroups_parse(const char *text, Cgroups *cgroups);
 bool cgroups_read(pid_t tid, Cgroups *cgroups);
 void cgroups_clear(Cgroups *cgroups);
@@ -25,7 +32,7 @@ bool cgroups_are_in_reach(const Cgroups *cgroups);
 /* The online CPUs that the cpuset grants; all online CPUs where there are no cpusets. */
 void cgroups_effective_cpus(const Cgroups *cgroups, CpuSet *cpus);
 /* How often a CPU quota, here or above, has throttled these threads. */
-uint64_t cgroups_throttle_count(const Cgroups *cgroups);
+uint64_t cgroups_read_throttling(const Cgroups *cgroups, Quota *quota);
 
 /* Whether it ends as the name of a systemd unit that can have a cgroup does. */
 bool cgroup_is_unit_name(const char *name);

@@ -2,6 +2,7 @@
 /* What one tick learned about the machine. Sources fill it; the model and the policy read it. */
 #pragma once
 
+#include "base/cgroup.h"
 #include "base/cleanup.h"
 #include "base/cpuset.h"
 #include "base/decision.h"
@@ -26,6 +27,7 @@ typedef enum {
     TRAIT_READS_BEYOND_MONITOR = 1 << 11, /* such a thread of its process was seen to read its mask */
     TRAIT_JVM = 1 << 12,                  /* of 64 bits */
     TRAIT_MASK_REWRITTEN = 1 << 13,       /* while it is held, it is to be told its original mask */
+    TRAIT_VCPU = 1 << 14,                 /* it has run a virtual machine's code */
 } Trait;
 
 /* Counts and times cover the snapshot's span. */
@@ -39,6 +41,7 @@ typedef struct {
     uint64_t wait_ns;
     uint32_t switches;
     uint32_t preemptions;
+    uint32_t outside_wakes; /* by a timer, a device or a thread out of scope; estimated from samples */
     uint32_t migrations[CAUSE_COUNT];
     uint32_t weight;             /* by nice and cgroup weight */
     uint64_t process_start_usec; /* or its last exec, if that was seen */
@@ -58,13 +61,16 @@ typedef struct {
     uint64_t user_instructions;
     uint64_t user_ns; /* most kernels sample these two at timer ticks */
     uint64_t system_ns;
+    /* Only while a trial runs: the time from each wake-up to the next sleep, in microseconds, squared and summed. */
+    uint64_t squared_responses;
 
     bool has_ipc;
     float ipc;
 
     uint32_t traits;
-    int rule;              /* the first rule that matches, or -1 */
-    uint32_t cgroup_hash;  /* equal for the threads of one cgroup */
+    int rule;             /* the first rule that matches, or -1 */
+    uint32_t cgroup_hash; /* equal for the threads of one cgroup */
+    Quota quota;
     const char *unit;      /* raw bytes, valid until the next snapshot; or NULL */
     const CpuSet *allowed; /* the mask that it would have without us; equal sets have one address */
     const CpuSet *home;    /* of its lease, if only on paper in observe mode; or NULL */
@@ -127,8 +133,9 @@ typedef struct {
     int llc;
     int package;
     int node;
-    int domain;  /* -1 for a CPU that is not to be used */
-    float speed; /* 1 for the fastest kind of core */
+    int domain;          /* -1 for a CPU that is not to be used */
+    float speed;         /* 1 for the fastest kind of core */
+    float cache_deficit; /* the part of the largest last-level cache that its own lacks */
 } CpuPlace;
 
 /* A thread that may have inherited a mask. */

@@ -194,11 +194,12 @@ bool probe_mark_held(Probe *probe, pid_t tid, bool held)
     return !held || !__atomic_load_n(&thread->exposed, __ATOMIC_SEQ_CST);
 }
 
-void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec)
+void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double usual_queue)
 {
     if (cpu >= probe->cpu_limit)
         return;
     probe->cpus[cpu].max_wait_ns = max_wait_usec * NSEC_PER_USEC;
+    probe->cpus[cpu].usual_queue = (__u64)(usual_queue * 1024);
     probe->cpus[cpu].peer = peer >= 0 ? peer : PROBE_NO_PEER;
 }
 

@@ -77,13 +77,13 @@ pid_t probe_host_tid(const Probe *probe, pid_t tid);
 bool probe_mark_held(Probe *probe, pid_t tid, bool held);
 /* A free thread's read of its mask is passed over for this long after it starts, or its process execs or loads code. */
 void probe_set_starting_time(Probe *probe, uint64_t usec);
-/* Measures the time that a thread waits on `cpu` while `peer` (-1 for none) is idle, and rings after `max_wait_usec`.
- */
-void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec);
+/* Measures the time that a thread waits on `cpu` while `peer` (-1 for none) is idle. Rings once that has gone on for
+ * `max_wait_usec`, with more than `usual_queue` threads runnable. */
+void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double usual_queue);
 /* While `dormant`, wake-ups go unsampled, and a thread that turns busy rings the alarm. */
 void probe_arm(Probe *probe, bool report_births, bool dormant);
-/* Whether sends on sockets count as messages, where the kernel shows them. Writes always do. */
-void probe_count_sends(Probe *probe, bool wanted);
+/* Whether responses are timed, and sends on sockets count as messages. Writes always do. */
+void probe_measure_trial(Probe *probe, bool wanted);
 
 /* Swaps the network that scores refusals. One that gives an awaited thread `alarming_risk` rings the alarm. */
 void probe_set_net(Probe *probe, const DecisionNet *net, double alarming_risk);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the kernel's hot paths, which are attached only while they are needed. */
+#include "base/clock.h"
 #include "kpatch/probe_state.h"
 
 void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
@@ -14,6 +15,10 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoload(bpf->progs.on_softirq_exit, follows_packets);
     bpf_program__set_autoload(bpf->progs.on_send, holds && kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_transmit, follows_packets && !kernel->has_send_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_response_begin, holds);
+    bpf_program__set_autoload(bpf->progs.on_response_end, holds);
+    bpf_program__set_autoattach(bpf->progs.on_response_begin, false);
+    bpf_program__set_autoattach(bpf->progs.on_response_end, false);
     bpf_program__set_autoattach(bpf->progs.on_send, false);
     bpf_program__set_autoattach(bpf->progs.on_transmit, false);
 }
@@ -44,9 +49,14 @@ static void keep_attached(struct bpf_link **link, const struct bpf_program *prog
         *link = bpf_program__attach(program);
 }
 
-void probe_count_sends(Probe *probe, bool wanted)
+void probe_measure_trial(Probe *probe, bool wanted)
 {
     struct sched *bpf = probe->bpf;
     keep_attached(&bpf->links.on_send, bpf->progs.on_send, wanted);
     keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
+    /* The end first, so that none begins whose end would be missed. */
+    keep_attached(&bpf->links.on_response_end, bpf->progs.on_response_end, wanted);
+    keep_attached(&bpf->links.on_response_begin, bpf->progs.on_response_begin, wanted);
+    if (!wanted || bpf->bss->responses_since_ns == 0)
+        bpf->bss->responses_since_ns = wanted ? clock_read_usec(CLOCK_MONOTONIC) * NSEC_PER_USEC : 0;
 }

@@ -106,6 +106,8 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .preemptions = now->preemptions - before->preemptions,
         .messages = now->messages - before->messages,
         .bytes = advance(before->bytes, now->bytes),
+        .squared_responses = advance(before->squared_responses, now->squared_responses),
+        .outside_wakes = now->outside_wakes - before->outside_wakes,
         .user_ns = advance(before->user_ns, now->user_ns),
         .system_ns = advance(before->system_ns, now->system_ns),
         .weight = thread->weight,
@@ -121,7 +123,7 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .traits = (thread->realtime ? TRAIT_REALTIME : 0) | (thread->never_execed ? TRAIT_WORKER : 0) |
                   (thread->has_preference ? TRAIT_PREFERENCE : 0) | (thread->reads_mask ? TRAIT_READS_MASK : 0) |
                   (thread->reads_beyond_monitor ? TRAIT_READS_BEYOND_MONITOR : 0) |
-                  (thread->may_be_monitor ? 0 : TRAIT_NOT_MONITOR),
+                  (thread->may_be_monitor ? 0 : TRAIT_NOT_MONITOR) | (thread->runs_guest ? TRAIT_VCPU : 0),
     };
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sample.migrations[cause] = now->migrations[cause] - before->migrations[cause];

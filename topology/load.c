@@ -17,6 +17,7 @@ typedef struct {
     int cpu;
     int at_level[LEVEL_CUSTOM];
     int last_cache;
+    uint64_t last_cache_bytes;
     CoreKind kind;
 } Ancestry;
 
@@ -85,8 +86,10 @@ static Ancestry trace_ancestry(const struct hwloc_obj *unit)
         Level level = level_of(object);
         if (level != LEVEL_AUTO)
             ancestry.at_level[level] = label;
-        if (level == LEVEL_L2 || level == LEVEL_L3)
+        if (level == LEVEL_L2 || level == LEVEL_L3) {
             ancestry.last_cache = label;
+            ancestry.last_cache_bytes = object->attr->cache.size;
+        }
         /* The nearest memory is the CPU's node: wider ones are expanders or a GPU's. */
         if (object->memory_arity > 0 && ancestry.at_level[LEVEL_NUMA] < 0)
             ancestry.at_level[LEVEL_NUMA] = label;
@@ -165,7 +168,11 @@ static GArray *draw_places(const GArray *ancestries, const CpuSet *usable, Level
 {
     GArray *places = array_new(CpuPlace);
     g_autoptr(GHashTable) labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    uint64_t largest_bytes = 0;
+    ARRAY_FOREACH (Ancestry, ancestry, ancestries)
+        largest_bytes = MAX(largest_bytes, cpuset_has(usable, ancestry->cpu) ? ancestry->last_cache_bytes : 0);
     ARRAY_FOREACH (Ancestry, ancestry, ancestries) {
+        uint64_t lacking_bytes = largest_bytes - MIN(ancestry->last_cache_bytes, largest_bytes);
         g_array_set_size(places, MAX(places->len, (guint)ancestry->cpu + 1));
         int package = MAX(ancestry->at_level[LEVEL_PACKAGE], 0);
         g_array_index(places, CpuPlace, ancestry->cpu) = (CpuPlace){
@@ -176,6 +183,7 @@ static GArray *draw_places(const GArray *ancestries, const CpuSet *usable, Level
             .node = MAX(ancestry->at_level[LEVEL_NUMA], 0),
             .domain = cpuset_has(usable, ancestry->cpu) ? label_domain(ancestry, level, drawn, labels) : -1,
             .speed = ancestry->kind.speed,
+            .cache_deficit = (float)lacking_bytes / (float)MAX(largest_bytes, 1),
         };
     }
     return places;

@@ -69,7 +69,7 @@ static bool places_equal(const CpuPlace *left, const CpuPlace *right)
 {
     return left->online == right->online && left->core == right->core && left->llc == right->llc &&
            left->package == right->package && left->node == right->node && left->domain == right->domain &&
-           left->speed == right->speed;
+           left->speed == right->speed && left->cache_deficit == right->cache_deficit;
 }
 
 bool topology_equal(const Topology *left, const Topology *right)

@@ -19,8 +19,9 @@
 #define CPU_BOUND_WANT 0.9
 /* A load below this is light: the kernel gives it what it wants wherever it is. */
 #define LIGHT_WANT 0.25
-/* A thread that sleeps more often than this answers requests. */
+/* A group that sleeps more often than this answers requests, if this share of its wake-ups comes from outside. */
 #define SERVING_SLEEPS_PER_SECOND 100
+#define SERVING_OUTSIDE_SHARE 0.1
 /* Nearly all of a group: so much of its work must be in threads that may be held, and on one NUMA node. */
 #define MOST 0.75
 
@@ -44,6 +45,9 @@
 #define IDLE_WAKE_SECONDS 50e-6
 /* A wake-up across caches moves a few dozen lines. */
 #define CROSS_CACHE_WAKE_SECONDS 2e-6
+/* The share of its work that a group may lose in a cache apart from its service's, or in a far smaller one. Only a
+ * trial can tell, so this is just enough to pay for the move. */
+#define CACHE_COST (2 * MOVE_COST)
 /* A group may enter a home that it overfills by this much, and stay in one that it overfills by three times that. */
 #define OVERFILL 0.1
 
@@ -61,7 +65,13 @@
 /* A result was for another load once the group's size, or its wake-ups per CPU-second, differ by this factor. */
 #define LOAD_CHANGE 3
 
+/* Delay has followed the clients' p99 only roughly, so a home is kept for its latency alone if it halves that. */
+#define CLEAR_DELAY_RATIO 0.5
+
 /* The guard. */
+/* A home that was kept is outgrown once it has this many times the runnable threads of its trial, and half a one more.
+ */
+#define BURST_FACTOR 1.5
 /* A group may lose max_slowdown of this much time at one go. */
 #define HARM_WINDOW_SECONDS 2.0
 /* Rotation keeps lags near max_lag. At this many times that, it has failed. */

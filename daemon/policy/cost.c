@@ -64,6 +64,12 @@ static double shift_part(Home *home, Load change, bool commit)
     return rise;
 }
 
+double cost_of_cache(const Group *group, const Home *home)
+{
+    bool is_apart = group->service_domain && group->service_domain->place.llc != home->place.llc;
+    return CACHE_COST * group->load.share * (is_apart + (group->seeks_cache ? home->place.cache_deficit : 0));
+}
+
 /* Adds the group to the home, or takes it out with a sign of -1, and gives the rise in cost. */
 static double shift(const Group *group, Home *home, double sign, bool commit)
 {
@@ -83,7 +89,7 @@ static double shift(const Group *group, Home *home, double sign, bool commit)
     }
     double crossings = average_value(&group->recent_wakes) * CROSS_CACHE_WAKE_SECONDS + group->risk * MOVE_COST;
     double contention = home->domain->contended ? group->ipc_loss * group->load.share : 0;
-    return rise + sign * (crossings * (1 - 1.0 / home->parts->len) + contention);
+    return rise + sign * (crossings * (1 - 1.0 / home->parts->len) + contention + cost_of_cache(group, home));
 }
 
 double cost_of_entering(const Group *group, Home *home)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The one cost of a pool's placement, in seconds lost per second. Its terms are queueing, slow or shared cores, lag
- * behind a fair share, wake-ups and forecast migrations across caches, IPC contention, and the moves to get there.
- * Free threads are not in it: the kernel moves them to wherever we leave room. */
+ * behind a fair share, wake-ups and forecast migrations across caches, IPC contention, caches that are small or not the
+ * service's, and the moves to get there. Free threads are not in it: the kernel moves them to wherever we leave room.
+ */
 #pragma once
 
 #include "daemon/policy/pool.h"
@@ -13,6 +14,8 @@ void cost_fill(const Tick *tick, Pool *pool, bool observed);
 double cost_of_entering(const Group *group, Home *home);
 /* What it would save to take the group out of its home. */
 double cost_of_staying(const Group *group);
+/* The part of that which is for being apart from its service, or in a small cache. */
+double cost_of_cache(const Group *group, const Home *home);
 /* These change the homes' loads, and not the group. */
 void cost_enter(const Group *group, Home *home);
 void cost_leave(const Group *group, Home *home);

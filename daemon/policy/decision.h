@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     int peer; /* -1 for none */
     uint64_t max_wait_usec;
+    double usual_queue; /* with no more runnable threads than this, they wait by design */
 } Watch;
 
 /* Valid until the next decision. */

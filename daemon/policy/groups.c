@@ -35,6 +35,7 @@ static void add_member(Group *group, ThreadState *thread)
 {
     if (!group->members) {
         group->profile = thread->profile;
+        group->quota = thread->quota;
         group->demand = group->run = group->wait = group->wakes = group->risk = 0;
     } else if (thread->profile != group->profile) {
         obey_too(group, thread->profile);
@@ -71,6 +72,19 @@ static void claim_group(const Tick *tick, ThreadState *thread)
     *slot = old;
 }
 
+/* Under a quota, its clients are never in its group, so it does not matter who wakes it. */
+static bool serves(const Group *group)
+{
+    double sleeps = 0;
+    double outside_wakes = 0;
+    GROUP_FOREACH (member, group) {
+        sleeps += average_value(&member->sleeps);
+        outside_wakes += average_value(&member->outside_wakes);
+    }
+    bool is_driven = group->size == 1 || group->quota > 0 || outside_wakes >= SERVING_OUTSIDE_SHARE * sleeps;
+    return is_driven && sleeps >= SERVING_SLEEPS_PER_SECOND && !group_is_lone_hog(group);
+}
+
 void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members)
 {
     for (guint i = 0; i < groups->len; i++) {
@@ -103,6 +117,7 @@ void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members
             continue;
         }
         *find_slot(tick, group->members) = NULL;
+        group->serves = serves(group);
         average_add(&group->recent_wakes, group->wakes / tick->seconds, keep);
         average_add(&group->recent_run, group->run / tick->seconds, keep);
     }
@@ -116,9 +131,10 @@ void group_sum_load(Group *group)
         load.share += member->share;
         load.variance += member->want * (1 - member->want);
     }
-    if (group_is_packed(group)) {
-        load = (Load){MIN(load.want, 1), MIN(load.share, 1), .threads = 1};
-        load.variance = load.want * (1 - load.want);
+    double limit = group_cpu_limit(group);
+    if (limit < group->size) {
+        load = (Load){MIN(load.want, limit), MIN(load.share, limit), .threads = ceil(limit)};
+        load.variance = load.want * (1 - load.want / load.threads);
     }
     /* Squared, so that when a rotation pays depends much on the lag and little on how crowded the homes are. */
     double lags = group->lag / usec_to_seconds(group->profile->max_lag_usec);

@@ -3,6 +3,8 @@
  * without partners is a group too. It lasts as long as most of its members stay together. */
 #pragma once
 
+#include <math.h>
+
 #include "daemon/policy/progress.h"
 #include "daemon/policy/threads.h"
 
@@ -36,9 +38,13 @@ struct Group {
     double run; /* seconds; as the next two, only of this tick */
     double wait;
     double wakes;
-    double risk;     /* that any member migrates */
-    double stranded; /* the share of its time that it lost by waiting beside an idle CPU */
-    double ipc_loss; /* the share of its work that contention costs */
+    double risk;      /* that any member migrates */
+    double stranded;  /* the share of its time that it lost by waiting beside an idle CPU */
+    double ipc_loss;  /* the share of its work that contention costs */
+    double quota;     /* in CPUs, which its members share; or 0 */
+    bool serves;      /* it answers requests that come when they will, so its progress may not depend on its speed */
+    bool seeks_cache; /* a larger cache is worth a move, as a trial will judge that */
+    const Home *service_domain; /* where most of its service runs, if all of that fits there; or NULL */
     Group *next_tenant;
 
     Average recent_wakes; /* a second */
@@ -90,6 +96,18 @@ static inline bool group_needs_trial(const Tick *tick, const Group *group)
 static inline bool group_is_packed(const Group *group)
 {
     return group->level == HOME_CPU && group->size > 1;
+}
+
+/* The CPUs of its home, if it is under a quota. On no more than the quota it cannot be throttled. */
+static inline int group_quota_width(const Group *group)
+{
+    return (int)ceil(group->quota);
+}
+
+/* The most CPU time that it can use. */
+static inline double group_cpu_limit(const Group *group)
+{
+    return MIN(group_is_packed(group) ? 1 : INFINITY, group->quota > 0 ? group->quota : INFINITY);
 }
 
 static inline bool group_overflows(const Tick *tick, const Group *group)

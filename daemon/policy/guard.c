@@ -104,21 +104,37 @@ static double group_stranded_share(const Tick *tick, const Pool *pool, const GAr
     return sum / group->size;
 }
 
-/* Threads that take turns on one CPU wait for each other by design. So a group that has gained may wait as much as it
- * did in its trial, and lose to further waits what it gained there. */
-static double find_excused(const Group *group)
+/* Threads that take turns on one CPU wait for each other by design. So a group that has won may have about as many
+ * runnable threads as it had in its trial. More are a burst, which that trial says nothing of. 0 for any other group.
+ */
+static double find_usual_demand(const Group *group)
 {
     const TrialResult *result = group->home ? trials_kept(group) : NULL;
-    if (!result || result->finding != FINDING_GAIN)
+    if (!result || !trial_result_is_win(result))
         return 0;
-    return result->arms[ARM_HELD].stranded / result->arms[ARM_HELD].seconds + 1 - 1 / result->gain.ratio;
+    const Window *held = &result->arms[ARM_HELD];
+    return BURST_FACTOR * (held->run + held->wait) / held->seconds + 0.5;
+}
+
+/* It may wait as much as it did in its trial, and lose to further waits what it gained there. A group on as many CPUs
+ * as its quota would only be throttled on more. */
+static double find_excused(const Tick *tick, const Group *group)
+{
+    double usual_demand = find_usual_demand(group);
+    if (usual_demand > 0 && group->quota > 0 && group->home->standing.load.threads < group->home->size + 0.5)
+        return 1;
+    if (usual_demand == 0 || group->run + group->wait > usual_demand * tick->seconds)
+        return 0;
+    const TrialResult *result = trials_kept(group);
+    double won = result->finding == FINDING_GAIN ? 1 - 1 / result->gain.ratio : 0;
+    return result->arms[ARM_HELD].stranded / result->arms[ARM_HELD].seconds + won;
 }
 
 /* A trial measures such losses itself, and its held windows are too short to do harm. */
 static bool has_lost_too_much(const Tick *tick, Group *group)
 {
     double allowed = group->profile->max_slowdown;
-    double loss = group_is_on_trial(group) ? 0 : group->stranded - find_excused(group);
+    double loss = group_is_on_trial(group) ? 0 : group->stranded - find_excused(tick, group);
     group->harm = MAX(group->harm + (loss - allowed) * tick->seconds, 0);
     return group->harm > allowed * HARM_WINDOW_SECONDS;
 }
@@ -196,14 +212,13 @@ static gint compare_idlest_first(gconstpointer left, gconstpointer right, gpoint
 
 /* Each CPU of the home watches one of the idlest CPUs outside it. While none is idle, the homes take different ones,
  * so that whichever falls idle is likely to be seen. */
-static void watch_home(const Tick *tick, const GArray *idlest, Home *home, uint64_t max_wait_usec, GArray *watches,
-                       guint *turn)
+static void watch_home(const Tick *tick, const GArray *idlest, Home *home, Watch wanted, GArray *watches, guint *turn)
 {
     if (!home || home->size >= (int)idlest->len ||
-        (home->watched_tick == tick->number && home->max_wait_usec <= max_wait_usec))
+        (home->watched_tick == tick->number && home->max_wait_usec <= wanted.max_wait_usec))
         return;
     home->watched_tick = tick->number;
-    home->max_wait_usec = max_wait_usec;
+    home->max_wait_usec = wanted.max_wait_usec;
     const int *candidates = (const int *)(void *)idlest->data;
     bool any_idle = false;
     for (guint i = 0; i < idlest->len && snapshot_cpu(tick->snapshot, candidates[i])->idle_ns > 0 && !any_idle; i++)
@@ -212,7 +227,8 @@ static void watch_home(const Tick *tick, const GArray *idlest, Home *home, uint6
     ARRAY_FOREACH (int, cpu, home->cpu_list) {
         while (cpuset_has(home->cpus, candidates[next % idlest->len]))
             next++;
-        g_array_index(watches, Watch, *cpu) = (Watch){candidates[next % idlest->len], home->max_wait_usec};
+        g_array_index(watches, Watch, *cpu) =
+            (Watch){candidates[next % idlest->len], wanted.max_wait_usec, wanted.usual_queue};
         if (!any_idle)
             *turn = ++next;
     }
@@ -227,11 +243,12 @@ void guard_watch(const Tick *tick, Pool *pool, GArray *watches)
         const Group *group = group_at(pool->groups, i);
         if (group->observed || group->paused)
             continue;
-        bool is_meant_to_wait = group_is_on_trial(group) || find_excused(group) > 0;
-        uint64_t max_wait_usec = is_meant_to_wait ? NO_ALARM_USEC : group->profile->max_wait_usec;
-        watch_home(tick, idlest, group->home, max_wait_usec, watches, &turn);
+        bool is_meant_to_wait = group_is_on_trial(group) || group->quota > 0;
+        Watch wanted = {.max_wait_usec = is_meant_to_wait ? NO_ALARM_USEC : group->profile->max_wait_usec,
+                        .usual_queue = group->home ? find_usual_demand(group) / group->home->size : 0};
+        watch_home(tick, idlest, group->home, wanted, watches, &turn);
         if (group_overflows(tick, group))
             GROUP_FOREACH (member, group)
-                watch_home(tick, idlest, member->own_home, max_wait_usec, watches, &turn);
+                watch_home(tick, idlest, member->own_home, wanted, watches, &turn);
     }
 }

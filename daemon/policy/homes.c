@@ -99,19 +99,19 @@ static gint compare_fastest_first(gconstpointer left, gconstpointer right)
     return (difference > 0) - (difference < 0);
 }
 
-Home *homes_span(Homes *homes, const GPtrArray *domains)
+Home *homes_span(Homes *homes, const GPtrArray *parts)
 {
-    if (domains->len == 1)
-        return home_at(domains, 0);
+    if (parts->len == 1)
+        return home_at(parts, 0);
     CpuSet cpus = {0};
-    for (guint i = 0; i < domains->len; i++)
-        cpuset_unite(&cpus, home_at(domains, i)->cpus);
+    for (guint i = 0; i < parts->len; i++)
+        cpuset_unite(&cpus, home_at(parts, i)->cpus);
     for (guint i = 0; i < homes->spans->len; i++)
         if (cpuset_equal(home_at(homes->spans, i)->cpus, &cpus))
             return home_at(homes->spans, i);
-    Home *home = home_new(&cpus, &home_at(domains, 0)->place);
-    home->domain = home_at(domains, 0);
-    g_ptr_array_extend(home->parts, (GPtrArray *)domains, NULL, NULL);
+    Home *home = home_new(&cpus, &home_at(parts, 0)->place);
+    home->domain = home_at(parts, 0)->domain;
+    g_ptr_array_extend(home->parts, (GPtrArray *)parts, NULL, NULL);
     g_ptr_array_sort(home->parts, compare_fastest_first);
     g_ptr_array_add(homes->spans, home);
     return home;

@@ -10,7 +10,7 @@ typedef struct Home Home;
 typedef enum {
     HOME_CPU,
     HOME_CORE,
-    HOME_DOMAIN, /* or several */
+    HOME_DOMAIN, /* or several, or as many CPUs as a quota */
     HOME_LEVELS,
 } HomeLevel;
 
@@ -41,7 +41,7 @@ struct Home {
     CpuPlace place;
     Home *parent;
     Home *domain;
-    GPtrArray *parts; /* Home: itself, or the domains that it spans, the fastest first */
+    GPtrArray *parts; /* Home: itself, or the domains or CPUs that it spans, the fastest first */
 
     Average foreign; /* of a CPU: time that is stolen, or goes to threads that we can only plan around */
     double foreign_now;
@@ -71,8 +71,8 @@ void homes_init(Homes *homes, const Topology *topology, const CpuSet *allowed);
 void homes_clear(Homes *homes);
 /* The home at that level around a CPU; NULL for a CPU that homes may not use. */
 Home *homes_around(const Homes *homes, int cpu, HomeLevel level);
-/* The home made of these domains. */
-Home *homes_span(Homes *homes, const GPtrArray *domains);
+/* The home made of these domains, or of these CPUs. */
+Home *homes_span(Homes *homes, const GPtrArray *parts);
 /* 0 within a domain, and more with each boundary crossed; -1 if a move between them is not allowed. */
 int home_distance(const Home *from, const Home *to, bool cross_numa);
 

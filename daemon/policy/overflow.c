@@ -7,7 +7,8 @@
 static bool has_just_outgrown_home(const Pool *pool, const Group *group)
 {
     return (group->reason == REASON_STRANDED || group->reason == REASON_TOO_BIG) && group->members->lease.home &&
-           group->overflow_ends_usec == 0 && !group->observed && group->size * LIGHT_WANT >= pool->cpus->len;
+           group->overflow_ends_usec == 0 && !group->observed && group->quota == 0 &&
+           group->size * LIGHT_WANT >= pool->cpus->len;
 }
 
 static Group as_group(const ThreadState *member)

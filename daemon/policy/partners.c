@@ -95,7 +95,7 @@ static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArra
     guint count = 0;
     float total = 0;
     for (Partner *partner = thread->talk.strongest; partner < thread->talk.strongest + MAX_PARTNERS; partner++) {
-        if (partner->wakes > 0 && is_present(partner) && partner->thread->profile->group_by == GROUP_BY_WAKEUPS) {
+        if (partner->wakes > 0 && is_present(partner) && partner->thread->talk.label == 0) {
             found[count++] = (Edge){thread->index, partner->thread->index, partner->wakes};
             total += partner->wakes;
             partner->wakes *= keep;
@@ -111,7 +111,7 @@ static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArra
         thread->talk.undecided_usec = now_usec;
     thread->talk.samples *= keep;
     bool had_company = thread->talk.leader_tid != 0;
-    if (thread->profile->group_by != GROUP_BY_WAKEUPS || evidence < (had_company ? 1.0 / LOYALTY : 1))
+    if (thread->talk.label != 0 || evidence < (had_company ? 1.0 / LOYALTY : 1))
         return false;
     g_array_append_vals(edges, found, count);
     return true;
@@ -199,19 +199,29 @@ static bool merge_clusters(Cluster *clusters, guint *roots, guint *root_count, G
     return merged;
 }
 
-static void unite_by_label(const GPtrArray *threads, Cluster *clusters, GroupBy group_by)
+/* Threads that share a quota stall together. A virtual machine's CPUs share its memory, and mostly talk unseen. */
+static gint64 find_label(const ThreadState *thread)
 {
-    g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
+    const ThreadSample *sample = thread->sample;
+    if (thread->quota > 0)
+        return INT64_C(1) << 32 | sample->quota.id;
+    if (thread->profile->group_by == GROUP_BY_CGROUP)
+        return INT64_C(2) << 32 | sample->cgroup_hash;
+    return thread->profile->group_by == GROUP_BY_PROCESS || (sample->traits & TRAIT_VCPU) ? sample->pid : 0;
+}
+
+static void unite_by_label(const GPtrArray *threads, Cluster *clusters)
+{
+    g_autoptr(GHashTable) firsts = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (guint i = 0; i < threads->len; i++) {
         ThreadState *thread = threads->pdata[i];
-        if (thread->profile->group_by != group_by)
+        if (thread->talk.label == 0)
             continue;
-        guint label = group_by == GROUP_BY_PROCESS ? (guint)thread->sample->pid : thread->sample->cgroup_hash;
-        const ThreadState *first = g_hash_table_lookup(firsts, GUINT_TO_POINTER(label));
+        const ThreadState *first = g_hash_table_lookup(firsts, &thread->talk.label);
         if (first)
             unite(clusters, first->index, i);
         else
-            g_hash_table_insert(firsts, GUINT_TO_POINTER(label), thread);
+            g_hash_table_insert(firsts, &thread->talk.label, thread);
     }
 }
 
@@ -256,8 +266,7 @@ static void find_clusters(Partners *partners, const Tick *tick, const GPtrArray 
     weigh_edges(clusters, edges);
     while (merge_clusters(clusters, roots, &root_count, edges))
         continue;
-    unite_by_label(threads, clusters, GROUP_BY_PROCESS);
-    unite_by_label(threads, clusters, GROUP_BY_CGROUP);
+    unite_by_label(threads, clusters);
     appoint_leaders((ThreadState **)threads->pdata, count, clusters);
 }
 
@@ -265,14 +274,17 @@ void partners_update(Partners *partners, Tick *tick, const ThreadTable *table, c
 {
     /* When a leader exits, its followers must not be taken for lone threads, even for a tick. */
     bool leaderless = false;
+    bool relabelled = false;
     for (guint i = 0; i < threads->len; i++) {
         ThreadState *thread = threads->pdata[i];
         leaderless |= thread->talk.leader && partners_leader(thread) != thread->talk.leader;
+        relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != find_label(thread);
+        thread->talk.label = find_label(thread);
         thread->talk.wakes_now = thread->talk.cluster_want = 0;
     }
     note_wakes(tick, table);
     uint64_t period_usec = CLAMP(threads->len * CLUSTERING_USEC_PER_THREAD, WINDOW_USEC / 2, 2 * STEADY_USEC);
-    if (threads->len > 0 && (leaderless || tick->now_usec >= partners->clustered_usec + period_usec))
+    if (threads->len > 0 && (leaderless || relabelled || tick->now_usec >= partners->clustered_usec + period_usec))
         find_clusters(partners, tick, threads);
     for (guint i = 0; i < threads->len; i++) {
         ThreadState *thread = threads->pdata[i];

@@ -11,6 +11,7 @@
 #include "daemon/policy/partners.h"
 #include "daemon/policy/proposals.h"
 #include "daemon/policy/search.h"
+#include "daemon/policy/services.h"
 #include "daemon/policy/shares.h"
 #include "daemon/policy/trials.h"
 
@@ -156,6 +157,7 @@ static void place_groups(Policy *policy, Pool *pool)
     Tick *tick = &policy->tick;
     shares_divide(tick, pool);
     contention_measure(tick, pool);
+    services_locate(tick, pool);
     guard_check(tick, pool, policy->watched);
     proposals_review(tick, pool);
     trials_advance(tick, pool, policy->tried_homes, policy->decision.results);
@@ -204,8 +206,8 @@ static void decide_pool(Policy *policy, Pool *pool, bool overdue)
 /* Such a thread stays free until its behaviour changes or a back-off ends, and either takes seconds. */
 static bool is_ruled_out(const ThreadState *thread, Reason reason)
 {
-    return (reason == REASON_SERVING || reason == REASON_TOO_BIG || reason == REASON_REFUSED ||
-            reason == REASON_NO_GAIN || reason_kinds[reason] == KIND_GUARD) &&
+    return (reason == REASON_SERVING || reason == REASON_THROTTLED || reason == REASON_TOO_BIG ||
+            reason == REASON_REFUSED || reason == REASON_NO_GAIN || reason_kinds[reason] == KIND_GUARD) &&
            !trials_have_won(thread->group);
 }
 
@@ -219,6 +221,7 @@ static void conclude(Policy *policy)
         Reason reason = actions_follow_group(&policy->tick, thread, decision->actions, policy->holds);
         g_array_index(decision->outcomes, Outcome, i) =
             (Outcome){reason, leader->record.id.tid, thread->group ? trials_latest(thread->group) : NULL};
+        thread->has_home = thread->group && thread->group->home;
         bool has_prospects = thread->group || reason == REASON_TOO_YOUNG || reason == REASON_FORKER;
         bool is_busy = MAX(leader->talk.cluster_want, thread->demand) >= thread->profile->min_busy / 2;
         if (thread->lease.home || (has_prospects && is_busy)) {

@@ -6,7 +6,8 @@
 #include "daemon/policy/constants.h"
 
 const char *const signal_names[] = {"messages", "bytes", "instructions", "user_time", "handoffs"};
-const char *const finding_names[] = {"gain", "fewer_migrations", "no_difference", "waiting", "disagreement", "loss"};
+const char *const finding_names[] = {"gain",    "lower_latency", "fewer_migrations", "no_difference",
+                                     "waiting", "latency",       "disagreement",     "loss"};
 
 /* Student's t by the number of pairs. A trial looks after each, so every look but the last asks for 99%, and the last
  * for 98%. Equal arms then claim a gain in under 1 trial of 20, even where neighbouring windows share their noise. */
@@ -21,10 +22,12 @@ void window_add_thread(Window *window, const ThreadSample *thread, const Topolog
     /* On one CPU, a thread that is woken too early preempts its waker and then sleeps again, which is no work. */
     window->handoffs += (double)thread->switches - 2.0 * thread->preemptions;
     window->migrations += thread_balancing_migrations(thread);
+    window->squared_responses += (double)thread->squared_responses / 1e12;
     window->messages += thread->messages;
     window->bytes += (double)thread->bytes;
     window->instructions += (double)thread->user_instructions;
-    window->counted_run += thread->user_instructions > 0 ? run : 0;
+    /* The counters leave out a virtual machine's own instructions. */
+    window->counted_run += thread->user_instructions > 0 && !(thread->traits & TRAIT_VCPU) ? run : 0;
     window->user += (double)thread->user_ns / 1e9;
     window->system += (double)thread->system_ns / 1e9;
 }
@@ -40,6 +43,7 @@ Window windows_sum(const Windows *windows, int pairs, Arm arm)
         sum.wait += window->wait;
         sum.stranded += window->stranded;
         sum.wakes += window->wakes;
+        sum.squared_responses += window->squared_responses;
         sum.handoffs += window->handoffs;
         sum.migrations += window->migrations;
         sum.forecast += window->forecast;
@@ -65,6 +69,11 @@ double window_progress(const Window *window, Signal signal)
         [SIGNAL_HANDOFFS] = MAX(window->handoffs, 0),
     };
     return amounts[signal] / window->seconds;
+}
+
+double window_delay(const Window *window)
+{
+    return window->squared_responses / 2 / window->seconds;
 }
 
 static bool has_signal(const Windows *windows, int pairs, Signal signal)
@@ -115,6 +124,15 @@ static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)
     double logs[TRIAL_MAX_PAIRS] = {0};
     for (int pair = 0; pair < pairs; pair++)
         logs[pair] = windows_log_gain(windows, pair, signal);
+    return estimate_ratio(logs, pairs);
+}
+
+Estimate windows_estimate_delay(const Windows *windows, int pairs)
+{
+    double logs[TRIAL_MAX_PAIRS] = {0};
+    for (int pair = 0; pair < pairs; pair++)
+        logs[pair] =
+            log_ratio(window_delay(&windows->pairs[pair][ARM_HELD]), window_delay(&windows->pairs[pair][ARM_FREE]));
     return estimate_ratio(logs, pairs);
 }
 
@@ -173,6 +191,28 @@ static bool had_work_when_free(const Window arms[ARM_COUNT])
     return MAX_RATIO * (free->run + free->wait) / free->seconds > arms[ARM_HELD].run / arms[ARM_HELD].seconds;
 }
 
+/* Where requests come at their own rate, equal progress says nothing, and each held window may spoil the tail. So a
+ * home is given up as soon as it is behind, and is kept only if it has shown that it is not. A full home can hide its
+ * queue in the clients, where no response shows it; under a quota the free arm has no more room. */
+static Finding conclude_by_latency(const TrialResult *result, bool strands, double tolerance)
+{
+    const Window *held = &result->arms[ARM_HELD];
+    bool is_full = result->quota == 0 && held->run > MOST * result->cpus * held->seconds;
+    bool is_last = result->pairs == TRIAL_MAX_PAIRS;
+    if (result->gain.ratio > 1 + tolerance && !is_last)
+        return FINDING_COUNT;
+    if (is_full || result->delay.ratio > 1 + tolerance)
+        return FINDING_LATENCY;
+    bool keeps_up = result->gain.ratio >= 1 - tolerance || (is_last && result->gain.high >= 1);
+    if (keeps_up && result->delay.high < 1 && result->delay.ratio < CLEAR_DELAY_RATIO)
+        return FINDING_LOWER_LATENCY;
+    if (strands && result->pairs > 1 && result->delay.ratio >= CLEAR_DELAY_RATIO)
+        return FINDING_WAITING;
+    if (keeps_up && !strands && result->delay.high <= 1 + tolerance)
+        return saves_migrations(result->arms) ? FINDING_FEWER_MIGRATIONS : FINDING_NO_DIFFERENCE;
+    return is_last ? FINDING_LATENCY : FINDING_COUNT;
+}
+
 Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance)
 {
     const Estimate *gain = &result->gain;
@@ -181,13 +221,15 @@ Finding windows_conclude(const Windows *windows, const TrialResult *result, doub
     bool is_gain = gain->low > 1 && gain->ratio > 1 + tolerance && had_work_when_free(result->arms);
     /* Only a gain could save a home that leaves CPUs idle, so it is given up as soon as it is behind. */
     bool strands = result->arms[ARM_HELD].stranded > tolerance * result->arms[ARM_HELD].seconds;
-    bool is_hopeless = strands && result->pairs > 1 && gain->ratio < 1 &&
-                       estimate_handoffs(windows, result->pairs, result->signal).ratio < 1;
+    bool is_behind = result->pairs > 1 ? gain->ratio < 1 : result->signal == SIGNAL_MESSAGES && gain->ratio < MOST;
+    bool is_hopeless = strands && is_behind && estimate_handoffs(windows, result->pairs, result->signal).ratio < 1;
     /* One that saves migrations is kept with or without a gain, and each further pair would bring some back. */
     bool is_harmless = !strands && result->pairs > 1 && gain->ratio >= 1 && gain->ratio < 1 / MOST &&
                        latency.ratio <= 1 + tolerance && saves_migrations(result->arms);
     if (gain->high < 1 - tolerance)
         return FINDING_LOSS;
+    if (result->serves && !is_gain)
+        return conclude_by_latency(result, strands, tolerance);
     if (!is_gain && !is_even && !is_hopeless && !is_harmless && result->pairs < TRIAL_MAX_PAIRS)
         return FINDING_COUNT;
     if (!is_hopeless && is_contradicted(windows, result, tolerance))

@@ -33,6 +33,7 @@ typedef struct {
     double wait;
     double stranded; /* lost by waiting beside an idle CPU */
     double wakes;
+    double squared_responses;
     double handoffs; /* sleeps, less preemptions */
     double migrations;
     double forecast; /* the migrations that were expected */
@@ -57,9 +58,11 @@ typedef struct {
 
 typedef enum {
     FINDING_GAIN,
+    FINDING_LOWER_LATENCY,    /* at equal progress */
     FINDING_FEWER_MIGRATIONS, /* and no other difference */
     FINDING_NO_DIFFERENCE,
     FINDING_WAITING,      /* no clear gain, and it waits more */
+    FINDING_LATENCY,      /* no clear gain, and its requests may take longer */
     FINDING_DISAGREEMENT, /* one signal shows a loss and another does not */
     FINDING_LOSS,
     FINDING_COUNT,
@@ -72,10 +75,14 @@ typedef struct {
     pid_t group;
     int threads;
     const CpuSet *home;
+    int cpus;
+    double quota;
+    bool serves;
     int pairs;
     Signal signal;
     Finding finding;
     Estimate gain;
+    Estimate delay;
     bool is_joint; /* the gain is that of all who share the CPUs */
     Window arms[ARM_COUNT];
 } TrialResult;
@@ -85,15 +92,25 @@ static inline bool trial_result_is_kept(const TrialResult *result)
     return result->finding <= FINDING_FEWER_MIGRATIONS;
 }
 
+/* Whether it was kept for being better, and not just for its migrations. */
+static inline bool trial_result_is_win(const TrialResult *result)
+{
+    return result->finding <= FINDING_LOWER_LATENCY;
+}
+
 void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology);
 Window windows_sum(const Windows *windows, int pairs, Arm arm);
 /* Per second. */
 double window_progress(const Window *window, Signal signal);
+/* In seconds: for how long the threads have been awake, summed, at a random moment. Long responses weigh by their
+ * square, as each also holds up the requests that arrive meanwhile. */
+double window_delay(const Window *window);
 /* The most direct signal of which there is enough. */
 Signal windows_choose_signal(const Windows *windows, int pairs);
 /* The logarithm of the held window's progress over the free one's. */
 double windows_log_gain(const Windows *windows, int pair, Signal signal);
 Estimate estimate_ratio(const double *logs, int pairs);
-/* From the result's pairs, signal, gain and arms; FINDING_COUNT if more pairs are needed. `tolerance` is the loss that
+Estimate windows_estimate_delay(const Windows *windows, int pairs);
+/* From the rest of the result; FINDING_COUNT if more pairs are needed. `tolerance` is the loss that
  * does not matter. */
 Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance);

@@ -6,13 +6,12 @@
 #include "daemon/policy/search.h"
 #include "daemon/policy/trials.h"
 
-/* Such a thread answers requests. Where it would have to queue, its latency rests on the kernel's freedom to put it in
- * the shorter queue, and the guard sees only idle CPUs. */
-static bool is_serving(const Pool *pool, const Group *group)
+/* Where such a thread would have to queue, its latency rests on the kernel's freedom to put it in the shorter queue.
+ * The guard sees only idle CPUs, so nothing but a trial could tell. */
+static bool is_serving_untried(const Tick *tick, const Pool *pool, const Group *group)
 {
     bool would_queue = pool->saturated || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
-    return would_queue && group->size == 1 && !group->members->cpu_bound &&
-           average_value(&group->members->sleeps) >= SERVING_SLEEPS_PER_SECOND;
+    return would_queue && group->size == 1 && group->serves && !group_needs_trial(tick, group);
 }
 
 static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
@@ -24,7 +23,9 @@ static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
         want += member->want;
     if (want < partners_leader(group->members)->talk.cluster_want * (group->home ? MOST / 2 : MOST))
         return REASON_PARTNERS;
-    if (is_serving(pool, group))
+    if (group->quota > 0 && group->size <= group_quota_width(group))
+        return REASON_THROTTLED;
+    if (is_serving_untried(tick, pool, group))
         return REASON_SERVING;
     /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
     if (group->demand >= group->profile->min_busy * (pool->saturated ? LIGHT_WANT : 1))
@@ -84,7 +85,21 @@ static double find_wake_loss(const Group *group)
 
 static bool may_gain(const Tick *tick, const Group *group)
 {
-    return group_needs_trial(tick, group) && group->size > 1 && find_wake_loss(group) > MOVE_COST * group->load.share;
+    return group_needs_trial(tick, group) && group->size > 1 &&
+           (group->quota > 0 || find_wake_loss(group) > MOVE_COST * group->load.share);
+}
+
+/* Only a trial can say what a faster core or another cache is worth. */
+static bool may_be_better_elsewhere(const Tick *tick, const Pool *pool, const Group *group)
+{
+    const Home *now = homes_around(&pool->homes, group->members->sample->cpu, HOME_DOMAIN);
+    return group_needs_trial(tick, group) && now && (now->place.speed < 1 || cost_of_cache(group, now) > 0);
+}
+
+/* Requests that come when they will must find the CPU with time to spare, or they queue without bound. */
+static bool could_fit_one_cpu(const Group *group)
+{
+    return group->serves ? group->load.share <= MOST : group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
 }
 
 /* One CPU is proposed first, even if others then idle. If that is rejected, the group's share decides the width. */
@@ -92,14 +107,16 @@ static HomeLevel choose_level(const Tick *tick, const Group *group)
 {
     if (group_is_lone_hog(group))
         return HOME_CORE;
+    if (group->quota > 0)
+        return group->quota <= 1 ? HOME_CPU : HOME_DOMAIN;
     Precedent precedent = trials_precedent(tick, group, true);
-    bool could_fit = may_gain(tick, group) && group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
+    bool could_fit = may_gain(tick, group) && could_fit_one_cpu(group);
     bool has_won = group_needs_trial(tick, group) && precedent == PRECEDENT_KEPT && trials_have_won(group);
     return has_won || (could_fit && precedent != PRECEDENT_REJECTED) ? HOME_CPU : HOME_DOMAIN;
 }
 
 /* Once one group of a saturated pool is held, the kernel would move the rest in its place. */
-static Reason find_motive(const Tick *tick, const Group *group, bool crowded)
+static Reason find_motive(const Tick *tick, const Pool *pool, const Group *group, bool crowded)
 {
     /* No forecast is certain, so a threshold of 1 holds nothing. */
     if (group->profile->risk >= 1)
@@ -108,6 +125,8 @@ static Reason find_motive(const Tick *tick, const Group *group, bool crowded)
         return group->size > 1 ? REASON_JOINED : group->reason;
     if (group->risk >= group->profile->risk || may_gain(tick, group))
         return REASON_AT_RISK;
+    if (may_be_better_elsewhere(tick, pool, group))
+        return REASON_SPREAD;
     return crowded ? REASON_CROWDED : REASON_LOW_RISK;
 }
 
@@ -115,7 +134,7 @@ static Reason why_not_now(const Tick *tick, const Pool *pool, const Group *group
 {
     Precedent precedent = trials_precedent(tick, group, on_one_cpu);
     if (precedent == PRECEDENT_REJECTED)
-        return REASON_NO_GAIN;
+        return trials_rejection(group);
     return precedent == PRECEDENT_KEPT || trials_may_enrol(tick, pool, group) ? REASON_NONE : REASON_RATE_LIMITED;
 }
 
@@ -132,7 +151,7 @@ static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
     /* A load that has won before may be on its way back, which needs no new trial. */
     if (trials_have_won(group) && !may_gain(tick, group))
         group->changed_usec = tick->now_usec;
-    Reason motive = find_motive(tick, group, crowded);
+    Reason motive = find_motive(tick, pool, group, crowded);
     if (motive == REASON_LOW_RISK || tick->move_budget <= 0)
         return motive == REASON_LOW_RISK ? motive : REASON_RATE_LIMITED;
     group->level = choose_level(tick, group);
@@ -145,7 +164,8 @@ static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
     group_sum_load(group);
     Home *home = search_find_home(tick, pool, group, &obstacle);
     if (!home)
-        return needs_trial && trials_precedent(tick, group, true) == PRECEDENT_REJECTED ? REASON_NO_GAIN : obstacle;
+        return needs_trial && trials_precedent(tick, group, true) == PRECEDENT_REJECTED ? trials_rejection(group)
+                                                                                        : obstacle;
     if (needs_trial) {
         group->level = home->size == 1 ? HOME_CPU : HOME_DOMAIN;
         obstacle = why_not_now(tick, pool, group, home->size == 1);
@@ -155,7 +175,7 @@ static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
     group_sum_load(group);
     cost_enter(group, home);
     const TrialResult *kept = needs_trial ? trials_kept(group) : NULL;
-    group_hold(tick, group, home, kept && kept->finding == FINDING_GAIN ? REASON_FASTER : motive);
+    group_hold(tick, group, home, kept && trial_result_is_win(kept) ? REASON_FASTER : motive);
     if (needs_trial && trials_precedent(tick, group, home->size == 1) == PRECEDENT_NONE)
         trials_enrol(tick, pool, group);
     return REASON_NONE;

@@ -21,11 +21,13 @@ typedef enum {
     X(UNEXAMINED, "unexamined", BARRED, "", "its program or its cgroup has not been examined yet, or cannot be") \
     X(OWN_AFFINITY, "own_affinity", BARRED, "", "has a mask of its own") \
     X(FORKER, "forker", BARRED, "fork_quiet", "made a process or a thread lately") \
-    X(THROTTLED, "throttled", BARRED, "", "a CPU quota throttled its cgroup lately") \
+    X(THROTTLED, "throttled", BARRED, "trials", \
+      "a CPU quota throttled its cgroup lately, and no home can be tried for that") \
     X(RUNTIME, "runtime", BARRED, "hold_runtimes", "it reads its mask as it runs, and would see ours") \
     X(PARTNERS, "partners", FREE, "min_wakeups", "the threads that it talks to are not known yet, or may not be held") \
     X(NEEDS_BPF, "needs_bpf", BARRED, "bpf", "not CPU-bound, and without BPF its partners are unknown") \
-    X(SERVING, "serving", FREE, "", "it sleeps often, and its latency needs the kernel to choose its CPU") \
+    X(SERVING, "serving", FREE, "trials", \
+      "it answers requests, and no trial has shown that a home would not delay them") \
     X(QUIET, "quiet", FREE, "min_busy lease", "not busy enough") \
     X(LOW_RISK, "low_risk", FREE, "risk", "no migration is expected") \
     X(TOO_BIG, "too_big", FREE, "level", "its group needs all the CPUs that one home could have") \
@@ -43,10 +45,10 @@ typedef enum {
     X(NO_IPC, "no_ipc", FREE, "policy", "policy ipc has no reading for it") \
     X(IPC_STEADY, "ipc_steady", FREE, "policy", "policy ipc has seen no fall") \
     X(AT_RISK, "at_risk", HELD, "risk", "held: a migration was expected") \
-    X(FASTER, "faster", HELD, "trials", "held: a trial showed that it gets more done") \
+    X(FASTER, "faster", HELD, "trials", "held: a trial showed that it gets more done, or answers sooner") \
     X(CROWDED, "crowded", HELD, "risk", "held: the kernel would move it in place of its held neighbours") \
     X(JOINED, "joined", HELD, "group_by min_wakeups", "held beside the threads that it talks to") \
-    X(SPREAD, "spread", HELD, "min_stay", "moved to an idler or faster core") \
+    X(SPREAD, "spread", HELD, "min_stay", "moved to an idler or faster core, or a better cache") \
     X(ROTATED, "rotated", HELD, "max_lag min_stay", "moved to keep CPU shares fair") \
     X(CONTENTION, "contention", HELD, "ipc_drop", "moved because its IPC fell")
 

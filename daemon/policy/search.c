@@ -39,6 +39,8 @@ static double find_need(const Pool *pool, const Group *group)
 
 bool search_still_fits(const Pool *pool, const Group *group)
 {
+    if (group->quota > 0)
+        return group->home->size == group_quota_width(group);
     double room = find_room(pool, group->home);
     double need = find_need(pool, group);
     guint parts = group->home->parts->len;
@@ -81,6 +83,39 @@ static Home *choose_span(const Tick *tick, Pool *pool, const Group *group, const
     return chosen->len > 0 ? homes_span(&pool->homes, chosen) : NULL;
 }
 
+/* As many CPUs as the group's quota: the nearest to its cheapest domain, and of those the cheapest. */
+static Home *choose_quota_cpus(const Tick *tick, Pool *pool, const Group *group, const Home *from)
+{
+    Choice centre = {NULL, INFINITY};
+    for (guint i = 0; i < pool->homes.levels[HOME_DOMAIN]->len; i++)
+        consider(tick, pool, group, from->domain, home_at(pool->homes.levels[HOME_DOMAIN], i), &centre);
+    const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
+    const Group hog = {.load = {1, 1, .threads = 1}};
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    while (centre.home && (int)chosen->len < group_quota_width(group)) {
+        Choice best = {NULL, INFINITY};
+        int nearest = INT_MAX;
+        for (guint i = 0; i < cpus->len; i++) {
+            Home *cpu = home_at(cpus, i);
+            int distance = home_distance(centre.home, cpu, tick->settings->cross_numa);
+            if (distance < 0 || distance > nearest || g_ptr_array_find(chosen, cpu, NULL))
+                continue;
+            double cost = cost_of_entering(&hog, cpu);
+            if (distance < nearest || cost < best.cost)
+                best = (Choice){cpu, cost};
+            nearest = distance;
+        }
+        if (!best.home)
+            break;
+        /* So that the next is not its SMT sibling. */
+        cost_enter(&hog, best.home);
+        g_ptr_array_add(chosen, best.home);
+    }
+    for (guint i = 0; i < chosen->len; i++)
+        cost_leave(&hog, home_at(chosen, i));
+    return (int)chosen->len == group_quota_width(group) ? homes_span(&pool->homes, chosen) : NULL;
+}
+
 /* For a group whose load is in no home. Only a home with a CPU that has been idle for `least_idle_usec` will do. */
 static Choice choose_home(const Tick *tick, Pool *pool, const Group *group, const Home *from, uint64_t least_idle_usec)
 {
@@ -88,6 +123,12 @@ static Choice choose_home(const Tick *tick, Pool *pool, const Group *group, cons
     double need = find_need(pool, group);
     bool some_too_small = false;
     Choice best = {NULL, INFINITY};
+    if (group->quota > 1) {
+        Home *cpus = least_idle_usec == 0 ? choose_quota_cpus(tick, pool, group, from) : NULL;
+        if (cpus && cpus != group->home)
+            consider(tick, pool, group, from, cpus, &best);
+        return best;
+    }
     for (guint i = 0; i < homes->len; i++) {
         Home *home = home_at(homes, i);
         if (need > 0 && need > find_room(pool, home))
@@ -170,7 +211,8 @@ static void consider_swaps(const Tick *tick, const Pool *pool, double staying, C
     int tried = 0;
     for (Group *other = to->tenants; other && tried++ < MAX_SWAP_CANDIDATES; other = other->next_tenant) {
         if (other->home != to || other->observed != group->observed || other->level != group->level ||
-            !may_move(tick, other) || !has_stayed(tick, other) || find_need(pool, other) > find_room(pool, group->home))
+            other->quota > 1 || !may_move(tick, other) || !has_stayed(tick, other) ||
+            find_need(pool, other) > find_room(pool, group->home))
             continue;
         double before = staying + cost_of_staying(other);
         cost_leave(other, to);
@@ -192,7 +234,7 @@ static Change find_change(const Tick *tick, Pool *pool, Group *group)
     cost_leave(group, group->home);
     Choice other = choose_home(tick, pool, group, group->home, stayed ? 0 : group->profile->max_wait_usec);
     Change change = {group, other.home, NULL, staying - other.cost};
-    if (other.home && stayed)
+    if (other.home && stayed && group->quota <= 1)
         consider_swaps(tick, pool, staying, &change);
     cost_enter(group, group->home);
     return change;

@@ -54,14 +54,15 @@ static void sum_wants(Pool *pool)
     for (guint i = 0; i < pool->groups->len; i++) {
         const Group *group = group_at(pool->groups, i);
         double want = 0;
-        if (group_is_packed(group))
+        double limit = group_cpu_limit(group);
+        if (limit < group->size)
             GROUP_FOREACH (member, group)
                 want += member->want;
-        if (want <= 1)
+        if (want <= limit)
             continue;
-        pool->want -= want - 1;
+        pool->want -= want - limit;
         GROUP_FOREACH (member, group)
-            member->share /= (float)want;
+            member->share *= (float)(limit / want);
     }
 }
 

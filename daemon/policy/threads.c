@@ -2,8 +2,18 @@
 /* Brings each thread's state up to date with the snapshot, and says whether it may be held at all. */
 #include "daemon/policy/threads.h"
 
-static Reason why_not_eligible(const ThreadSample *thread, const Profile *profile, const Snapshot *snapshot)
+/* A home as wide as the quota ends the throttling, and must not end with it. */
+static float find_quota(const Tick *tick, const ThreadState *thread)
 {
+    bool is_bound = (thread->sample->traits & TRAIT_THROTTLED) || (thread->quota > 0 && thread->has_home);
+    /* Only a trial can tell whether waiting for a CPU is better than waiting for the quota. */
+    return is_bound && tick->settings->trials && tick->snapshot->traced ? thread->sample->quota.cpus : 0;
+}
+
+static Reason why_not_eligible(const ThreadState *state, const Snapshot *snapshot)
+{
+    const ThreadSample *thread = state->sample;
+    const Profile *profile = state->profile;
     uint64_t now_usec = snapshot->time_usec;
     if (thread->traits & TRAIT_CLAIMED)
         return REASON_CLAIMED;
@@ -19,7 +29,7 @@ static Reason why_not_eligible(const ThreadSample *thread, const Profile *profil
         return REASON_UNEXAMINED;
     if (thread->traits & TRAIT_OWN_MASK)
         return REASON_OWN_AFFINITY;
-    if (thread->traits & TRAIT_THROTTLED)
+    if ((thread->traits & TRAIT_THROTTLED) && state->quota == 0)
         return REASON_THROTTLED;
     /* The rest are harms that only a mask can do. */
     if (snapshot->soft)
@@ -51,6 +61,7 @@ static void measure_load(const Tick *tick, ThreadState *thread)
     average_add(&thread->wait, snapshot_share(tick->snapshot, thread->sample->wait_ns), keep);
     double sleeps = (double)advance(thread->sample->preemptions, thread->sample->switches);
     average_add(&thread->sleeps, sleeps / MAX(tick->seconds, 1e-3), keep);
+    average_add(&thread->outside_wakes, thread->sample->outside_wakes / MAX(tick->seconds, 1e-3), keep);
     float run = MIN(average_value(&thread->run), 1);
     float wait = MIN(average_value(&thread->wait), 1 - run);
     thread->demand = run + wait;
@@ -72,6 +83,7 @@ void thread_update(const Tick *tick, ThreadState *thread, guint index, Risk risk
     thread->sample = sample;
     thread->profile = settings_profile(tick->settings, sample->rule);
     thread->risk = MAX(risk.any, risk.forced);
-    thread->obstacle = why_not_eligible(sample, thread->profile, tick->snapshot);
+    thread->quota = find_quota(tick, thread);
+    thread->obstacle = why_not_eligible(thread, tick->snapshot);
     measure_load(tick, thread);
 }

@@ -19,6 +19,7 @@ typedef struct {
 
 /* partners.c's: whom it talks to, and the cluster that follows from that. */
 typedef struct {
+    gint64 label;        /* threads that have one are clustered by it, whomever they wake */
     ThreadState *leader; /* valid only while its tid is still `leader_tid` */
     pid_t leader_tid;
     guint cluster_size;
@@ -60,13 +61,16 @@ struct ThreadState {
     float demand; /* run time plus wait */
     float want;
     float share;
+    float quota; /* in CPUs, if it is to be placed with all who share that; else 0 */
 
     Average run;
     Average wait;
-    Average sleeps; /* a second */
+    Average sleeps; /* these two are a second */
+    Average outside_wakes;
     uint64_t awake_since_usec;
     uint64_t seen_run_ns;
     bool cpu_bound;
+    bool has_home; /* its group had one at the end of the last tick, if only on trial */
 
     struct Pool *pool;
     struct Group *group; /* NULL if it may not be held */

@@ -19,6 +19,8 @@ static bool is_for_another_load(const Tick *tick, const Group *group, const Tria
     double run = average_value(&group->recent_run);
     double wakes = average_value(&group->recent_wakes);
     double doubt = MIN_WAKE_SAMPLES * MAX(tick->wake_grain, 1) / (PHASE_MEMORY_SECONDS + tick->seconds);
+    if (result->quota != group->quota)
+        return true;
     if (!trial_result_is_kept(result))
         return wakes > LOAD_CHANGE * MAX(held, free) * run + doubt || group->size * LOAD_CHANGE <= result->threads;
     return group->size >= LOAD_CHANGE * result->threads ||
@@ -48,6 +50,11 @@ const TrialResult *trials_latest(const Group *group)
     const PastTrial *past = group->trials->past;
     const TrialResult *result = &past[past[1].result.ended_usec > past[0].result.ended_usec].result;
     return result->ended_usec > 0 ? result : NULL;
+}
+
+Reason trials_rejection(const Group *group)
+{
+    return trials_latest(group)->finding == FINDING_LATENCY ? REASON_SERVING : REASON_NO_GAIN;
 }
 
 bool trials_have_won(const Group *group)
@@ -100,6 +107,7 @@ void trials_enrol(const Tick *tick, Pool *pool, Group *group)
         .has_turn = true,
         .began_usec = trial->began_usec ?: tick->now_usec,
         .window_began_usec = tick->now_usec,
+        .period_usec = MAX(trial->period_usec, group->quota > 0 ? group->members->sample->quota.period_usec : 0),
         .threads = trial->threads + group->size,
         .settling = true,
         .is_joint = trial->is_joint || pool->want > MOST * pool->capacity,
@@ -177,13 +185,16 @@ static void adopt(const Tick *tick, const Trial *trial, Group *group, const Tria
     bool is_kept = trial_result_is_kept(result);
     bool is_repeat = past->result.ended_usec > 0 && trial_result_is_kept(&past->result) == is_kept;
     int repeats = is_repeat ? MIN(past->repeats + 1, MAX_DOUBLINGS / 2) : 0;
+    /* A 99th percentile is spoilt by far less time in the worse arm than the budget allows. */
+    if (result->serves && !is_kept)
+        repeats = CLAMP(is_repeat ? past->repeats + 1 : 0, MAX_DOUBLINGS / 2, MAX_DOUBLINGS);
     /* A tie has little to learn from another trial, whose moves are migrations too. */
     repeats = result->finding == FINDING_FEWER_MIGRATIONS ? MAX_DOUBLINGS / 2 : repeats;
     *past = (PastTrial){*result, repeats, tick->now_usec + ((group->trials->paid_usec - tick->now_usec) << repeats)};
     if (is_kept)
-        group->reason = result->finding == FINDING_GAIN ? REASON_FASTER : REASON_AT_RISK;
+        group->reason = trial_result_is_win(result) ? REASON_FASTER : REASON_AT_RISK;
     else
-        group_release(group, REASON_NO_GAIN);
+        group_release(group, trials_rejection(group));
 }
 
 /* Groups that share the CPUs are kept or let go together, as no window has shown what some would do without the rest.
@@ -217,8 +228,12 @@ static void judge(const Tick *tick, const Trial *trial, const GPtrArray *subject
             .signal = windows_choose_signal(windows, pairs),
             .gain = trial->is_joint ? joint : estimate_gain(trial, &groups[i], 1, pairs),
             .is_joint = trial->is_joint,
+            .serves = groups[i]->serves,
+            .quota = groups[i]->quota,
+            .cpus = groups[i]->home->size,
             .arms = {windows_sum(windows, pairs, ARM_HELD), windows_sum(windows, pairs, ARM_FREE)},
         };
+        results[i].delay = windows_estimate_delay(windows, pairs);
         results[i].finding = windows_conclude(windows, &results[i], groups[i]->profile->max_slowdown);
     }
     Finding joint_finding = find_joint_finding(results, subjects->len);
@@ -285,8 +300,12 @@ void trials_advance(const Tick *tick, Pool *pool, CpuSetPool *masks, GArray *res
         *trial = (Trial){.has_turn = trial->has_turn};
 }
 
+/* Under a quota, work comes in a burst each period, so only whole periods can be compared. */
 uint64_t trials_window_ends_usec(const Pool *pool)
 {
     const Trial *trial = &pool->trial;
-    return trial->began_usec ? trial->window_began_usec + (trial->settling ? SETTLE_USEC : WINDOW_USEC) : 0;
+    uint64_t least_usec = trial->settling ? SETTLE_USEC : WINDOW_USEC;
+    uint64_t period_usec = MAX(trial->period_usec, 1);
+    return trial->began_usec ? trial->window_began_usec + (least_usec + period_usec - 1) / period_usec * period_usec
+                             : 0;
 }

@@ -16,6 +16,8 @@ Precedent trials_precedent(const Tick *tick, const Group *group, bool on_one_cpu
 const TrialResult *trials_kept(const Group *group);
 /* NULL if it has never been tried. */
 const TrialResult *trials_latest(const Group *group);
+/* Why it is free, if its latest trial rejected a home. */
+Reason trials_rejection(const Group *group);
 /* Whether some load of this group has run faster when held, so that its return is worth watching for. */
 bool trials_have_won(const Group *group);
 /* Whether the result that its home rests on is old enough to be tried again. */

@@ -217,9 +217,9 @@ void sources_arm(Sources *sources, const Decision *decision, bool report_births,
         return;
     for (guint cpu = 0; cpu < watches->len; cpu++) {
         const Watch *watch = &g_array_index(watches, Watch, cpu);
-        probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec);
+        probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec, watch->usual_queue);
     }
-    probe_count_sends(sources->probe, decision->window_ends_usec > 0);
+    probe_measure_trial(sources->probe, decision->window_ends_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
     if (sources->rewriter)
         mask_rewriter_maintain(sources->rewriter);

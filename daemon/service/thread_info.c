@@ -28,6 +28,7 @@ typedef struct {
     char **units;
     bool in_reach;
     const CpuSet *cpuset;
+    Quota quota;
     uint64_t throttle_count;
     uint64_t throttled_until_usec;
     uint64_t read_usec;
@@ -149,7 +150,7 @@ static void refresh_cgroup(const ThreadInfo *info, CgroupFacts *cgroup, uint64_t
     CpuSet cpuset;
     cgroups_effective_cpus(&cgroup->paths, &cpuset);
     cgroup->cpuset = cpuset_pool_intern(info->masks, &cpuset);
-    uint64_t count = cgroups_throttle_count(&cgroup->paths);
+    uint64_t count = cgroups_read_throttling(&cgroup->paths, &cgroup->quota);
     /* A first reading cannot say when the throttling was, so it counts only until the next can. */
     if (count != cgroup->throttle_count)
         cgroup->throttled_until_usec =
@@ -309,6 +310,7 @@ static void annotate(ThreadInfo *info, ThreadSample *sample, const Settings *set
         sample->traits |= identify(info, thread, sample, settings) | (thread->has_own_mask ? TRAIT_OWN_MASK : 0) |
                           (info->now_usec < thread->cgroup->throttled_until_usec ? TRAIT_THROTTLED : 0);
         sample->cgroup_hash = thread->cgroup->hash;
+        sample->quota = thread->cgroup->quota;
         sample->unit = thread->cgroup->unit;
         sample->allowed = thread->allowed;
     }

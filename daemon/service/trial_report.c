@@ -17,6 +17,7 @@ static void describe_arm(json_object *object, const Window *arm, Signal signal)
     json_set_number(object, "progress", window_progress(arm, signal));
     json_set_number(object, "run", arm->run / arm->seconds);
     json_set_number(object, "wait", arm->wait / arm->seconds);
+    json_set_number(object, "delay", window_delay(arm));
     json_set_number(object, "migrations", arm->migrations / arm->seconds);
 }
 
@@ -29,6 +30,8 @@ void trial_report_describe(json_object *object, const TrialResult *result)
     json_object *interval = json_set_array(object, "interval");
     json_object_array_add(interval, json_new_number(result->gain.low));
     json_object_array_add(interval, json_new_number(result->gain.high));
+    json_set_number(object, "delay", result->delay.ratio);
+    json_set_bool(object, "serves", result->serves);
     json_set_bool(object, "kept", trial_result_is_kept(result));
     json_set_text(object, "finding", finding_names[result->finding]);
     json_set_bool(object, "joint", result->is_joint);
@@ -62,8 +65,8 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
 void trial_report_log(const TrialResult *result)
 {
     g_autofree char *home = cpuset_format(result->home);
-    log_debug("group %d of %d threads on %s: x%.2f (%.2f to %.2f) by %s in %d pairs, so %s (%s)", result->group,
-              result->threads, home, result->gain.ratio, result->gain.low, result->gain.high,
-              signal_names[result->signal], result->pairs, trial_result_is_kept(result) ? "kept" : "rejected",
-              finding_names[result->finding]);
+    log_debug("group %d of %d threads on %s: x%.2f (%.2f to %.2f) by %s in %d pairs, %sdelay x%.2f, so %s (%s)",
+              result->group, result->threads, home, result->gain.ratio, result->gain.low, result->gain.high,
+              signal_names[result->signal], result->pairs, result->serves ? "serving, " : "", result->delay.ratio,
+              trial_result_is_kept(result) ? "kept" : "rejected", finding_names[result->finding]);
 }

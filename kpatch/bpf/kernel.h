@@ -240,6 +240,7 @@ struct task_struct {
     unsigned long sas_ss_size;
     __u64 utime;
     __u64 stime;
+    __u64 gtime;
     struct task_io_accounting ioac;
     unsigned long nvcsw;
     unsigned long nivcsw;

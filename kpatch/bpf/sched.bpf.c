@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the scheduler's tracepoints. The two hot ones do a little per-CPU arithmetic, and look up a thread
  * only now and then. */
-#include "kpatch/bpf/progress.h"
 #include "kpatch/bpf/sweep.h"
 #include "kpatch/bpf/verdicts.h"
-#include "kpatch/bpf/wakers.h"
 
 /* The kernel lets only GPL programs read its structures. */
 char LICENSE[] SEC("license") = "GPL";
@@ -57,7 +55,9 @@ static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_st
 {
     __u64 elapsed_ns = now_ns - cpu->sampled_ns;
     cpu->sampled_ns = now_ns;
-    if (cpu->crowded_ns < elapsed_ns / 2)
+    __u64 queue_area = cpu->queue_area - cpu->sampled_queue_area;
+    cpu->sampled_queue_area = cpu->queue_area;
+    if (cpu->crowded_ns < elapsed_ns / 2 || queue_area < cpu->usual_queue * (elapsed_ns >> 10))
         cpu->calm_ns = now_ns;
     watch_peer(cpu, now_ns, elapsed_ns);
     cpu->crowded_ns = 0;

@@ -31,6 +31,8 @@ struct probe_counters {
     __u64 user_ns;
     __u64 system_ns;
     __u64 bytes;
+    __u64 squared_responses;
+    __u32 outside_wakes;
     __u32 messages;
     __u32 sleeps;
     __u32 preemptions;
@@ -66,11 +68,15 @@ struct probe_thread {
     __u8 runnable;
     __u8 realtime;
     __u8 never_execed;
+    __u8 runs_guest;
     __u8 busy;
     __u8 has_preference;
     __u8 awaited; /* set by the daemon: it would hold this thread if the risk were higher */
     char name[PROBE_NAME_SIZE];
-    __u64 sent_bytes; /* these six are counted as they happen */
+    __u64 woken_ns;   /* during a trial, by the monotonic clock; 0 while it sleeps */
+    __u64 sent_bytes; /* these eight are counted as they happen */
+    __u64 squared_responses;
+    __u32 outside_wakes;
     __u32 sends;
     __u32 migrations[CAUSE_COUNT];
     __u32 verdicts;
@@ -113,6 +119,7 @@ struct probe_cpu {
     __u64 peer_idle_ns;
     __u64 stranded_ns;
     __u64 calm_ns; /* when it last had no thread waiting, or rang the alarm */
+    __u64 sampled_queue_area;
     __u64 rq;
 
     /* Written by the sweep. */
@@ -134,6 +141,7 @@ struct probe_cpu {
     __s32 llc;
     __s32 node;
     __u64 max_wait_ns;
+    __u64 usual_queue; /* of 1024 */
 
     /* Of threads in scope, moved by code that ran on this CPU. */
     __u64 by_cause[CAUSE_COUNT];

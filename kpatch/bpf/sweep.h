@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kpatch/bpf/mask_readers.h"
+#include "kpatch/bpf/progress.h"
 
 #define RETIRE_AFTER_NS 2000000000ULL
 /* Of 1024: a thread that was not busy at the last sweep, and is now runnable this much, ends the daemon's sleep. */
@@ -124,6 +125,8 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     __builtin_memcpy(thread->now.migrations, thread->migrations, sizeof thread->migrations);
     thread->now.messages += thread->sends;
     thread->now.bytes += thread->sent_bytes;
+    thread->now.squared_responses = thread->squared_responses + squared_response(thread);
+    thread->now.outside_wakes = thread->outside_wakes;
     thread->now.verdicts = thread->verdicts;
     thread->now.hot_refusals = thread->hot_refusals;
     thread->now.scored_refusals = thread->scored_refusals;
@@ -152,6 +155,7 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     read_program(task, thread);
     thread->realtime = is_realtime(BPF_CORE_READ(task, policy));
     thread->never_execed = (BPF_CORE_READ(task, flags) & PF_FORKNOEXEC) != 0;
+    thread->runs_guest = BPF_CORE_READ(task, gtime) != 0;
     thread->busy = BPF_CORE_READ(task, se.avg.runnable_avg) >= BUSY_RUNNABLE / 2;
     thread->has_preference = has_preference(task);
     BPF_CORE_READ_INTO(&thread->name, task, comm);

@@ -94,11 +94,13 @@ int BPF_PROG(on_waking, struct task_struct *task)
         return 0;
     __u32 count = restart_wake_sample(cpu);
     __u64 actor = find_actor(cpu);
-    if (!actor || actor == address_of(task) || dormant)
+    if (dormant || actor == address_of(task))
         return 0;
-    const struct probe_thread *waker = admit((const void *)actor);
-    const struct probe_thread *wakee = waker ? admit(task) : NULL;
+    const struct probe_thread *waker = actor ? admit((const void *)actor) : NULL;
+    struct probe_thread *wakee = waker ? admit(task) : find_thread(local_tid(task));
     if (waker && wakee)
         emit(PROBE_EVENT_WAKE, waker->tid, wakee->tid, count, false);
+    else if (wakee)
+        wakee->outside_wakes += count;
     return 0;
 }

@@ -15,6 +15,16 @@ bool jobs_want_cpu(const Task *task)
     return task->jobs > 0 || task->spun < task->spin;
 }
 
+void jobs_arrive(const World *world, Task *task)
+{
+    if (task->phase->rate <= 0 ||
+        draw_between(&task->draws, 0, jobs_batch_size(world, task)) >= task->phase->rate * world->step)
+        return;
+    task->sample.outside_wakes += jobs_want_cpu(task) ? 0 : (uint32_t)jobs_batch_size(world, task);
+    task->waker = NULL;
+    task->jobs++;
+}
+
 static void hand_job(const World *world, Task *from, Task *to)
 {
     if (!jobs_want_cpu(to) && to != from) {
@@ -32,6 +42,11 @@ static void finish_job(World *world, Task *task)
     task->messages += task->silent ? 0 : jobs_batch_size(world, task);
     Task **members = (Task **)task->group->pdata;
     guint count = task->group->len;
+    if (members[0]->phase && members[0]->phase->rate > 0) {
+        if (task->place_in_group + 1 < count)
+            hand_job(world, task, members[task->place_in_group + 1]);
+        return;
+    }
     if (!task->barrier) {
         hand_job(world, task, members[(task->place_in_group + 1) % count]);
         return;

@@ -117,6 +117,7 @@ static void follow_script(World *world, Task *task)
     if (task->phase != before && task->phase)
         task->jobs = task->phase->jobs;
     if (task->phase && task->phase->job > 0) {
+        jobs_arrive(world, task);
         follow_jobs(world, task);
         return;
     }
@@ -157,7 +158,8 @@ static void run_task(World *world, Task *task)
     double run = world->step * task->sample.weight / cpu->weight;
     bool shares_core = world->core_queue[cpu->place->core] > cpu->queue;
     double speed = world->speed * cpu->place->speed * (shares_core ? SHARED_CORE_SPEED : 1);
-    double work = run * speed;
+    double work = run * speed * (1 - task->cache_need * cpu->place->cache_deficit);
+    world->quota_left -= task->sample.quota.cpus > 0 ? run : 0;
     if (task->phase->job > 0) {
         work = jobs_run(world, task, work);
     } else {
@@ -174,13 +176,36 @@ static void run_task(World *world, Task *task)
     cpu->held += task->sample.narrowed;
 }
 
+/* Threads that have run out of their quota leave the queues for this step, and wait. */
+static void throttle(World *world, Task *task)
+{
+    bool is_new_period = fmod(world->now + world->step / 2, QUOTA_PERIOD_SECONDS) < world->step;
+    if (task->sample.quota.cpus > 0 && is_new_period)
+        world->quota_left = task->sample.quota.cpus * QUOTA_PERIOD_SECONDS;
+    task->throttled = task->sample.quota.cpus > 0 && task->sample.runnable && world->quota_left < -1e-9;
+    if (!task->throttled)
+        return;
+    set_runnable(world, task, false);
+    task->sample.wait_ns += to_ns(world->step);
+    world->throttled_at = world->now;
+}
+
+static void time_response(const World *world, Task *task)
+{
+    bool is_awake = task->phase && (task->phase->job > 0 ? jobs_want_cpu(task) : task->sample.runnable);
+    double before = task->stretch;
+    task->stretch = is_awake ? before + world->step : 0;
+    if (is_awake)
+        task->sample.squared_responses += (uint64_t)((task->stretch * task->stretch - before * before) * 1e12);
+}
+
 /* Returns whether its watch raises the alarm. */
 static bool run_cpu(World *world, Cpu *cpu)
 {
     cpu->sample.idle_ns += cpu->queue == 0 ? to_ns(world->step) : 0;
     cpu->sample.mean_queue += (float)(cpu->queue * world->step);
     cpu->idle_for = cpu->queue == 0 ? cpu->idle_for + world->step : 0;
-    cpu->crowded_for = cpu->queue > 1 ? cpu->crowded_for + world->step : 0;
+    cpu->crowded_for = cpu->queue > MAX(cpu->watch.usual_queue, 1) ? cpu->crowded_for + world->step : 0;
     const Cpu *peer = world->traced && cpu->watch.peer >= 0 ? world_cpu(world, cpu->watch.peer) : NULL;
     if (!peer || peer->queue > 0 || cpu->queue <= 1)
         return false;
@@ -199,6 +224,10 @@ bool kernel_step(World *world)
         follow_script(world, task);
     ARRAY_FOREACH (Task, task, world->tasks)
         balance(world, task);
+    ARRAY_FOREACH (Task, task, world->tasks) {
+        time_response(world, task);
+        throttle(world, task);
+    }
     ARRAY_FOREACH (Cpu, cpu, world->cpus)
         cpu->held = 0;
     ARRAY_FOREACH (Task, task, world->tasks)
@@ -208,5 +237,8 @@ bool kernel_step(World *world)
     ARRAY_FOREACH (Cpu, cpu, world->cpus)
         if (cpu->place->online)
             alarm |= run_cpu(world, cpu);
+    ARRAY_FOREACH (Task, task, world->tasks)
+        if (task->throttled)
+            set_runnable(world, task, true);
     return alarm;
 }

@@ -2,6 +2,7 @@
 /* Builds the world that a scenario describes. scenario.py names the keys. */
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "tests/sim/world.h"
 
@@ -42,6 +43,7 @@ static void add_phase(Task *task, const json_object *entry)
         .pressure = number_or(entry, "pressure", last.pressure),
         .risk = number_or(entry, "risk", last.risk),
         .job = number_or(entry, "job", last.job),
+        .rate = number_or(entry, "rate", last.rate),
         .jobs = (int)json_get_int(entry, "jobs"),
     };
     g_array_append_val(task->phases, phase);
@@ -97,6 +99,8 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
         .bystander = json_get_bool(entry, "bystander"),
         .refuses = json_get_bool(entry, "refuses"),
         .forks = json_get_bool(entry, "forks"),
+        .cache_need = json_get_number(entry, "cache_need"),
+        .sample.quota = {(float)json_get_number(entry, "quota"), (uint32_t)(QUOTA_PERIOD_SECONDS * USEC_PER_SEC)},
         .sample.id = {.tid = tid, .start_ticks = 1},
         .sample.pid = (pid_t)number_or(entry, "process", tid),
         .sample.weight = (uint32_t)number_or(entry, "weight", NICE_0_WEIGHT),

@@ -6,9 +6,9 @@ A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judg
 `noise`, `pmu`, `model` and `unlogged`.
 
 A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `cgroup`, `traits`, `rule`, `start`,
-`end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `silent`, `bystander`, `refuses` and
-`forks`. It also has `duty`, `job`, `jobs`, `ipc`, `pressure` and `risk`, which each of its `phases` may change `at`
-some time. world.h says what they mean.
+`end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `silent`, `bystander`, `refuses`,
+`forks`, `quota` (in CPUs) and `cache_need`. It also has `duty`, `job`, `jobs`, `rate`, `ipc`, `pressure` and `risk`,
+which each of its `phases` may change `at` some time. world.h says what they mean.
 """
 
 import json
@@ -40,6 +40,11 @@ def talkers(name, count, duty=0.5, rate=1000, also=None, **facts):
 def ring(name, count, job=10e-6, jobs=1, **facts):
     """Threads that block until the one before hands them one of the jobs."""
     return [{"group": name, "job": job, "jobs": (jobs + count - 1 - i) // count, **facts} for i in range(count)]
+
+
+def pipeline(name, count, job, rate, **facts):
+    """Jobs reach the first thread from outside, at random, and pass through them all."""
+    return [{"group": name, "job": job, "rate": rate * (i == 0), **facts} for i in range(count)]
 
 
 def barrier(name, count, job=200e-6, spin=100e-6):

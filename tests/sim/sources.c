@@ -8,6 +8,7 @@
 
 /* The machine has been up this long, and threads that are there at the start are as old. */
 #define UPTIME_SECONDS 100
+#define THROTTLE_MEMORY_SECONDS 10
 #define MAX_WAKE_SAMPLES_PER_SECOND 500
 
 static uint64_t to_clock_usec(double seconds)
@@ -56,6 +57,10 @@ static void report_task(World *world, Task *task, const double *pressures, Snaps
     sample->balancer_risk = world->uses_model ? 0 : (float)task->phase->risk;
     sample->messages = (uint32_t)task->messages;
     sample->bytes = sample->messages;
+    if (sample->quota.cpus > 0) {
+        bool is_recent = world->throttled_at > 0 && world->now < world->throttled_at + THROTTLE_MEMORY_SECONDS;
+        sample->traits = is_recent ? TRAIT_THROTTLED : 0;
+    }
     g_array_append_val(snapshot->threads, *sample);
     /* Each sample stands for more wake-ups as they come faster. */
     double samples = MIN(ceil(task->wakes), MAX_WAKE_SAMPLES_PER_SECOND * usec_to_seconds(snapshot->span_usec));
@@ -133,7 +138,8 @@ void sources_fill(World *world, Snapshot *snapshot)
         }
         task->sample.run_ns = task->sample.wait_ns = 0;
         task->sample.user_ns = task->sample.user_instructions = 0;
-        task->sample.switches = task->sample.preemptions = 0;
+        task->sample.switches = task->sample.preemptions = task->sample.outside_wakes = 0;
+        task->sample.squared_responses = 0;
         task->messages = task->wakes = 0;
         memset(task->sample.migrations, 0, sizeof task->sample.migrations);
     }

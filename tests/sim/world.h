@@ -7,6 +7,7 @@
 #include "daemon/engine/engine.h"
 
 #define FIRST_TID 1000
+#define QUOTA_PERIOD_SECONDS 0.1
 
 /* A stream of random numbers. The machine's speed and each thread's work have their own, so that two arms with one
  * seed meet the same luck, and differ only by where the threads ran. */
@@ -20,8 +21,9 @@ typedef struct {
     double ipc;      /* with its domain to itself; 0 if it has no counters */
     double pressure; /* on its domain's cache; the pressure of the others, times its own, lowers its IPC */
     double risk;
-    double job; /* the work of one job; 0 if its duty says when it runs */
-    int jobs;   /* that it is handed as the phase begins */
+    double job;  /* the work of one job; 0 if its duty says when it runs */
+    int jobs;    /* that it is handed as the phase begins */
+    double rate; /* of the jobs that reach it from outside, at random; they end at the last thread of its group */
 } Phase;
 
 typedef struct {
@@ -43,6 +45,9 @@ typedef struct Task {
     bool bystander;
     bool refuses;
     bool forks;
+    double cache_need; /* the share of its work that it would lose with no last-level cache at all */
+    double stretch;    /* how long it has been awake */
+    bool throttled;
     const CpuSet *allowed;
     Draws draws;
 
@@ -111,7 +116,9 @@ typedef struct {
     bool has_pmu;
     bool uses_model; /* the shipped one, in place of each thread's `risk` */
 
-    bool futile; /* the last decision was */
+    bool futile;         /* the last decision was */
+    double quota_left;   /* of the threads that have a quota, which share one; in this period */
+    double throttled_at; /* when that last ran out; 0 if never */
     double now;
     double speed;
     GArray *tasks;      /* Task */
@@ -156,6 +163,8 @@ void kernel_set_mask(World *world, Task *task, const CpuSet *home);
 /* jobs.c */
 /* How many real jobs one simulated job stands for. */
 double jobs_batch_size(const World *world, const Task *task);
+/* Hands the task the jobs that reach it from outside in one step. */
+void jobs_arrive(const World *world, Task *task);
 /* For a task whose phase has jobs. Says whether it wants a CPU. */
 bool jobs_want_cpu(const Task *task);
 /* Gives the part of `work` that was spent in user mode. */
