@@ -59,7 +59,7 @@ typedef struct {
     uint32_t messages; /* writes and sends */
     uint64_t bytes;
     uint64_t user_instructions;
-    uint64_t user_ns; /* most kernels sample these two at timer ticks */
+    uint64_t user_ns; /* these two are sums of samples, so only their ratio counts */
     uint64_t system_ns;
     /* Only while a trial runs: the time from each wake-up to the next sleep, in microseconds, squared and summed. */
     uint64_t squared_responses;

@@ -103,6 +103,11 @@ static bool attach(Probe *probe, GError **error)
     return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs");
 }
 
+static void destroy_link(gpointer link)
+{
+    bpf_link__destroy(link);
+}
+
 Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **error)
 {
     libbpf_set_print(log_libbpf);
@@ -111,6 +116,7 @@ Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **erro
         .options = *options,
         .cpu_limit = proc_cpu_limit(),
         .slots = array_new(struct probe_thread *),
+        .mode_samplers = g_hash_table_new_full(NULL, NULL, NULL, destroy_link),
         .wakes = array_new(Wake),
         .decisions = array_new(BalanceDecision),
     };
@@ -128,6 +134,7 @@ Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **erro
 
 void probe_close(Probe *probe)
 {
+    g_hash_table_unref(probe->mode_samplers);
     ring_buffer__free(probe->ring);
     if (probe->cpus)
         munmap(probe->cpus, map_bytes(probe->bpf->maps.cpus));

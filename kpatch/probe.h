@@ -84,6 +84,8 @@ void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double
 void probe_arm(Probe *probe, bool report_births, bool dormant);
 /* Whether responses are timed, and sends on sockets count as messages. Writes always do. */
 void probe_measure_trial(Probe *probe, bool wanted);
+/* Until that ends, samples more often whether threads on the CPU are in user mode, if the kernel allows it. */
+void probe_sample_modes(Probe *probe, int cpu);
 
 /* Swaps the network that scores refusals. One that gives an awaited thread `alarming_risk` rings the alarm. */
 void probe_set_net(Probe *probe, const DecisionNet *net, double alarming_risk);

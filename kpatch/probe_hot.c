@@ -1,7 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the kernel's hot paths, which are attached only while they are needed. */
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "kpatch/probe_state.h"
+
+/* Eight times the kernel's usual rate, at a cost of about 1% of the CPU on a virtual machine. */
+#define MODE_SAMPLE_NS 499000
+#define MAX_SAMPLED_CPUS 16
 
 void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
 {
@@ -15,6 +23,7 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoload(bpf->progs.on_softirq_exit, follows_packets);
     bpf_program__set_autoload(bpf->progs.on_send, holds && kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_transmit, follows_packets && !kernel->has_send_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_mode_sample, holds);
     bpf_program__set_autoload(bpf->progs.on_response_begin, holds);
     bpf_program__set_autoload(bpf->progs.on_response_end, holds);
     bpf_program__set_autoattach(bpf->progs.on_response_begin, false);
@@ -57,6 +66,27 @@ void probe_measure_trial(Probe *probe, bool wanted)
     /* The end first, so that none begins whose end would be missed. */
     keep_attached(&bpf->links.on_response_end, bpf->progs.on_response_end, wanted);
     keep_attached(&bpf->links.on_response_begin, bpf->progs.on_response_begin, wanted);
+    if (!wanted)
+        g_hash_table_remove_all(probe->mode_samplers);
     if (!wanted || bpf->bss->responses_since_ns == 0)
         bpf->bss->responses_since_ns = wanted ? clock_read_usec(CLOCK_MONOTONIC) * NSEC_PER_USEC : 0;
+}
+
+/* For the CPU and not the thread, whose own timer would be set and cancelled at every switch. */
+void probe_sample_modes(Probe *probe, int cpu)
+{
+    if (g_hash_table_size(probe->mode_samplers) >= MAX_SAMPLED_CPUS ||
+        g_hash_table_contains(probe->mode_samplers, GINT_TO_POINTER(cpu)))
+        return;
+    struct perf_event_attr clock = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof clock,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = MODE_SAMPLE_NS,
+    };
+    int event = (int)syscall(SYS_perf_event_open, &clock, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    struct bpf_link *link = event >= 0 ? bpf_program__attach_perf_event(probe->bpf->progs.on_mode_sample, event) : NULL;
+    if (event >= 0 && !link)
+        close(event);
+    g_hash_table_insert(probe->mode_samplers, GINT_TO_POINTER(cpu), link);
 }

@@ -18,6 +18,7 @@ struct Probe {
     struct probe_thread *threads;
     struct probe_cpu *cpus_before; /* at the last sweep */
     GArray *slots;                 /* struct probe_thread *, for each thread of the last snapshot */
+    GHashTable *mode_samplers;     /* CPU -> struct bpf_link; NULL where it was refused */
     int cpu_limit;
     ProbeAbilities abilities;
     char *verdicts_lack;

@@ -116,7 +116,7 @@ Estimate estimate_ratio(const double *logs, int pairs)
         squares += (logs[pair] - mean) * (logs[pair] - mean);
     /* A window is good to about half a percent, however well a few pairs agree. */
     double margin = t_values[pairs] * MAX(sqrt(squares / MAX(pairs - 1, 1) / pairs), 0.005);
-    return (Estimate){exp(mean), exp(mean - margin), exp(mean + margin)};
+    return (Estimate){exp(mean), MAX(exp(mean - margin), 1.0 / MAX_RATIO), MIN(exp(mean + margin), MAX_RATIO)};
 }
 
 static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)

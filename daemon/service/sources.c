@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/proc_source.h"
 #include "daemon/lease/preference.h"
+#include "daemon/policy/constants.h"
 #include "kpatch/mask_rewriter.h"
 #include "kpatch/probe.h"
 #include "pmu/counters.h"
@@ -127,11 +128,21 @@ const char *sources_ipc_lack(const Sources *sources)
     return sources->ipc_lack;
 }
 
+/* A trial has nothing else to go by for such a thread, and the kernel's own samples are too few to see a gain by half.
+ */
+static bool needs_mode_samples(const ThreadSample *thread)
+{
+    return thread->on_trial && thread->may_be_counted && thread->messages == 0 && thread->user_instructions == 0 &&
+           thread->switches >= MIN_WAKE_SAMPLES;
+}
+
 void sources_count(Sources *sources, Snapshot *snapshot)
 {
     if (sources->counters)
         counters_sample(sources->counters, snapshot);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
+        if (sources->probe && needs_mode_samples(thread))
+            probe_sample_modes(sources->probe, thread->cpu);
         sources->migrations.by_cause[CAUSE_UNKNOWN] += thread->migrations[CAUSE_UNKNOWN];
         sources->migrations.by_distance[DISTANCE_UNKNOWN] += thread->migrations[CAUSE_UNKNOWN];
     }

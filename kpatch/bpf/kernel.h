@@ -153,10 +153,12 @@ struct pt_regs;
 struct pt_regs___x86 {
     unsigned long dx;
     unsigned long orig_ax;
+    unsigned long ip;
 };
 
 struct pt_regs___arm64 {
     __u64 regs[3];
+    __u64 pc;
     __s32 syscallno;
 };
 
@@ -285,6 +287,21 @@ static __always_inline __u32 rq_runnable_probed(const struct rq *rq)
     /* The queue is not locked, so the figures may not agree. */
     __u32 running = BPF_CORE_READ(rq, nr_running);
     return others <= running ? running - others : running;
+}
+
+/* The kernel's code is in the upper half of the addresses. */
+static __always_inline bool is_in_user_mode(const struct pt_regs *registers)
+{
+    const struct pt_regs___x86 *x86 = (const void *)registers;
+    const struct pt_regs___arm64 *arm64 = (const void *)registers;
+    long address = 0;
+    if (bpf_core_field_exists(x86->ip))
+        address = (long)x86->ip;
+    /* Or the compiler makes one load of the two, at an offset that the verifier cannot follow. */
+    __asm__ volatile("" : "+r"(address));
+    if (bpf_core_field_exists(arm64->pc))
+        address = (long)arm64->pc;
+    return address > 0;
 }
 
 /* On the way out of a syscall. */

@@ -65,3 +65,14 @@ int BPF_PROG(on_response_end, bool preempted, struct task_struct *previous)
     }
     return 0;
 }
+
+/* More samples of the kind that the kernel takes at its timer ticks. A virtual machine's code would pass for the
+ * kernel's. */
+SEC("perf_event")
+int on_mode_sample(const struct pt_regs *registers)
+{
+    struct probe_thread *thread = find_thread(local_tid(bpf_get_current_task_btf()));
+    if (thread && !thread->runs_guest)
+        thread->mode_samples[is_in_user_mode(registers)]++;
+    return 0;
+}

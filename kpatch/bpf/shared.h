@@ -74,9 +74,10 @@ struct probe_thread {
     __u8 awaited; /* set by the daemon: it would hold this thread if the risk were higher */
     char name[PROBE_NAME_SIZE];
     __u64 woken_ns;   /* during a trial, by the monotonic clock; 0 while it sleeps */
-    __u64 sent_bytes; /* these eight are counted as they happen */
+    __u64 sent_bytes; /* these nine are counted as they happen */
     __u64 squared_responses;
     __u32 outside_wakes;
+    __u32 mode_samples[2]; /* in the kernel, and in user mode */
     __u32 sends;
     __u32 migrations[CAUSE_COUNT];
     __u32 verdicts;

@@ -11,6 +11,8 @@
 /* Of 1024: a thread that was not busy at the last sweep, and is now runnable this much, ends the daemon's sleep. */
 #define BUSY_RUNNABLE 200
 #define MIN_REPORTED_RUN_NS 200000
+/* Each of our samples of a thread's mode weighs as much as one of the kernel's, at its usual 250 a second. */
+#define TICK_SAMPLE_NS 4000000ULL
 #define MAX_GROUP_DEPTH 8
 #define MAX_DOMAIN_DEPTH 6
 #define MAX_MASK_WORDS 128
@@ -126,6 +128,8 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     thread->now.messages += thread->sends;
     thread->now.bytes += thread->sent_bytes;
     thread->now.squared_responses = thread->squared_responses + squared_response(thread);
+    thread->now.system_ns += thread->mode_samples[0] * TICK_SAMPLE_NS;
+    thread->now.user_ns += thread->mode_samples[1] * TICK_SAMPLE_NS;
     thread->now.outside_wakes = thread->outside_wakes;
     thread->now.verdicts = thread->verdicts;
     thread->now.hot_refusals = thread->hot_refusals;
