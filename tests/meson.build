@@ -1,4 +1,5 @@
 executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
+executable('vcpus', 'vm/vcpus.c', dependencies: dependency('threads'))
 executable('predict', 'unit/predict.c', dependencies: model)
 executable('score', 'unit/score.c', dependencies: [model, kpatch])
 

@@ -32,8 +32,8 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
     trial = await_trial(daemon)
     assert sorted(trial["threads"]) == sorted(load.tids)
     assert (trial["signal"], trial["home"].isdigit()) == ("messages", True)
-    assert trial["interval"][0] < trial["gain"] < trial["interval"][1]
-    assert trial["kept"] == (trial["finding"] in ("gain", "fewer_migrations"))
+    assert trial["interval"][0] <= trial["gain"] <= trial["interval"][1]
+    assert trial["kept"] == (trial["finding"] in ("gain", "lower_latency", "fewer_migrations"))
     # Each turn is one write and one wake-up, and far more than a thousand fit in a second.
     assert min(arm["progress"] for arm in trial["arms"].values()) > 1000
 

@@ -7,7 +7,6 @@ import pwd
 import resource
 import shutil
 import signal
-import subprocess
 import sys
 
 import pytest
@@ -15,10 +14,6 @@ import pytest
 from live.rig import EAGER, PUPPET, STEADY, await_held, is_narrowed, mask
 from support import eventually, plbctl
 
-GO_PROGRAM = """package main
-import ("fmt"; "os")
-func main() { fmt.Println(os.Getpid()); for {} }
-"""
 CLONE3 = 435
 ZOMBIE_PARENT = """
 import os
@@ -29,12 +24,6 @@ input()
 os.wait()
 print(flush=True)
 while True: pass
-"""
-JAVA_PROGRAM = """public class Spin { public static void main(String[] arguments) {
-    int first = Runtime.getRuntime().availableProcessors();
-    System.out.println(first);
-    while (Runtime.getRuntime().availableProcessors() == first) {}
-} }
 """
 
 
@@ -168,33 +157,6 @@ def test_awkward_names_stay_text(start_load, start_daemon, source, name, shown):
     await_held(hog)
     assert daemon.thread(hog)["name"] == shown
     assert plbctl("status", "--runtime-dir", daemon.directory).stdout.endswith(f" {shown}\n")
-
-
-def build_runtime_program(language, folder):
-    if not shutil.which(language):
-        pytest.skip(f"{language} is not installed")
-    if language == "java":
-        (folder / "Spin.java").write_text(JAVA_PROGRAM)
-        return ["java", folder / "Spin.java"]
-    (folder / "spin.go").write_text(GO_PROGRAM)
-    subprocess.run(["go", "build", "-ldflags=-s -w", "-o", "spin", "spin.go"], cwd=folder, check=True)
-    return [folder / "spin"]
-
-
-@pytest.mark.parametrize("language", ["go", "java"])
-def test_go_and_the_jvm_are_held_only_where_a_rule_asks(start_load, start_daemon, tmp_path, language):
-    *prefix, program = build_runtime_program(language, tmp_path)
-    load = start_load(program=program, prefix=prefix)
-    assert load.process.stdout.readline()
-    daemon = start_daemon(load, "thresholds.risk=0")
-    eventually(lambda: "runtime" in daemon.status()["reasons"], "it is recognised")
-    daemon.await_ticks(1)
-    assert daemon.status()["leases"]["taken"] == 0
-    assert load.process.poll() is None
-    daemon.stop()
-    if language == "go":
-        daemon = start_daemon(load, *STEADY, "rule a.process=spin", "rule a.hold_runtimes=yes")
-        eventually(lambda: daemon.status()["leases"]["taken"], "a thread is held")
 
 
 def test_sleeping_threads_are_not_followed(start_load, start_daemon, source):

@@ -127,7 +127,7 @@ def test_max_moves_holds(simulate, threads):
         assert max(sum(start <= time < start + seconds for time in times) for start in times) <= 20 * seconds + 5 + 8
 
 
-def test_a_thread_that_sleeps_often_is_left_free_beside_hogs(simulate):
+def test_without_trials_a_thread_that_sleeps_often_is_left_free_beside_hogs(simulate):
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.2, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=5)
     assert (run.threads[0].reason, run.threads[0].held) == ("serving", 0)
     assert min(thread.held for thread in run.threads[1:]) > 0.9

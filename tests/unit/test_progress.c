@@ -11,10 +11,13 @@ static const Window steady = {
     .seconds = 0.08, .run = 0.08, .weighed_run = 0.08, .messages = 1000, .bytes = 8000, .user = 0.08, .migrations = 5};
 
 /* Looks after each pair, as a trial does. */
-static TrialResult conclude(const Windows *windows)
+static TrialResult conclude_for(const Windows *windows, bool serves)
 {
     for (int pairs = 1;; pairs++) {
         TrialResult result = {.pairs = pairs,
+                              .serves = serves,
+                              .cpus = 1,
+                              .delay = windows_estimate_delay(windows, pairs),
                               .signal = windows_choose_signal(windows, pairs),
                               .arms = {windows_sum(windows, pairs, ARM_HELD), windows_sum(windows, pairs, ARM_FREE)}};
         double logs[TRIAL_MAX_PAIRS];
@@ -25,6 +28,11 @@ static TrialResult conclude(const Windows *windows)
         if (result.finding != FINDING_COUNT)
             return result;
     }
+}
+
+static TrialResult conclude(const Windows *windows)
+{
+    return conclude_for(windows, false);
 }
 
 static TrialResult try_against_steady(Window held)
@@ -52,6 +60,34 @@ static void test_each_finding(void **state)
     assert_float_equal(try_against_steady(held).gain.ratio, 2, 1e-6);
     held.bytes = 4000;
     assert_int_equal(try_against_steady(held).finding, FINDING_DISAGREEMENT);
+}
+
+static TrialResult try_serving(double run, double delay_ratio, double message_ratio)
+{
+    Windows windows;
+    for (int pair = 0; pair < TRIAL_MAX_PAIRS; pair++) {
+        Window *arms = windows.pairs[pair];
+        arms[ARM_FREE] = steady;
+        arms[ARM_FREE].run = run * steady.seconds;
+        arms[ARM_FREE].squared_responses = 1e-6;
+        arms[ARM_HELD] = arms[ARM_FREE];
+        arms[ARM_HELD].squared_responses *= delay_ratio;
+        arms[ARM_HELD].messages *= message_ratio;
+        arms[ARM_HELD].migrations = 0;
+    }
+    return conclude_for(&windows, true);
+}
+
+static void test_at_equal_progress_a_server_is_judged_by_its_delay(void **state)
+{
+    assert_int_equal(try_serving(0.4, 0.3, 1).finding, FINDING_LOWER_LATENCY);
+    assert_int_equal(try_serving(0.4, 0.9, 1).finding, FINDING_FEWER_MIGRATIONS);
+    assert_int_equal(try_serving(0.4, 1.1, 1).finding, FINDING_LATENCY);
+    assert_int_equal(try_serving(0.4, 1.1, 1).pairs, 1);
+    /* A full CPU hides its queue in the clients. */
+    assert_int_equal(try_serving(0.95, 0.3, 1).finding, FINDING_LATENCY);
+    assert_int_equal(try_serving(0.4, 0.3, 0.9).finding, FINDING_LOSS);
+    assert_int_equal(try_serving(0.95, 3, 1.5).finding, FINDING_GAIN);
 }
 
 static void test_more_messages_for_less_work_are_no_gain(void **state)
@@ -155,6 +191,7 @@ int main(void)
         cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
         cmocka_unit_test(test_free_windows_without_work_are_no_gain),
         cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
+        cmocka_unit_test(test_at_equal_progress_a_server_is_judged_by_its_delay),
         cmocka_unit_test(test_user_time_on_a_slow_core_is_less_progress),
         cmocka_unit_test(test_handoffs_confirm_a_rise_in_cpu_time_and_make_none),
         cmocka_unit_test(test_equal_arms_claim_a_gain_in_under_one_trial_of_twenty),

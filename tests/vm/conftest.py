@@ -99,13 +99,15 @@ def repack(package, version, target):
 
 @pytest.fixture(scope="session")
 def payload(packages, tmp_path_factory):
-    need("mke2fs")
+    need("mke2fs", "javac")
     folder = tmp_path_factory.mktemp("payload") / "lab"
     folder.mkdir(mode=0o755)
     (package,) = packages.glob("plbd_*.deb")
     shutil.copy(package, folder)
     repack(package, "99", folder / "later.deb")
     shutil.copy(BUILD / "tests" / "puppet", folder)
+    shutil.copy(BUILD / "tests" / "vcpus", folder)
+    image.run("javac", "--release", "17", "-d", folder, ROOT / "tests" / "live" / "Spin.java")
     # All that plbd knows a Go program by.
     image.run("objcopy", f"--add-section=.go.buildinfo={__file__}", folder / "puppet", folder / "go-puppet")
     shutil.copy(SAMPLES / "model-v1.json", folder)

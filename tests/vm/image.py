@@ -14,7 +14,7 @@ CACHE = Path(os.environ.get("PLBD_LAB_CACHE", BUILD / "lab"))
 SUITE = "bookworm"
 # Only the generic kernel is built for 2,048 CPUs.
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
-SYSTEM = "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps linux-perf rt-tests socat"
+SYSTEM = "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps linux-perf rt-tests socat default-jre-headless"
 # The guest has no network, so it has beforehand what the package depends on.
 LIBRARIES = "libbpf1 libelf1 libglib2.0-0 libhwloc15 libinih1 libjson-c5 libpfm4"
 CUSTOMISE = """

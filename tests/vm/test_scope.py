@@ -47,7 +47,7 @@ def test_cpu_affinity_allowed_cpus_and_real_time_threads_are_respected(guest, se
     assert guest.masks(pinned, confined, urgent) == [{0, 1, 2}, {3, 4, 5}, ALL_CPUS]
 
 
-def test_threads_under_a_quota_are_left_alone_with_a_reason(guest, service):
+def test_without_trials_threads_under_a_quota_are_left_alone_with_a_reason(guest, service):
     service.start(*STEADY)
     hogs = Puppet(guest, "quota", "CPUQuota=50%").ask("hogs 4")
     for hog in hogs:

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Partners that talk over the network. Each test has network namespaces of its own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from live.rig import EAGER
+from support import eventually, plbctl_json
+
+RALLY = Path(__file__).with_name("rally.py")
+CLIENT_SIDE = "nsenter -n -t $0 sh -ec 'ip address add 10.9.0.2/24 dev inner; ip link set inner up'"
+VETH = "ip link add outer up type veth peer name inner netns $0; ip address add 10.9.0.1/24 dev outer"
+BRIDGE = (
+    "ip link add switch up type bridge; ip link add outer up master switch type veth peer name inner netns $0; "
+    "ip link add port up master switch type veth peer name near; ip address add 10.9.0.1/24 dev near; "
+    "ip link set near up"
+)
+WAYS = {
+    "TCP": ("tcp", "127.0.0.1"),
+    "TCP on IPv6": ("tcp", "::1"),
+    "UDP": ("udp", "127.0.0.1"),
+    "UDP on IPv6": ("udp", "::1"),
+    "veth": ("tcp", "10.9.0.1", f"{VETH}; {CLIENT_SIDE}"),
+    "two veths and a bridge": ("udp", "10.9.0.1", f"{BRIDGE}; {CLIENT_SIDE}"),
+}
+
+
+@pytest.fixture
+def start_rally(needs_bpf, start_load):
+    def start(*arguments, setup="true", beside="true"):
+        inside = ("unshare", "--net", "sh", "-ec")
+        tried = subprocess.run([*inside, f"ip link set lo up; {setup}"], capture_output=True, text=True)
+        if tried.returncode != 0:
+            pytest.skip(f"this kernel cannot make that network: {tried.stderr.strip()}")
+        script = f'ip link set lo up; {setup}; {beside} & exec "$@"'
+        *words, last = (*inside, script, "sh", sys.executable, RALLY, *arguments)
+        load = start_load(prefix=words, program=last)
+        load.ask("")
+        return load
+
+    return start
+
+
+def await_trials(daemon):
+    return eventually(
+        lambda: plbctl_json("trials", "--runtime-dir", daemon.directory)["groups"], "a trial has a result", seconds=40
+    )
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_partners_are_found_and_their_messages_are_progress(start_rally, start_daemon, way):
+    load = start_rally(*WAYS[way], setup="ip link add probe type veth; ip link delete probe")
+    trial = await_trials(start_daemon(load, *EAGER))[0]
+    assert sorted(trial["threads"]) == sorted(load.tids)
+    assert (trial["signal"], trial["serves"]) == ("messages", False)
+    assert min(arm["delay"] for arm in trial["arms"].values()) > 0
+
+
+def test_packets_that_arrive_by_interrupt_make_no_edge_but_answers_are_progress(start_rally, start_daemon):
+    """A delayed packet is delivered by a timer, as one from a NIC is by an interrupt, often while a hog is running."""
+    hogs = "sha256sum /dev/zero & sha256sum /dev/zero"
+    load = start_rally("udp", "127.0.0.1", setup="tc qdisc add dev lo root netem delay 200us", beside=hogs)
+    daemon = start_daemon(load, *EAGER, "thresholds.min_busy=0")
+    for trial in await_trials(daemon):
+        assert len(trial["threads"]) == 1
+        assert (trial["signal"], trial["serves"]) == ("messages", True)
+    groups = [thread["group"] for thread in daemon.status()["threads"]]
+    assert len(set(groups)) == len(groups) >= 4

@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Services under a fixed rate of requests, a burst or a quota, and on machines with several caches."""
+
+from functools import partial
+
+import pytest
+
+from sim.scenario import TWO_CORES, bursty, hog, machine, pipeline, ring
+
+OFF = ["balancer.mode=off"]
+TRAIT_VCPU = 1 << 14
+
+
+@pytest.fixture
+def simulate(simulate):
+    return partial(simulate, trials=True, noise=0.02)
+
+
+def homes(run):
+    return {thread.home for thread in run.threads}
+
+
+def cpus_of(home):
+    spans = [[int(end) for end in span.split("-")] for span in home.split(",")]
+    return {cpu for span in spans for cpu in range(span[0], span[-1] + 1)}
+
+
+def two_caches(path, megabytes):
+    """An hwloc file of two L3s with four cores each. A synthetic description cannot give them different sizes."""
+
+    def element(kind, cpus, attributes="", children=""):
+        sets = f'cpuset="{cpus:#x}" complete_cpuset="{cpus:#x}" nodeset="0x1" complete_nodeset="0x1"'
+        return f'<object type="{kind}" {sets} {attributes}>{children}</object>'
+
+    def cache(number):
+        cpus = range(4 * number, 4 * number + 4)
+        cores = "".join(element("Core", 1 << cpu, "", element("PU", 1 << cpu, f'os_index="{cpu}"')) for cpu in cpus)
+        return element("L3Cache", 15 << 4 * number, f'cache_size="{megabytes[number] << 20}" depth="3"', cores)
+
+    inside = element("NUMANode", 255, 'os_index="0"') + cache(0) + cache(1)
+    root = element("Machine", 255, 'allowed_cpuset="0xff" allowed_nodeset="0x1"', inside)
+    path.write_text(f'<?xml version="1.0" encoding="UTF-8"?>\n<topology version="2.0">{root}</topology>\n')
+    return str(path)
+
+
+@pytest.mark.parametrize("topology", [TWO_CORES, machine(2, 4)])
+def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(simulate, topology):
+    threads = pipeline("a", 3, job=200e-6, rate=1000)
+    run = simulate(topology=topology, threads=threads, step=50e-6, seconds=30, warm_up=0)
+    on_one_cpu = [trial for trial in run.trials if trial.cpus == 1]
+    assert 1 <= len(on_one_cpu) <= 2
+    assert {trial.finding for trial in on_one_cpu} <= {"latency", "waiting"}
+    assert not any(home and home.isdigit() for home in homes(run))
+
+
+def test_a_service_that_would_fill_one_cpu_is_not_even_tried_there(simulate):
+    run = simulate(topology=TWO_CORES, threads=pipeline("a", 3, job=300e-6, rate=1000), step=50e-6, seconds=5)
+    assert run.held == 0
+
+
+def test_a_lone_server_beside_hogs_is_tried_and_not_exempt(simulate):
+    run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.2, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=5)
+    assert [trial.group for trial in run.trials] == [0]
+
+
+def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_partners(simulate):
+    pairs = [thread for name in "abcd" for thread in ring(name, 2, job=20e-6)]
+    run = simulate(topology=machine(1, 8), threads=pairs, seconds=4)
+    assert [thread.group for thread in run.threads] == [0, 0, 2, 2, 4, 4, 6, 6]
+    assert len(homes(run)) == 4
+    assert {thread.reason for thread in run.threads} == {"faster"}
+
+    loop = [{"group": "loop", "duty": 0.5, "wakes": {"workers": 20000}}]
+    workers = [{"group": "workers", "duty": 0.05, "wakes": {"loop": 400}}] * 50
+    assert {thread.group for thread in simulate(topology=machine(2, 8), threads=loop + workers, seconds=4).threads} == {
+        0
+    }
+
+
+def test_a_burst_frees_a_packed_service_at_once(simulate):
+    threads = ring("a", 4, job=20e-6, phases=[{"at": 5, "jobs": 4}])
+    run = simulate(topology=machine(1, 4), threads=threads, seconds=5.5)
+    assert run.trials[0].finding == "gain"
+    assert min(action.time for action in run.actions if action.time > 5 and not action.home) < 5.08
+
+
+def wide_service(quota):
+    return [bursty(duty=0.5, burst=0.001, quota=quota)] * 16
+
+
+@pytest.mark.parametrize(("quota", "width"), [(0.5, 1), (2, 2), (2.5, 3), (4, 4)])
+@pytest.mark.parametrize("topology", [machine(2, 8, smt=2), "l3:1 l2:16 core:1 pu:1"])
+def test_a_wide_service_is_offered_as_many_cpus_as_its_quota(simulate, topology, quota, width):
+    run = simulate(topology=topology, threads=wide_service(quota), step=0.0005, seconds=4)
+    assert {thread.group for thread in run.threads} == {0}
+    assert {len(cpus_of(action.home)) for action in run.holds} == {width}
+    assert run.trials[0].cpus == width
+
+
+def test_a_home_that_ends_the_stalls_is_in_one_cache_on_whole_cores_and_outlasts_them(simulate):
+    scenario = {"topology": machine(2, 8, smt=2), "threads": wide_service(4), "step": 0.0005, "seconds": 25}
+    run = simulate(**scenario, warm_up=5)
+    assert run.trials[0].finding == "lower_latency"
+    (home,) = homes(run)
+    assert len(run.domains(0, 16)) == 1
+    assert len({cpu // 2 for cpu in cpus_of(home)}) == 4
+    assert run.held > 0.9
+    assert run.work > 0.97 * simulate(**scenario, warm_up=5, settings=OFF).work
+
+
+@pytest.mark.parametrize(("threads", "trials"), [([hog(quota=0.5)], True), (wide_service(2), False)])
+def test_a_quota_that_no_home_can_be_tried_for_is_left_alone(simulate, threads, trials):
+    run = simulate(topology=machine(2, 8), threads=threads, trials=trials, seconds=4)
+    assert (run.held, {thread.reason for thread in run.threads}) == (0, {"throttled"})
+
+
+def connections(count, **facts):
+    """They begin in different caches."""
+    return [thread for i in range(count) for thread in ring(f"c{i}", 2, job=20e-6, cpu=i % 2 * 4 + i // 2, **facts)]
+
+
+@pytest.mark.parametrize(("count", "caches"), [(3, 1), (6, 2)])
+def test_a_service_that_fits_one_cache_stays_in_one(simulate, count, caches):
+    run = simulate(topology=machine(2, 4), threads=connections(count, cgroup=7), seconds=6)
+    assert len(homes(run)) == count
+    assert len({domain for thread in run.threads for domain in thread.domains}) == caches
+
+
+def test_different_services_are_not_drawn_together(simulate):
+    threads = [{**thread, "cgroup": 1 + index // 2} for index, thread in enumerate(connections(2))]
+    run = simulate(topology=machine(2, 4), threads=threads, seconds=6)
+    assert run.domains(0, 2) != run.domains(2, 2)
+
+
+def test_a_larger_cache_is_proposed_and_kept_for_its_gain(simulate, tmp_path):
+    threads = ring("a", 3, job=2e-3, jobs=3, cache_need=0.5, risk=0)
+    run = simulate(topology=two_caches(tmp_path / "x3d", [32, 96]), threads=threads, seconds=6)
+    assert run.domains(0, 3) == {1}
+    assert not simulate(topology=two_caches(tmp_path / "plain", [32, 32]), threads=threads, seconds=6).trials
+
+
+def test_a_virtual_machines_cpus_are_placed_together(simulate):
+    threads = [bursty(duty=0.6, process=1 + i % 2, cpu=i, traits=TRAIT_VCPU) for i in range(6)]
+    run = simulate(topology=machine(2, 4), threads=threads, seconds=6)
+    assert [thread.group for thread in run.threads] == [0, 1] * 3
+    first = {action.thread: action.home for action in reversed(run.holds)}
+    assert {first[0], first[1]} == {"0-3", "4-7"}
+    assert [first[thread] for thread in range(6)] == [first[0], first[1]] * 3
