@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measures plbd against the stock scheduler and the best static placement. All of it takes about 6 hours."""
+"""Measures plbd against the stock scheduler and the best static placement. All of it takes about 12 hours."""
 
 import argparse
 import dataclasses
 import json
 from pathlib import Path
 
-from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, scenarios, table
+from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, scenarios, service_cost, table
 from bench.measure import PLBD, RULE, STATIC, STOCK, measure
 
-PARTS = ("workloads", "reaction", "cost", "fairness", "policy", "simulated", "inference")
+PARTS = ("workloads", "reaction", "cost", "service-cost", "delay", "fairness", "policy", "simulated", "inference")
 
 
 def parse_options() -> argparse.Namespace:
@@ -59,7 +59,13 @@ def main() -> None:
     print(f"On {machine.describe()}. Every run is kept in {Path('runs.jsonl').resolve()}.")
     if "workloads" in parts:
         run_workloads(options, cpus)
-    tables = {"reaction": reaction.lines(), "cost": daemon_cost.costs(cpus[0]), "fairness": daemon_cost.fairness()}
+    tables = {
+        "reaction": reaction.lines(),
+        "cost": daemon_cost.costs(cpus[0]),
+        "service-cost": service_cost.costs(cpus),
+        "delay": service_cost.delay_against_p99(cpus),
+        "fairness": daemon_cost.fairness(),
+    }
     for part, lines in tables.items():
         if part in parts:
             print(f"\n| {part} | measured | target |\n|---|---|---|")

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Real programs under perf stat, with and without the balancer."""
+"""A real service and batch jobs under perf stat, with and without the balancer."""
 
 import argparse
 
-from bench import machine, workloads
+from bench import machine, services, workloads
 from bench.measure import PLBD, STOCK, measure
+from bench.workloads import Figure
+
+FIGURES = {Figure.THROUGHPUT: ("requests a second", 0), Figure.SECONDS: ("seconds", 2)}
 
 
 def main() -> None:
@@ -16,18 +19,16 @@ def main() -> None:
     print(f"Sizing the workloads, then {options.pairs} interleaved pairs of runs for each.", flush=True)
     results = [
         measure(workload, workload.make(options.seconds, cpus), dict.fromkeys((STOCK, PLBD), options.pairs), [])
-        for workload in (workloads.COMPRESSORS, workloads.HACKBENCH_PIPES[0])
+        for workload in (services.WEB_CHAIN, workloads.COMPRESSORS)
     ]
     print(f"\nMedians on {machine.describe()}. A change is the median over the pairs.\n")
-    print(f"{'':24}{'migrations':^27}{'seconds':^27}".rstrip())
-    print(f"{'':24}" + f"{'without':>9}{'with':>9}{'change':>9}" * 2)
     for result in results:
-        columns = [
-            f"{result.median(STOCK, figure):9.{digits}f}{result.median(PLBD, figure):9.{digits}f}"
-            f"{result.change(PLBD, figure):+9.1%}"
-            for figure, digits in (("migrations", 0), ("cost", 2))
-        ]
-        print(f"{result.workload.name:24}" + "".join(columns))
+        print(f"{result.workload.name:34}{'without':>9}{'with':>9}{'change':>9}")
+        for figure, name, digits in (("figure", *FIGURES[result.workload.figure]), ("migrations", "migrations", 0)):
+            print(
+                f"  {name:32}{result.median(STOCK, figure):9.{digits}f}{result.median(PLBD, figure):9.{digits}f}"
+                f"{result.change(PLBD, figure):+9.1%}"
+            )
 
 
 if __name__ == "__main__":

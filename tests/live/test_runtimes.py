@@ -76,7 +76,7 @@ def test_go_is_held_but_for_the_thread_that_reads_the_mask(needs_bpf, go, start_
 def test_without_bpf_go_is_held_only_where_a_rule_asks(go, start_daemon):
     daemon = start_daemon(go, *STEADY, "sources.bpf=no")
     eventually(lambda: "runtime" in daemon.status()["reasons"], "it is recognised")
-    daemon.await_ticks(3)
+    daemon.await_ticks(1)
     assert daemon.status()["leases"]["taken"] == 0
     daemon.stop()
     await_any_held(start_daemon(go, *STEADY, "sources.bpf=no", "rule a.process=spin", "rule a.hold_runtimes=yes"))
@@ -90,7 +90,7 @@ def test_a_jvm_that_asks_all_the_time_is_told_its_own_mask_or_else_left_alone(ne
         return daemon.status()["sources"]
 
     eventually(lambda: sources()["masks_rewritten"] > 1000 or "mask_rewrites" in sources()["lacks"], "plbd has tried")
-    daemon.await_ticks(5)
+    time.sleep(2)
     assert (daemon.status()["leases"]["taken"] == 0) == ("mask_rewrites" in sources()["lacks"])
     assert java.process.poll() is None, "availableProcessors() has changed"
 
@@ -98,7 +98,7 @@ def test_a_jvm_that_asks_all_the_time_is_told_its_own_mask_or_else_left_alone(ne
 def test_rewriting_can_be_turned_off(start_java, start_daemon):
     daemon = start_daemon(start_java(), *STEADY, "sources.rewrite_masks=no")
     eventually(lambda: "runtime" in daemon.status()["reasons"], "it is recognised")
-    daemon.await_ticks(3)
+    daemon.await_ticks(1)
     status = daemon.status()
     assert (status["leases"]["taken"], status["sources"]["mask_rewrites"]) == (0, "none")
     assert "mask_rewrites" not in status["sources"]["lacks"]

@@ -72,9 +72,8 @@ def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_par
 
     loop = [{"group": "loop", "duty": 0.5, "wakes": {"workers": 20000}}]
     workers = [{"group": "workers", "duty": 0.05, "wakes": {"loop": 400}}] * 50
-    assert {thread.group for thread in simulate(topology=machine(2, 8), threads=loop + workers, seconds=4).threads} == {
-        0
-    }
+    run = simulate(topology=machine(2, 8), threads=loop + workers, seconds=4)
+    assert {thread.group for thread in run.threads} == {0}
 
 
 def test_a_burst_frees_a_packed_service_at_once(simulate):
@@ -132,10 +131,12 @@ def test_different_services_are_not_drawn_together(simulate):
     assert run.domains(0, 2) != run.domains(2, 2)
 
 
-def test_a_larger_cache_is_proposed_and_kept_for_its_gain(simulate, tmp_path):
-    threads = ring("a", 3, job=2e-3, jobs=3, cache_need=0.5, risk=0)
-    run = simulate(topology=two_caches(tmp_path / "x3d", [32, 96]), threads=threads, seconds=6)
-    assert run.domains(0, 3) == {1}
+def test_a_larger_cache_is_proposed_where_no_migration_is_expected(simulate, tmp_path):
+    threads = ring("a", 3, job=2e-3, jobs=2, cache_need=0.5, risk=0)
+    scenario = {"topology": two_caches(tmp_path / "x3d", [32, 96]), "threads": threads, "seconds": 6}
+    run = simulate(**scenario)
+    assert {action.home for action in run.holds} == {"4-7"}
+    assert run.work > 1.3 * simulate(**scenario, settings=OFF).work
     assert not simulate(topology=two_caches(tmp_path / "plain", [32, 32]), threads=threads, seconds=6).trials
 
 

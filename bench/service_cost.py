@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What plbd costs beside a real service, and whether a trial's delay follows the client's own 99th percentile."""
+
+import json
+import math
+import os
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench import servers, services
+from bench.daemon_cost import Line, scheduler_figures
+from bench.machine import PLBCTL, SHIPPED_SETTINGS, scratch_directory
+from bench.workloads import Cpus, pinned
+
+SETTLE_SECONDS = 3
+WINDOW_SECONDS = 5
+PACKET_PAIRS = 12
+PACKET_SECONDS = 0.5
+LATENCY_PAIRS = 3
+LATENCY_SECONDS = 2
+
+
+def under_plbd(script: str, *options: str) -> list[str]:
+    return [str(PLBCTL), "run", *SHIPPED_SETTINGS, "--output", os.devnull, *options, "--", "sh", "-ec", script]
+
+
+def printed(command: list[str], name: str) -> float:
+    return float(subprocess.check_output(command, text=True).split(f"{name}=")[1].split()[0])
+
+
+def seconds_per_packet(cpu: int) -> float:
+    """What the programs add to a request and its answer on one CPU, halved: a packet, a wake-up and a switch.
+
+    Under plbctl record they are never detached, and nothing is held."""
+    client = services.own_client("closed_loop", servers.redis().port, services.REQUESTS["redis"], 1, PACKET_SECONDS)
+    bare = ["sh", "-ec", pinned(cpu, servers.script([servers.redis()], client))]
+    watched = [str(PLBCTL), "record", *SHIPPED_SETTINGS, "--output", str(scratch_directory() / "trace"), "--", *bare]
+    added = []
+    for index in range(PACKET_PAIRS):
+        step = -1 if index % 2 else 1
+        off, on = [printed(command, "per_second") for command in [bare, watched][::step]][::step]
+        added.append((1 / on - 1 / off) / 2)
+    return statistics.median(added)
+
+
+def sent_packets() -> int:
+    return int(Path("/sys/class/net/lo/statistics/tx_packets").read_text())
+
+
+def daemon_load(script: str, packet_seconds: float) -> str:
+    """The programs' part is an upper bound, as if they stayed attached."""
+    directory = str(scratch_directory())
+    with subprocess.Popen(under_plbd(script, "--runtime-dir", directory), stdout=subprocess.DEVNULL):
+        time.sleep(SETTLE_SECONDS)
+        pid = json.loads(subprocess.check_output([PLBCTL, "status", "--json", "--runtime-dir", directory]))["pid"]
+        run, packets = scheduler_figures(pid)[0], sent_packets()
+        time.sleep(WINDOW_SECONDS)
+        run, packets = scheduler_figures(pid)[0] - run, sent_packets() - packets
+        status = Path(f"/proc/{pid}/status").read_text()
+    resident, peak = (int(status.split(f"{name}:")[1].split()[0]) / 1024 for name in ("VmRSS", "VmHWM"))
+    machine_seconds = WINDOW_SECONDS * len(os.sched_getaffinity(0))
+    daemon, programs = run / machine_seconds, packets * max(packet_seconds, 0) / machine_seconds
+    return f"{daemon:.2%} of two CPUs, and {programs:.2%} for its programs; {resident:.1f} MB, at most {peak:.1f}"
+
+
+def costs(cpus: Cpus) -> Iterator[Line]:
+    packet_seconds = seconds_per_packet(cpus[0])
+    yield "a loopback packet, with its wake-up and switch", f"{packet_seconds * 1e9:.0f} ns", ""
+    for workload in (services.WEB_CHAIN, services.pgbench(50), services.go_service(4)):
+        script = workload.make(SETTLE_SECONDS + WINDOW_SECONDS + 1, cpus).free
+        yield workload.name, daemon_load(script, packet_seconds), "1% of the machine, 25 MB"
+
+
+def trial_delays(script: str) -> list[float]:
+    """Of the trials that judged a server. As one group, its threads are tried on one CPU together."""
+    command = under_plbd(script, "--verbose", "--set", "balancer.group_by=cgroup", "--set", "thresholds.min_busy=0")
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return [float(ratio) for ratio in re.findall(r"serving, delay x([\d.]+)", log)]
+
+
+def delay_against_p99(cpus: Cpus) -> Iterator[Line]:
+    """At rates that one CPU has room for, as a trial puts no other there."""
+    for name in ("PostgreSQL", "redis", "nginx"):
+        for percent in (5, 20):
+            workload = services.fixed_rate(name, percent, with_batch=False)
+            script = workload.make(LATENCY_SECONDS, cpus).free
+            p99s, delays = [], []
+            for _ in range(LATENCY_PAIRS):
+                free, held = (printed(["sh", "-ec", text], "p99_us") for text in (script, pinned(cpus[0], script)))
+                p99s.append(held / free)
+                delays += trial_delays(script)
+            delay = statistics.median(delays) if delays else math.nan
+            measured = f"p99 x{statistics.median(p99s):.2f}, delay x{delay:.2f} in {len(delays)} trials"
+            yield f"{workload.name}, on one CPU", measured, "on the same side of 1"
