@@ -121,9 +121,11 @@ static double find_usual_demand(const Group *group)
 static double find_excused(const Tick *tick, const Group *group)
 {
     double usual_demand = find_usual_demand(group);
-    if (usual_demand > 0 && group->quota > 0 && group->home->standing.load.threads < group->home->size + 0.5)
+    if (!group->home || usual_demand == 0)
+        return 0;
+    if (group->quota > 0 && group->home->standing.load.threads < group->home->size + 0.5)
         return 1;
-    if (usual_demand == 0 || group->run + group->wait > usual_demand * tick->seconds)
+    if (group->run + group->wait > usual_demand * tick->seconds)
         return 0;
     const TrialResult *result = trials_kept(group);
     double won = result->finding == FINDING_GAIN ? 1 - 1 / result->gain.ratio : 0;

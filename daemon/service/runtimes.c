@@ -14,7 +14,8 @@ static void annotate_jvm(const Snapshot *snapshot, ThreadSample *thread, const S
     if (is_worth_rewriting(snapshot, thread, profile))
         sources_open_rewriter(sources, settings);
     /* An observer loads nothing, and reports what it would hold if it did. */
-    bool can_rewrite = profile->mode == MODE_OBSERVE ? settings->rewrite_masks : sources_rewrite_masks(sources);
+    bool can_rewrite =
+        profile->mode == MODE_OBSERVE ? settings->rewrite_masks && snapshot->traced : sources_rewrite_masks(sources);
     /* Only a thread's own reads are rewritten, and some JVMs ask for the mask of the main one. */
     bool is_rewritten = can_rewrite && thread->id.tid != thread->pid && !profile->hold_runtimes;
     thread->traits &= ~(uint32_t)TRAIT_READS_MASK;

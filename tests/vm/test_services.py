@@ -90,10 +90,14 @@ def test_a_service_that_fits_one_cache_is_tried_in_one(guest, service):
     for pair, cpus in zip(pairs, ("0-3", "4-7"), strict=True):
         guest.run("; ".join(f"taskset -pc {mask} {tid}" for tid in pair for mask in (cpus, "0-7")))
     service.start(*EAGER)
-    await_true(
-        lambda: is_in_one_cache(frozenset().union(*(parse_cpus(await_trial(guest, pair)["home"]) for pair in pairs))),
-        "both have been tried in one cache",
-    )
+    for pair in pairs:
+        await_trial(guest, pair)
+    # Until both have been found, the first may be held where it was.
+    holds = [
+        action for action in json.loads(guest.run("plbctl history --json"))["actions"] if action["action"] == "hold"
+    ]
+    homes = [[parse_cpus(hold["home"]) for hold in holds if hold["tid"] == pair[0]] for pair in pairs]
+    assert any(is_in_one_cache(first | second) for first, second in zip(*homes, strict=False))
 
 
 def test_a_virtual_machines_cpus_are_held_together(guest, service):
