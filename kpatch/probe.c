@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/log.h"
 #include "base/proc.h"
 #include "kpatch/heap.h"
@@ -21,14 +20,6 @@
 G_GNUC_PRINTF(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     return level == LIBBPF_WARN && log_wants(LOG_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
-}
-
-bool probe_fail(GError **error, const char *step)
-{
-    if (errno == EPERM)
-        return fail(error, "it needs root, or CAP_BPF and CAP_PERFMON");
-    return fail(error, "cannot %s: %s; it needs Linux 5.17 or later, and plbd --verbose shows more", step,
-                g_strerror(errno));
 }
 
 static size_t map_bytes(const struct bpf_map *map)

@@ -5,6 +5,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "base/error.h"
 #include "kpatch/bpf/shared.h"
 #include "kpatch/kernel_info.h"
 #include "kpatch/probe.h"
@@ -47,9 +48,14 @@ static inline bool probe_run_program(const struct bpf_program *program, int cpu)
     return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
 }
 
-/* probe.c */
 /* Sets the error from errno, and gives false. */
-bool probe_fail(GError **error, const char *step);
+static inline bool probe_fail(GError **error, const char *step)
+{
+    if (errno == EPERM)
+        return fail(error, "it needs root, or CAP_BPF and CAP_PERFMON");
+    return fail(error, "cannot %s: %s; it needs Linux 5.17 or later, and plbd --verbose shows more", step,
+                g_strerror(errno));
+}
 
 /* probe_hot.c */
 /* Before loading. */
