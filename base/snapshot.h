@@ -99,6 +99,7 @@ typedef struct {
     float load;                     /* the kernel's average, in threads of nice 0 */
     Bystanders bystanders;
     uint64_t switches; /* of all threads; 0 if not traced */
+    uint64_t packets;  /* received, from anywhere; likewise */
 } CpuSample;
 
 typedef struct {
@@ -118,12 +119,14 @@ typedef struct {
     uint64_t span_usec;
     bool traced; /* by BPF; else causes, wake-ups, stranded time and balancer state are unknown */
     bool has_verdicts;
-    bool soft;         /* leases are preferences, which a thread cannot see and its children do not inherit */
-    bool unsettled;    /* a real lease stands or has just ended, or a thread awaits its examination */
-    GArray *threads;   /* ThreadSample: the threads in scope that ran lately */
-    GArray *cpus;      /* CpuSample, by CPU number */
-    GArray *wakes;     /* Wake */
-    GArray *decisions; /* BalanceDecision; only while they are recorded */
+    bool wakes_unsampled; /* for this span, to save their cost */
+    bool soft;            /* leases are preferences, which a thread cannot see and its children do not inherit */
+    bool unsettled;       /* a real lease stands, or a thread awaits its examination */
+    bool lingering;       /* one has just ended, and a child may still inherit its mask */
+    GArray *threads;      /* ThreadSample: the threads in scope that ran lately */
+    GArray *cpus;         /* CpuSample, by CPU number */
+    GArray *wakes;        /* Wake */
+    GArray *decisions;    /* BalanceDecision; only while they are recorded */
 } Snapshot;
 
 /* Where a CPU is. Equal numbers mean a shared core, cache, and so on. */

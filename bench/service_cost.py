@@ -10,13 +10,14 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bench import servers, services
-from bench.daemon_cost import Line, scheduler_figures
+from bench.daemon_cost import Line, ping_pong, scheduler_figures
 from bench.machine import PLBCTL, SHIPPED_SETTINGS, scratch_directory
 from bench.workloads import Cpus, pinned
 
-SETTLE_SECONDS = 3
+SETTLE_SECONDS = 5
 WINDOW_SECONDS = 5
 PACKET_PAIRS = 12
 PACKET_SECONDS = 0.5
@@ -47,32 +48,39 @@ def seconds_per_packet(cpu: int) -> float:
     return statistics.median(added)
 
 
-def sent_packets() -> int:
-    return int(Path("/sys/class/net/lo/statistics/tx_packets").read_text())
-
-
-def daemon_load(script: str, packet_seconds: float) -> str:
-    """The programs' part is an upper bound, as if they stayed attached."""
+def daemon_load(script: str, packet_seconds: float, switch_seconds: float) -> str:
+    """The programs' part is a little too high, as a packet's cost includes that of a switch."""
     directory = str(scratch_directory())
+
+    def status() -> Any:
+        return json.loads(subprocess.check_output([PLBCTL, "status", "--json", "--runtime-dir", directory]))
+
+    def seconds_spent() -> tuple[float, float]:
+        sources = status()["sources"]
+        traced = sources["traced_packets"] * packet_seconds + sources["traced_switches"] * switch_seconds
+        return scheduler_figures(pid)[0], traced
+
     with subprocess.Popen(under_plbd(script, "--runtime-dir", directory), stdout=subprocess.DEVNULL):
         time.sleep(SETTLE_SECONDS)
-        pid = json.loads(subprocess.check_output([PLBCTL, "status", "--json", "--runtime-dir", directory]))["pid"]
-        run, packets = scheduler_figures(pid)[0], sent_packets()
+        pid = status()["pid"]
+        before = seconds_spent()
         time.sleep(WINDOW_SECONDS)
-        run, packets = scheduler_figures(pid)[0] - run, sent_packets() - packets
-        status = Path(f"/proc/{pid}/status").read_text()
-    resident, peak = (int(status.split(f"{name}:")[1].split()[0]) / 1024 for name in ("VmRSS", "VmHWM"))
+        after = seconds_spent()
+        memory = Path(f"/proc/{pid}/status").read_text()
+    resident, peak = (int(memory.split(f"{name}:")[1].split()[0]) / 1024 for name in ("VmRSS", "VmHWM"))
     machine_seconds = WINDOW_SECONDS * len(os.sched_getaffinity(0))
-    daemon, programs = run / machine_seconds, packets * max(packet_seconds, 0) / machine_seconds
+    daemon, programs = ((end - start) / machine_seconds for start, end in zip(before, after, strict=True))
     return f"{daemon:.2%} of two CPUs, and {programs:.2%} for its programs; {resident:.1f} MB, at most {peak:.1f}"
 
 
 def costs(cpus: Cpus) -> Iterator[Line]:
-    packet_seconds = seconds_per_packet(cpus[0])
+    packet_seconds, switch_seconds = seconds_per_packet(cpus[0]), ping_pong(cpus[0])[1]
     yield "a loopback packet, with its wake-up and switch", f"{packet_seconds * 1e9:.0f} ns", ""
-    for workload in (services.WEB_CHAIN, services.pgbench(50), services.go_service(4)):
+    yield "a switch, with its wake-up", f"{switch_seconds * 1e9:.0f} ns", ""
+    for workload in (services.WEB_CHAIN, services.web_chain(16), services.pgbench(50), services.go_service(1)):
         script = workload.make(SETTLE_SECONDS + WINDOW_SECONDS + 1, cpus).free
-        yield workload.name, daemon_load(script, packet_seconds), "1% of the machine, 25 MB"
+        load = daemon_load(script, max(packet_seconds, 0), max(switch_seconds, 0))
+        yield workload.name, load, "1% of the machine, 25 MB"
 
 
 def trial_delays(script: str) -> list[float]:

@@ -71,6 +71,9 @@ void probe_sample(Probe *probe, Snapshot *snapshot);
 void probe_detach_hot(Probe *probe);
 bool probe_attach_hot(Probe *probe, GError **error);
 
+/* Of those, the ones on wake-ups and packets alone. */
+void probe_sample_wakes(Probe *probe, bool wanted);
+
 /* In the machine's first pid namespace; 0 for a thread that has not run lately. */
 pid_t probe_host_tid(const Probe *probe, pid_t tid);
 /* False if it must not be held after all, as its process has loaded code or read its mask since the last sample. */

@@ -32,30 +32,40 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoattach(bpf->progs.on_transmit, false);
 }
 
-void probe_detach_hot(Probe *probe)
-{
-    struct sched *bpf = probe->bpf;
-    g_clear_pointer(&bpf->links.on_switch, bpf_link__destroy);
-    g_clear_pointer(&bpf->links.on_waking, bpf_link__destroy);
-    g_clear_pointer(&bpf->links.on_packet_queued, bpf_link__destroy);
-    g_clear_pointer(&bpf->links.on_packet_delivered, bpf_link__destroy);
-    g_clear_pointer(&bpf->links.on_softirq_exit, bpf_link__destroy);
-}
-
-bool probe_attach_hot(Probe *probe, GError **error)
-{
-    /* What each CPU was doing when they left no longer holds. */
-    for (struct probe_cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_limit; cpu++)
-        cpu->rq = cpu->switched_ns = cpu->idle_since_ns = cpu->packet_sender = cpu->delivering_for = 0;
-    return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs again");
-}
-
 static void keep_attached(struct bpf_link **link, const struct bpf_program *program, bool wanted)
 {
     if (!wanted)
         g_clear_pointer(link, bpf_link__destroy);
     else if (!*link && bpf_program__autoload(program))
         *link = bpf_program__attach(program);
+}
+
+void probe_sample_wakes(Probe *probe, bool wanted)
+{
+    struct sched *bpf = probe->bpf;
+    if (wanted && !bpf->links.on_waking)
+        for (struct probe_cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_limit; cpu++)
+            cpu->packet_sender = cpu->delivering_for = 0;
+    /* The end first, so that no delivery begins whose end would be missed. */
+    keep_attached(&bpf->links.on_softirq_exit, bpf->progs.on_softirq_exit, wanted);
+    keep_attached(&bpf->links.on_packet_delivered, bpf->progs.on_packet_delivered, wanted);
+    keep_attached(&bpf->links.on_packet_queued, bpf->progs.on_packet_queued, wanted);
+    keep_attached(&bpf->links.on_waking, bpf->progs.on_waking, wanted);
+}
+
+void probe_detach_hot(Probe *probe)
+{
+    g_clear_pointer(&probe->bpf->links.on_switch, bpf_link__destroy);
+    probe_sample_wakes(probe, false);
+}
+
+bool probe_attach_hot(Probe *probe, GError **error)
+{
+    /* What each CPU was doing when they left no longer holds. */
+    for (struct probe_cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_limit; cpu++)
+        cpu->rq = cpu->switched_ns = cpu->idle_since_ns = 0;
+    probe_sample_wakes(probe, true);
+    return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs again");
 }
 
 void probe_measure_trial(Probe *probe, bool wanted)

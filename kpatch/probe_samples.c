@@ -145,6 +145,7 @@ static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *b
         .mean_queue = (float)snapshot_share(snapshot, advance(before->swept_queue_area, now->swept_queue_area)),
         .queue = now->queue,
         .switches = advance(before->switches, now->switches),
+        .packets = advance(before->packets, now->packets),
         .balance_failures = now->balance_failures,
         .balance_interval_msec = now->balance_interval_msec,
         .load = (float)now->load / NICE_0_WEIGHT,
@@ -157,6 +158,7 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
     const struct sched__bss *shared = probe->bpf->bss;
     probe_run_program(probe->bpf->progs.sweep, -1);
     g_array_set_size(probe->slots, 0);
+    snapshot->wakes_unsampled = !probe->bpf->links.on_waking;
     snapshot->has_verdicts = probe->abilities.verdicts != VERDICTS_NONE;
     for (__u32 block = 0; block < shared->slots_used / PROBE_BLOCK_SLOTS; block++) {
         struct probe_thread *first = &probe->threads[block * PROBE_BLOCK_SLOTS];

@@ -10,8 +10,8 @@
 #define SPARSE_AFTER_USEC (300 * USEC_PER_MSEC)
 /* The ring holds a second of wake-up samples. */
 #define SPARSE_REST_USEC (900 * USEC_PER_MSEC)
-/* Even an empty program on a tracepoint can add 200 ns to a switch, which at this rate on one CPU nears 1%. */
-#define FAST_SWITCHES_PER_SECOND 40000
+/* The programs can add 200 ns to a switch or a packet, which at this rate on one CPU nears 1%. */
+#define FAST_EVENTS_PER_SECOND 40000
 #define FIRST_LOOK_USEC (500 * USEC_PER_MSEC)
 /* After a detached rest we look for two ticks, as a group is held only once it has been seen not to grow. */
 #define SECOND_TICK_USEC 1
@@ -22,10 +22,10 @@
 /* The tick that an alarm brings averages the new work over the whole sleep, so it looks like none. */
 #define ROUSED_USEC (300 * USEC_PER_MSEC)
 
-static bool switches_fast(const Snapshot *snapshot)
+static bool is_dear_to_trace(const Snapshot *snapshot)
 {
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus)
-        if ((double)cpu->switches > FAST_SWITCHES_PER_SECOND * usec_to_seconds(snapshot->span_usec))
+        if ((double)(cpu->switches + cpu->packets) > FAST_EVENTS_PER_SECOND * usec_to_seconds(snapshot->span_usec))
             return true;
     return false;
 }
@@ -61,17 +61,19 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
         pacer->acted_usec = now_usec;
     if (!decision->futile || decision->dormant || pacer->hoped_usec == 0)
         pacer->hoped_usec = now_usec;
-    /* New work gets a longer look, in which to find its groups. */
-    bool fast = switches_fast(snapshot);
+    /* New work gets a longer look, in which to find its groups. Work that has been ruled out needs none. */
+    bool fast = is_dear_to_trace(snapshot) || snapshot->wakes_unsampled;
     if (holding || !fast)
         pacer->look_until_usec = now_usec + FIRST_LOOK_USEC;
+    else if (decision->futile && !decision->dormant)
+        pacer->look_until_usec = now_usec;
     else if (pacer->pace == PACE_DETACHED || pacer->look_until_usec == 0)
         pacer->look_until_usec = now_usec + (pacer->pace == PACE_DETACHED ? SECOND_TICK_USEC : FIRST_LOOK_USEC);
 
     if (pacer->pace == PACE_DORMANT && snapshot->traced && snapshot->span_usec < TRACED_SLEEP_USEC)
         pacer->awake_until_usec = now_usec + ROUSED_USEC;
 
-    if (decision->dormant && !holding && !fast && now_usec >= pacer->awake_until_usec)
+    if (decision->dormant && !holding && !snapshot->lingering && !fast && now_usec >= pacer->awake_until_usec)
         pacer->pace = PACE_DORMANT;
     else if (now_usec >= pacer->look_until_usec)
         pacer->pace = PACE_DETACHED;
@@ -81,6 +83,10 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
         pacer->pace = PACE_CALM;
     else
         pacer->pace = PACE_NORMAL;
+
+    /* The guard needs every switch, but settled groups need only a look now and then at who wakes whom. */
+    pacer->sampled_wakes_usec = snapshot->wakes_unsampled ? pacer->sampled_wakes_usec : now_usec;
+    pacer->skips_wakes = pacer->pace == PACE_CALM && fast && now_usec < pacer->sampled_wakes_usec + DETACHED_REST_USEC;
 }
 
 uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced)

@@ -19,6 +19,8 @@ typedef struct {
     uint64_t hoped_usec;
     uint64_t awake_until_usec;
     uint64_t look_until_usec;
+    uint64_t sampled_wakes_usec;
+    bool skips_wakes; /* until the next tick, who wakes whom need not be sampled */
 } Pacer;
 
 /* Call after each decision. */

@@ -62,6 +62,8 @@
 #define TRIAL_BUDGET 0.02
 /* A group may draw on that budget this far ahead, so that a rejected proposal can be followed by another. */
 #define TRIAL_CREDIT_USEC (60 * USEC_PER_SEC)
+/* After this a first trial that was given up early, with no clear loss, is run once more, on that credit. */
+#define SECOND_TRY_USEC USEC_PER_SEC
 /* A result was for another load once the group's size, or its wake-ups per CPU-second, differ by this factor. */
 #define LOAD_CHANGE 3
 

@@ -85,6 +85,18 @@ static bool serves(const Group *group)
     return is_driven && sleeps >= SERVING_SLEEPS_PER_SECOND && !group_is_lone_hog(group);
 }
 
+/* The kernel counts sleeps all the time, so a change of load shows at once although wake-ups are not sampled. */
+static void complete_wakes(const Tick *tick, Group *group)
+{
+    double sleeps = 0;
+    GROUP_FOREACH (member, group)
+        sleeps += (double)advance(member->sample->preemptions, member->sample->switches);
+    if (tick->snapshot->wakes_unsampled)
+        group->wakes = sleeps * group->wakes_per_sleep;
+    else
+        group->wakes_per_sleep = group->wakes / MAX(sleeps, 1);
+}
+
 void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members)
 {
     for (guint i = 0; i < groups->len; i++) {
@@ -118,6 +130,7 @@ void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members
         }
         *find_slot(tick, group->members) = NULL;
         group->serves = serves(group);
+        complete_wakes(tick, group);
         average_add(&group->recent_wakes, group->wakes / tick->seconds, keep);
         average_add(&group->recent_run, group->run / tick->seconds, keep);
     }

@@ -49,7 +49,8 @@ struct Group {
 
     Average recent_wakes; /* a second */
     Average recent_run;
-    uint64_t changed_usec; /* when its load last ceased to be one that a trial was for */
+    double wakes_per_sleep; /* when wake-ups were last sampled */
+    uint64_t changed_usec;  /* when its load last ceased to be one that a trial was for */
 
     Home *home;
     HomeLevel level;

@@ -283,8 +283,12 @@ void partners_update(Partners *partners, Tick *tick, const ThreadTable *table, c
         thread->talk.wakes_now = thread->talk.cluster_want = 0;
     }
     note_wakes(tick, table);
+    /* What was not looked at does not fade. */
+    bool is_unsampled = tick->snapshot->wakes_unsampled;
+    partners->clustered_usec += is_unsampled ? tick->snapshot->span_usec : 0;
     uint64_t period_usec = CLAMP(threads->len * CLUSTERING_USEC_PER_THREAD, WINDOW_USEC / 2, 2 * STEADY_USEC);
-    if (threads->len > 0 && (leaderless || relabelled || tick->now_usec >= partners->clustered_usec + period_usec))
+    bool is_due = !is_unsampled && tick->now_usec >= partners->clustered_usec + period_usec;
+    if (threads->len > 0 && (leaderless || relabelled || is_due))
         find_clusters(partners, tick, threads);
     for (guint i = 0; i < threads->len; i++) {
         ThreadState *thread = threads->pdata[i];

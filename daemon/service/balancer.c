@@ -336,6 +336,8 @@ static void arm_sources(Balancer *balancer)
     balancer->hot_probes_detached = pace(balancer) == PACE_DETACHED;
     if (balancer->hot_probes_detached)
         sources_detach_hot(balancer->sources);
+    else
+        sources_sample_wakes(balancer->sources, balancer->trace || !balancer->engine->pacer.skips_wakes);
 }
 
 static void note_trials(Balancer *balancer)
@@ -402,7 +404,9 @@ static void take_snapshot(Balancer *balancer)
     Snapshot *snapshot = balancer->snapshot;
     read_threads(balancer, snapshot);
     runtimes_annotate(snapshot, balancer->setup.settings, balancer->sources);
-    snapshot->unsettled = lease_any_in_force(balancer->leases) || thread_info_is_incomplete(balancer->thread_info);
+    snapshot->lingering = lease_any_in_force(balancer->leases);
+    snapshot->unsettled = (snapshot->lingering && lease_counts(balancer->leases)->active > 0) ||
+                          thread_info_is_incomplete(balancer->thread_info);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
         thread->on_trial = g_hash_table_contains(balancer->on_trial, GINT_TO_POINTER(thread->id.tid));

@@ -23,6 +23,8 @@ struct Sources {
     char *ipc_lack;
     const char *soft_lack; /* why leases are affinity masks; NULL if they are preferences */
     uint64_t early_warnings;
+    uint64_t traced_switches;
+    uint64_t traced_packets;
     MigrationTotals migrations; /* all but those of the present probe */
 };
 
@@ -121,6 +123,10 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
         probe_sample(sources->probe, snapshot);
     else
         proc_source_sample(sources->proc, snapshot);
+    ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
+        sources->traced_switches += cpu->switches;
+        sources->traced_packets += cpu->packets;
+    }
 }
 
 const char *sources_ipc_lack(const Sources *sources)
@@ -160,6 +166,12 @@ void sources_attach_hot(Sources *sources, const Topology *topology)
     if (sources->probe && !probe_attach_hot(sources->probe, &error))
         log_warning("no BPF: %s", error->message);
     sources_set_topology(sources, topology);
+}
+
+void sources_sample_wakes(Sources *sources, bool wanted)
+{
+    if (sources->probe)
+        probe_sample_wakes(sources->probe, wanted);
 }
 
 void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_risk)
@@ -301,6 +313,8 @@ void sources_describe(const Sources *sources, json_object *object)
     json_set_text(object, "ipc", sources->ipc_lack || !state ? "unknown" : "perf");
     json_set_text(object, "migrations", sources->probe ? "bpf" : counts ? "perf" : without_probe);
     json_set_text(object, "binding", sources->soft_lack ? "sched_setaffinity" : "sched_setmigration");
+    json_set_int(object, "traced_switches", (int64_t)sources->traced_switches);
+    json_set_int(object, "traced_packets", (int64_t)sources->traced_packets);
     describe_mask_watch(sources, object);
     json_object *lacks = json_set_object(object, "lacks");
     if (sources->soft_lack)

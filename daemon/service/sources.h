@@ -31,6 +31,8 @@ const char *sources_ipc_lack(const Sources *sources);
  * sample counts from the opening. */
 void sources_detach_hot(Sources *sources);
 void sources_attach_hot(Sources *sources, const Topology *topology);
+/* Of those, the ones that see who wakes whom. */
+void sources_sample_wakes(Sources *sources, bool wanted);
 
 /* A refusal by the load balancer that gives an awaited thread `alarming_risk` is urgent. */
 void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_risk);

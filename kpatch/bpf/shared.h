@@ -105,6 +105,7 @@ struct probe_cpu {
     __u64 queue_area; /* runnable threads times nanoseconds */
     __u64 sampled_ns;
     __u64 switches;
+    __u64 packets;
     __u32 queue_left; /* runnable threads just after the last switch */
     __s32 wakes_to_skip;
     __u64 syscalls; /* while they are watched */

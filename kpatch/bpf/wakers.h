@@ -56,6 +56,7 @@ int BPF_PROG(on_packet_delivered, struct sk_buff *packet)
     struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
     if (!cpu)
         return 0;
+    cpu->packets++;
     cpu->delivering_for = cpu->packet_sender && cpu->packet == address_of(packet) ? cpu->packet_sender : 0;
     if (cpu->delivering_for)
         cpu->packet_sender = 0;

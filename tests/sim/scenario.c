@@ -175,6 +175,7 @@ World *world_new(const json_object *scenario, GError **error)
         .uses_model = json_get_bool(scenario, "model"),
         .trials = json_object_new_array(),
         .traced = !json_get_bool(scenario, "untraced"),
+        .networked = json_get_bool(scenario, "networked"),
         .soft = json_get_bool(scenario, "soft"),
         .tasks = array_new(Task),
         .cpus = array_new(Cpu),

@@ -3,7 +3,7 @@
 
 A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judged), `seed`, `step`, `untraced`, `soft`,
 `stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise`, `turn`, `idle_wake`, `cache_miss`,
-`noise`, `pmu`, `model` and `unlogged`.
+`noise`, `networked`, `pmu`, `model` and `unlogged`.
 
 A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `cgroup`, `traits`, `rule`, `start`,
 `end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `silent`, `bystander`, `refuses`,

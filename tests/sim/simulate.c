@@ -55,6 +55,7 @@ static void run(World *world, GArray *costs)
         bool stalled = world->now > world->stall_from && world->now < world->stall_until;
         if (stalled || (!alarm && world->now + 1e-7 < next_tick))
             continue;
+        snapshot->wakes_unsampled = engine->pacer.skips_wakes;
         sources_fill(world, snapshot);
         double before = thread_cpu_ms();
         const Decision *decision = engine_tick(engine, snapshot, world->settings, model);

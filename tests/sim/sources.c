@@ -57,6 +57,7 @@ static void report_task(World *world, Task *task, const double *pressures, Snaps
     sample->balancer_risk = world->uses_model ? 0 : (float)task->phase->risk;
     sample->messages = (uint32_t)task->messages;
     sample->bytes = sample->messages;
+    world_cpu(world, sample->cpu)->sample.packets += world->networked ? sample->messages : 0;
     if (sample->quota.cpus > 0) {
         bool is_recent = world->throttled_at > 0 && world->now < world->throttled_at + THROTTLE_MEMORY_SECONDS;
         sample->traits = is_recent ? TRAIT_THROTTLED : 0;
@@ -143,5 +144,7 @@ void sources_fill(World *world, Snapshot *snapshot)
         task->messages = task->wakes = 0;
         memset(task->sample.migrations, 0, sizeof task->sample.migrations);
     }
+    if (snapshot->wakes_unsampled)
+        g_array_set_size(snapshot->wakes, 0);
     report_cpus(world, snapshot);
 }

@@ -76,9 +76,15 @@ def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_par
     assert {thread.group for thread in run.threads} == {0}
 
 
+def test_a_busy_service_stays_packed_while_its_wake_ups_are_seldom_sampled_and_is_freed_when_they_end(simulate):
+    threads = ring("a", 2, job=10e-6, phases=[{"at": 10, "job": 0}])
+    run = simulate(topology=TWO_CORES, threads=threads, networked=True, seconds=11)
+    assert min(action.time for action in run.actions if action.time > 1.5) == pytest.approx(10.25, abs=0.25)
+
+
 def test_a_burst_frees_a_packed_service_at_once(simulate):
     threads = ring("a", 4, job=20e-6, phases=[{"at": 5, "jobs": 4}])
-    run = simulate(topology=machine(1, 4), threads=threads, seconds=5.5)
+    run = simulate(topology=machine(1, 4), threads=threads, networked=True, seconds=5.5)
     assert run.trials[0].finding == "gain"
     assert min(action.time for action in run.actions if action.time > 5 and not action.home) < 5.08
 

@@ -65,6 +65,15 @@ def test_a_loss_is_tried_again_ever_more_seldom_and_within_the_budget(simulate):
     assert {thread.reason for thread in run.threads} == {"no_gain"}
 
 
+def test_a_program_that_was_warming_up_is_soon_tried_again(simulate):
+    """At first it has eight jobs under way, and so needs both CPUs."""
+    threads = ring("a", 8, job=40e-6, jobs=8)
+    threads = [{**thread, "phases": [{"at": 0.8, "jobs": int(i == 0)}]} for i, thread in enumerate(threads)]
+    run = simulate(topology=TWO_CORES, threads=threads, seconds=3, step=50e-6)
+    assert run.trials[0].pairs <= 2
+    assert [trial.finding for trial in run.trials] == ["waiting", "gain"]
+
+
 def test_a_wider_home_is_tried_after_one_cpu_has_lost(simulate):
     run = simulate(topology=machine(2, 4), threads=ring("a", 4, job=60e-6, jobs=2), seconds=5)
     assert [trial.cpus for trial in run.trials] == [1, 4]

@@ -113,6 +113,7 @@ typedef struct {
     double noise;      /* by how much the machine's speed wanders */
     bool traced;
     bool soft;
+    bool networked; /* every message is a packet */
     bool has_pmu;
     bool uses_model; /* the shipped one, in place of each thread's `risk` */
 

@@ -36,6 +36,27 @@ static void test_ticks_are_sparse_while_all_that_is_busy_is_ruled_out(void **sta
     }
 }
 
+static void test_a_flood_of_packets_is_traced_only_as_far_as_it_must_be(void **state)
+{
+    Pacer pacer = {0};
+    g_autoptr(Snapshot) snapshot = snapshot_new(2);
+    g_autoptr(GArray) actions = array_new(Action);
+    int sampled = 0;
+    for (int tick = 0; tick <= 240; tick++) {
+        bool is_held = tick < 240;
+        snapshot_begin(snapshot, snapshot->time_usec + INTERVAL_USEC);
+        snapshot->traced = snapshot->lingering = true;
+        snapshot->unsettled = is_held;
+        snapshot->wakes_unsampled = pacer.skips_wakes;
+        g_array_index(snapshot->cpus, CpuSample, 1).packets = pacer.skips_wakes ? 0 : 5000;
+        pacer_update(&pacer, snapshot, &(Decision){.actions = actions, .futile = !is_held});
+        sampled += tick > 40 && !snapshot->wakes_unsampled;
+    }
+    /* Once a second, and no longer at all once it has been let go. */
+    assert_in_range(sampled, 9, 11);
+    assert_int_equal(pacer.pace, PACE_DETACHED);
+}
+
 static void test_a_daemon_that_is_roused_looks_for_a_while_before_it_sleeps_again(void **state)
 {
     Pacer pacer = {0};
@@ -88,6 +109,7 @@ int main(void)
         cmocka_unit_test(test_long_queues_lengthen_the_calm_rest),
         cmocka_unit_test(test_rotations_alone_do_not_keep_the_pace_up),
         cmocka_unit_test(test_ticks_are_sparse_while_all_that_is_busy_is_ruled_out),
+        cmocka_unit_test(test_a_flood_of_packets_is_traced_only_as_far_as_it_must_be),
         cmocka_unit_test(test_a_daemon_that_is_roused_looks_for_a_while_before_it_sleeps_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
