@@ -22,6 +22,8 @@
 /* A group that sleeps more often than this answers requests, if this share of its wake-ups comes from outside. */
 #define SERVING_SLEEPS_PER_SECOND 100
 #define SERVING_OUTSIDE_SHARE 0.1
+/* A runtime's own naps on a timer can pass for that, but not for this. */
+#define SURE_OUTSIDE_SHARE 0.25
 /* Nearly all of a group: so much of its work must be in threads that may be held, and on one NUMA node. */
 #define MOST 0.75
 

@@ -99,7 +99,7 @@ static bool may_be_better_elsewhere(const Tick *tick, const Pool *pool, const Gr
 /* Requests that come when they will must find the CPU with time to spare, or they queue without bound. */
 static bool could_fit_one_cpu(const Group *group)
 {
-    return group->serves ? group->load.share <= MOST : group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
+    return group->surely_serves ? group->load.share <= MOST : group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
 }
 
 /* One CPU is proposed first, even if others then idle. If that is rejected, the group's share decides the width. */
