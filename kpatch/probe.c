@@ -91,7 +91,15 @@ static bool attach(Probe *probe, GError **error)
     /* First, as it is by far the slowest. */
     probe_attach_verdicts(probe);
     probe_attach_mask_watch(probe);
-    return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs");
+    struct sched *bpf = probe->bpf;
+    if (sched__attach(bpf) != 0)
+        return probe_fail(error, "attach the programs");
+    /* These are not run or attached again, and descriptors may be few. A link keeps its program loaded. */
+    struct bpf_program *settled[] = {bpf->progs.locate,  bpf->progs.on_migrate, bpf->progs.on_fork,
+                                     bpf->progs.on_exec, bpf->progs.on_exit,    bpf->progs.on_mapping};
+    for (size_t i = 0; i < G_N_ELEMENTS(settled); i++)
+        bpf_program__unload(settled[i]);
+    return true;
 }
 
 static void destroy_link(gpointer link)

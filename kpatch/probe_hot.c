@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the kernel's hot paths, which are attached only while they are needed. */
 #include <linux/perf_event.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 /* Eight times the kernel's usual rate, at a cost of about 1% of the CPU on a virtual machine. */
 #define MODE_SAMPLE_NS 499000
 #define MAX_SAMPLED_CPUS 16
+/* Giving masks back needs descriptors, and matters more. */
+#define SPARE_DESCRIPTORS 20
 
 void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
 {
@@ -95,7 +98,10 @@ void probe_sample_modes(Probe *probe, int cpu)
         .sample_period = MODE_SAMPLE_NS,
     };
     int event = (int)syscall(SYS_perf_event_open, &clock, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-    struct bpf_link *link = event >= 0 ? bpf_program__attach_perf_event(probe->bpf->progs.on_mode_sample, event) : NULL;
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool fits = event >= 0 && (rlim_t)event + SPARE_DESCRIPTORS < limit.rlim_cur;
+    struct bpf_link *link = fits ? bpf_program__attach_perf_event(probe->bpf->progs.on_mode_sample, event) : NULL;
     if (event >= 0 && !link)
         close(event);
     g_hash_table_insert(probe->mode_samplers, GINT_TO_POINTER(cpu), link);

@@ -50,6 +50,7 @@ int BPF_PROG(on_packet_queued, struct sk_buff *packet)
     return 0;
 }
 
+/* One packet comes here twice if a bridge takes it for itself, as when a container talks to its host. */
 SEC("tp_btf/netif_receive_skb")
 int BPF_PROG(on_packet_delivered, struct sk_buff *packet)
 {
@@ -58,12 +59,10 @@ int BPF_PROG(on_packet_delivered, struct sk_buff *packet)
         return 0;
     cpu->packets++;
     cpu->delivering_for = cpu->packet_sender && cpu->packet == address_of(packet) ? cpu->packet_sender : 0;
-    if (cpu->delivering_for)
-        cpu->packet_sender = 0;
     return 0;
 }
 
-/* A packet that has not been delivered by now was dropped or steered to another CPU, and its address may be reused. */
+/* By now the packet has been delivered, dropped or steered to another CPU, and its address may be reused. */
 SEC("tp_btf/softirq_exit")
 int BPF_PROG(on_softirq_exit, unsigned int kind)
 {

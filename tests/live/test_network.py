@@ -18,12 +18,17 @@ BRIDGE = (
     "ip link add port up master switch type veth peer name near; ip address add 10.9.0.1/24 dev near; "
     "ip link set near up"
 )
+GATEWAY = (
+    "ip link add switch up type bridge; ip link add outer up master switch type veth peer name inner netns $0; "
+    "ip address add 10.9.0.1/24 dev switch"
+)
 WAYS = {
     "TCP": ("tcp", "127.0.0.1"),
     "TCP on IPv6": ("tcp", "::1"),
     "UDP": ("udp", "127.0.0.1"),
     "UDP on IPv6": ("udp", "::1"),
     "veth": ("tcp", "10.9.0.1", f"{VETH}; {CLIENT_SIDE}"),
+    "a veth to its bridge": ("tcp", "10.9.0.1", f"{GATEWAY}; {CLIENT_SIDE}"),
     "two veths and a bridge": ("udp", "10.9.0.1", f"{BRIDGE}; {CLIENT_SIDE}"),
 }
 
