@@ -35,7 +35,7 @@ const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Sett
         ++*(trial_result_is_kept(result) ? &engine->trials_kept : &engine->trials_rejected);
     pacer_update(&engine->pacer, snapshot, engine->decision);
     engine->rest_usec = pacer_rest_usec(&engine->pacer, settings->interval_usec, snapshot->traced);
-    if (engine->decision->window_ends_usec > 0)
-        engine->rest_usec = advance(snapshot->time_usec, engine->decision->window_ends_usec) ?: settings->interval_usec;
+    if (engine->decision->trial_tick_usec > 0)
+        engine->rest_usec = advance(snapshot->time_usec, engine->decision->trial_tick_usec) ?: settings->interval_usec;
     return engine->decision;
 }

@@ -52,7 +52,7 @@ static bool has_news(const Decision *decision)
 
 void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision)
 {
-    bool holding = snapshot->unsettled || decision->window_ends_usec > 0;
+    bool holding = snapshot->unsettled || decision->trial_tick_usec > 0;
     ARRAY_FOREACH (Action, action, decision->actions)
         holding |= action->home && !action->observe;
     uint64_t now_usec = snapshot->time_usec;

@@ -22,8 +22,6 @@
 /* A group that sleeps more often than this answers requests, if this share of its wake-ups comes from outside. */
 #define SERVING_SLEEPS_PER_SECOND 100
 #define SERVING_OUTSIDE_SHARE 0.1
-/* A runtime's own naps on a timer can pass for that, but not for this. */
-#define SURE_OUTSIDE_SHARE 0.25
 /* Nearly all of a group: so much of its work must be in threads that may be held, and on one NUMA node. */
 #define MOST 0.75
 
@@ -58,6 +56,8 @@
 #define WINDOW_USEC (80 * USEC_PER_MSEC)
 /* After a change of arms, the moves themselves and the kernel's answer to them are not measured. */
 #define SETTLE_USEC (15 * USEC_PER_MSEC)
+/* A first hold may put off this much of its group's work. The requests that come meanwhile wait that much longer. */
+#define BACKLOG_USEC (2 * USEC_PER_MSEC)
 /* A pair of windows counts for no more than this, or one without any progress would outweigh all the others. */
 #define MAX_RATIO 10
 /* The share of a group's time that trials may spend in the worse arm. */

@@ -29,11 +29,11 @@ typedef struct {
 
 /* Valid until the next decision. */
 typedef struct {
-    GArray *actions;           /* Action: the releases come first. What came of them arrives in the next snapshot. */
-    GArray *outcomes;          /* Outcome, one for each thread of the snapshot */
-    GArray *watches;           /* Watch, by CPU number */
-    GArray *results;           /* TrialResult: of the trials that have just ended */
-    uint64_t window_ends_usec; /* when a running trial needs the next tick; 0 if none runs */
-    bool dormant;              /* nothing is held, or busy enough to be */
-    bool futile;               /* nothing is held, and no rise in risk would change that */
+    GArray *actions;          /* Action: the releases come first. What came of them arrives in the next snapshot. */
+    GArray *outcomes;         /* Outcome, one for each thread of the snapshot */
+    GArray *watches;          /* Watch, by CPU number */
+    GArray *results;          /* TrialResult: of the trials that have just ended */
+    uint64_t trial_tick_usec; /* when a running trial needs the next tick; 0 if none runs */
+    bool dormant;             /* nothing is held, or busy enough to be */
+    bool futile;              /* nothing is held, and no rise in risk would change that */
 } Decision;

@@ -84,7 +84,6 @@ static void find_whether_it_serves(Group *group)
     double outside_share = group->size == 1 || group->quota > 0 ? 1 : outside_wakes / MAX(sleeps, 1);
     group->serves =
         outside_share >= SERVING_OUTSIDE_SHARE && sleeps >= SERVING_SLEEPS_PER_SECOND && !group_is_lone_hog(group);
-    group->surely_serves = group->serves && outside_share >= SURE_OUTSIDE_SHARE;
 }
 
 /* The kernel counts sleeps all the time, so a change of load shows at once although wake-ups are not sampled. */

@@ -38,13 +38,12 @@ struct Group {
     double run; /* seconds; as the next two, only of this tick */
     double wait;
     double wakes;
-    double risk;     /* that any member migrates */
-    double stranded; /* the share of its time that it lost by waiting beside an idle CPU */
-    double ipc_loss; /* the share of its work that contention costs */
-    double quota;    /* in CPUs, which its members share; or 0 */
-    bool serves;     /* it answers requests that come when they will, so its progress may not depend on its speed */
-    bool surely_serves;
-    bool seeks_cache;           /* a larger cache is worth a move, as a trial will judge that */
+    double risk;      /* that any member migrates */
+    double stranded;  /* the share of its time that it lost by waiting beside an idle CPU */
+    double ipc_loss;  /* the share of its work that contention costs */
+    double quota;     /* in CPUs, which its members share; or 0 */
+    bool serves;      /* it answers requests that come when they will, so its progress may not depend on its speed */
+    bool seeks_cache; /* a larger cache is worth a move, as a trial will judge that */
     const Home *service_domain; /* where most of its service runs, if all of that fits there; or NULL */
     Group *next_tenant;
 

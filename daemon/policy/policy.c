@@ -87,7 +87,7 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
     *tick =
         (Tick){tick->topology, snapshot, settings, tick->number + 1, snapshot->time_usec, seconds, policy->move_budget};
     decision->dormant = decision->futile = true;
-    decision->window_ends_usec = 0;
+    decision->trial_tick_usec = 0;
     g_array_set_size(decision->actions, 0);
     g_array_set_size(decision->results, 0);
     g_array_set_size(policy->holds, 0);
@@ -146,7 +146,7 @@ static bool has_turn(const Policy *policy, const Pool *pool)
 {
     for (guint i = 0; i < policy->pools->len; i++) {
         const Pool *other = policy->pools->pdata[i];
-        if (other != pool && trials_window_ends_usec(other) && cpuset_overlaps(other->allowed, pool->allowed))
+        if (other != pool && trials_next_tick_usec(other) && cpuset_overlaps(other->allowed, pool->allowed))
             return false;
     }
     return true;
@@ -170,9 +170,9 @@ static void place_groups(Policy *policy, Pool *pool)
     }
     overflow_place(tick, pool);
     guard_watch(tick, pool, policy->decision.watches);
-    uint64_t ends_usec = trials_window_ends_usec(pool);
+    uint64_t ends_usec = trials_next_tick_usec(pool);
     if (ends_usec)
-        policy->decision.window_ends_usec = MIN(policy->decision.window_ends_usec ?: ends_usec, ends_usec);
+        policy->decision.trial_tick_usec = MIN(policy->decision.trial_tick_usec ?: ends_usec, ends_usec);
 }
 
 static bool is_overdue(const Policy *policy)

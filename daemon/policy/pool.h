@@ -9,6 +9,7 @@ typedef struct {
     bool has_turn;       /* no pool that shares CPUs with this one has a trial */
     uint64_t began_usec; /* 0 if none runs */
     uint64_t window_began_usec;
+    uint64_t look_usec;   /* when the first hold is next looked at; 0 at any other time */
     uint64_t period_usec; /* the longest of its groups' quotas; or 0 */
     int window;
     int threads;

@@ -119,7 +119,7 @@ Estimate estimate_ratio(const double *logs, int pairs)
     return (Estimate){exp(mean), MAX(exp(mean - margin), 1.0 / MAX_RATIO), MIN(exp(mean + margin), MAX_RATIO)};
 }
 
-static Estimate estimate_gain(const Windows *windows, int pairs, Signal signal)
+Estimate windows_estimate_gain(const Windows *windows, int pairs, Signal signal)
 {
     double logs[TRIAL_MAX_PAIRS] = {0};
     for (int pair = 0; pair < pairs; pair++)
@@ -141,7 +141,7 @@ Estimate windows_estimate_delay(const Windows *windows, int pairs)
 static Estimate estimate_handoffs(const Windows *windows, int pairs, Signal signal)
 {
     bool applies = signal == SIGNAL_USER_TIME && has_signal(windows, pairs, SIGNAL_HANDOFFS);
-    return applies ? estimate_gain(windows, pairs, SIGNAL_HANDOFFS) : (Estimate){0};
+    return applies ? windows_estimate_gain(windows, pairs, SIGNAL_HANDOFFS) : (Estimate){0};
 }
 
 Signal windows_choose_signal(const Windows *windows, int pairs)
@@ -151,7 +151,7 @@ Signal windows_choose_signal(const Windows *windows, int pairs)
         return signal;
     Window held = windows_sum(windows, pairs, ARM_HELD);
     Window free = windows_sum(windows, pairs, ARM_FREE);
-    Estimate user = estimate_gain(windows, pairs, signal);
+    Estimate user = windows_estimate_gain(windows, pairs, signal);
     bool runs_more = held.weighed_run / held.seconds > (1 + OVERFILL) * free.weighed_run / free.seconds;
     return user.ratio > 1 || (runs_more && user.high > 1) ? SIGNAL_HANDOFFS : signal;
 }
@@ -160,9 +160,10 @@ Signal windows_choose_signal(const Windows *windows, int pairs)
 static bool is_contradicted(const Windows *windows, const TrialResult *result, double tolerance)
 {
     Signal work = first_signal_from(windows, result->pairs, SIGNAL_INSTRUCTIONS);
-    return result->signal == SIGNAL_MESSAGES && estimate_gain(windows, result->pairs, SIGNAL_MESSAGES).ratio >= 1 &&
-           (estimate_gain(windows, result->pairs, SIGNAL_BYTES).high < 1 - tolerance ||
-            estimate_gain(windows, result->pairs, work).high < 1 - tolerance);
+    return result->signal == SIGNAL_MESSAGES &&
+           windows_estimate_gain(windows, result->pairs, SIGNAL_MESSAGES).ratio >= 1 &&
+           (windows_estimate_gain(windows, result->pairs, SIGNAL_BYTES).high < 1 - tolerance ||
+            windows_estimate_gain(windows, result->pairs, work).high < 1 - tolerance);
 }
 
 /* At equal progress, the time spent running and waiting is in proportion to the time that a request takes. */
@@ -189,6 +190,22 @@ static bool had_work_when_free(const Window arms[ARM_COUNT])
 {
     const Window *free = &arms[ARM_FREE];
     return MAX_RATIO * (free->run + free->wait) / free->seconds > arms[ARM_HELD].run / arms[ARM_HELD].seconds;
+}
+
+/* A home in which threads keep waiting beside an idle CPU has to pay for that with a gain from its first moments.
+ * Merely keeping up is what a full CPU does at a fixed rate of requests, while they queue unseen in the clients. Only
+ * messages are counted finely enough to tell this within milliseconds. */
+bool windows_show_backlog(const Windows *windows, int cpus)
+{
+    const Window *free = &windows->pairs[0][ARM_FREE];
+    const Window *held = &windows->first_hold;
+    double stranded = held->stranded / held->seconds * held->run / cpus;
+    if (free->messages < 2 * MIN_WAKE_SAMPLES || stranded <= (1 - MOST) * held->seconds)
+        return false;
+    double rate = window_progress(free, SIGNAL_MESSAGES);
+    double lead = held->messages / rate - held->seconds;
+    double chance = 2 * sqrt(held->seconds / rate);
+    return lead + chance + usec_to_seconds(BACKLOG_USEC) < MOVE_COST * stranded;
 }
 
 /* Where requests come at their own rate, equal progress says nothing, and each held window may spoil the tail. So a

@@ -47,6 +47,7 @@ typedef struct {
 
 typedef struct {
     Window pairs[TRIAL_MAX_PAIRS][ARM_COUNT];
+    Window first_hold; /* the first held window so far, counted from the move and not from when it has settled */
 } Windows;
 
 /* Of the held arm to the free one. */
@@ -110,7 +111,10 @@ Signal windows_choose_signal(const Windows *windows, int pairs);
 /* The logarithm of the held window's progress over the free one's. */
 double windows_log_gain(const Windows *windows, int pair, Signal signal);
 Estimate estimate_ratio(const double *logs, int pairs);
+Estimate windows_estimate_gain(const Windows *windows, int pairs, Signal signal);
 Estimate windows_estimate_delay(const Windows *windows, int pairs);
+/* Whether the first hold, on so many CPUs, is doing harm that must not last to the end of its window. */
+bool windows_show_backlog(const Windows *windows, int cpus);
 /* From the rest of the result; FINDING_COUNT if more pairs are needed. `tolerance` is the loss that
  * does not matter. */
 Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance);

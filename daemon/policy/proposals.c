@@ -96,12 +96,6 @@ static bool may_be_better_elsewhere(const Tick *tick, const Pool *pool, const Gr
     return group_needs_trial(tick, group) && now && (now->place.speed < 1 || cost_of_cache(group, now) > 0);
 }
 
-/* Requests that come when they will must find the CPU with time to spare, or they queue without bound. */
-static bool could_fit_one_cpu(const Group *group)
-{
-    return group->surely_serves ? group->load.share <= MOST : group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
-}
-
 /* One CPU is proposed first, even if others then idle. If that is rejected, the group's share decides the width. */
 static HomeLevel choose_level(const Tick *tick, const Group *group)
 {
@@ -110,7 +104,7 @@ static HomeLevel choose_level(const Tick *tick, const Group *group)
     if (group->quota > 0)
         return group->quota <= 1 ? HOME_CPU : HOME_DOMAIN;
     Precedent precedent = trials_precedent(tick, group, true);
-    bool could_fit = may_gain(tick, group) && could_fit_one_cpu(group);
+    bool could_fit = may_gain(tick, group) && group->load.share - find_wake_loss(group) <= 1 + OVERFILL;
     bool has_won = group_needs_trial(tick, group) && precedent == PRECEDENT_KEPT && trials_have_won(group);
     return has_won || (could_fit && precedent != PRECEDENT_REJECTED) ? HOME_CPU : HOME_DOMAIN;
 }

@@ -5,6 +5,12 @@
 
 #include "daemon/policy/partners.h"
 
+/* Where the results go. */
+typedef struct {
+    CpuSetPool *homes;
+    GArray *results;
+} Ended;
+
 static PastTrial *find_past(const Group *group, bool on_one_cpu)
 {
     PastTrial *past = group->trials ? &group->trials->past[on_one_cpu] : NULL;
@@ -116,14 +122,25 @@ void trials_enrol(const Tick *tick, Pool *pool, Group *group)
         Group *other = group_at(pool->groups, i);
         if (group_is_on_trial(other))
             *other->trials->windows = (Windows){0};
-        other->paused = false;
+        other->paused = group_is_on_trial(other);
     }
 }
 
-/* Held, free, free, held, held, free: an order in which a steady drift cancels. */
+/* Free, held, held, free, free, held: an order in which a steady drift cancels, and in which the first hold has
+ * something to be compared with as it goes. */
 static Arm arm_of(int window)
 {
-    return (window + 1) / 2 % 2 ? ARM_FREE : ARM_HELD;
+    return (window + 1) / 2 % 2 ? ARM_HELD : ARM_FREE;
+}
+
+static void add_tick(const Tick *tick, const Group *group, Window *window)
+{
+    window->seconds += tick->seconds;
+    window->stranded += group->stranded * tick->seconds;
+    window->wakes += group->wakes;
+    window->forecast += group->risk * tick->seconds / usec_to_seconds(FORECAST_HORIZON_USEC);
+    GROUP_FOREACH (member, group)
+        window_add_thread(window, member->sample, tick->topology);
 }
 
 static void measure(const Tick *tick, Pool *pool, const GPtrArray *subjects)
@@ -135,20 +152,14 @@ static void measure(const Tick *tick, Pool *pool, const GPtrArray *subjects)
         others_run += (double)((ThreadState *)pool->members->pdata[i])->sample->run_ns / 1e9;
     for (guint i = 0; i < subjects->len; i++) {
         Group *group = group_at(subjects, i);
-        Window *window = &group->trials->windows->pairs[pair][arm];
-        window->seconds += tick->seconds;
-        window->stranded += group->stranded * tick->seconds;
-        window->wakes += group->wakes;
-        window->forecast += group->risk * tick->seconds / usec_to_seconds(FORECAST_HORIZON_USEC);
-        GROUP_FOREACH (member, group)
-            window_add_thread(window, member->sample, tick->topology);
+        add_tick(tick, group, &group->trials->windows->pairs[pair][arm]);
         others_run -= group->run;
     }
     pool->trial.others_run[pair][arm] += others_run;
 }
 
 /* Each group's gain weighs by the CPU time that it uses. To that is added the CPU time that the others won or lost. */
-static Estimate estimate_gain(const Trial *trial, Group **subjects, guint count, int pairs)
+static Estimate estimate_joint_gain(const Trial *trial, Group **subjects, guint count, int pairs)
 {
     double logs[TRIAL_MAX_PAIRS] = {0};
     double weights = 1e-9;
@@ -164,7 +175,7 @@ static Estimate estimate_gain(const Trial *trial, Group **subjects, guint count,
         const Window *arms = subjects[0]->trials->windows->pairs[pair];
         const double *run = trial->others_run[pair];
         double won = run[ARM_HELD] / arms[ARM_HELD].seconds - run[ARM_FREE] / arms[ARM_FREE].seconds;
-        logs[pair] = CLAMP((logs[pair] + (trial->is_joint ? won : 0)) / weights, -log(MAX_RATIO), log(MAX_RATIO));
+        logs[pair] = CLAMP((logs[pair] + won) / weights, -log(MAX_RATIO), log(MAX_RATIO));
     }
     return estimate_ratio(logs, pairs);
 }
@@ -178,8 +189,11 @@ static void end_trial(const Tick *tick, const Trial *trial, Group *group)
     group->paused = false;
 }
 
-static void adopt(const Tick *tick, const Trial *trial, Group *group, const TrialResult *result)
+static void adopt(const Tick *tick, const Trial *trial, Group *group, TrialResult found, const Ended *ended)
 {
+    found.home = cpuset_pool_intern(ended->homes, group->home->cpus);
+    g_array_append_val(ended->results, found);
+    const TrialResult *result = &found;
     end_trial(tick, trial, group);
     PastTrial *past = &group->trials->past[group->level == HOME_CPU];
     bool is_kept = trial_result_is_kept(result);
@@ -215,38 +229,61 @@ static Finding find_joint_finding(const TrialResult *results, guint count)
     return all_decided ? best : FINDING_COUNT;
 }
 
-static void judge(const Tick *tick, const Trial *trial, const GPtrArray *subjects, CpuSetPool *masks, GArray *ended)
+/* With the group's own gain, and no finding yet. */
+static TrialResult sum_up(const Tick *tick, const Trial *trial, Group *group, int pairs)
+{
+    const Windows *windows = group->trials->windows;
+    return (TrialResult){
+        .ended_usec = tick->now_usec,
+        .group = partners_leader(group->members)->record.id.tid,
+        .threads = group->size,
+        .pairs = pairs,
+        .signal = windows_choose_signal(windows, pairs),
+        .gain = windows_estimate_gain(windows, pairs, windows_choose_signal(windows, pairs)),
+        .delay = windows_estimate_delay(windows, pairs),
+        .serves = group->serves,
+        .quota = group->quota,
+        .cpus = group->home->size,
+        .arms = {windows_sum(windows, pairs, ARM_HELD), windows_sum(windows, pairs, ARM_FREE)},
+    };
+}
+
+static void judge(const Tick *tick, const Trial *trial, const GPtrArray *subjects, const Ended *ended)
 {
     int pairs = trial->window / 2;
     Group **groups = (Group **)subjects->pdata;
-    Estimate joint = estimate_gain(trial, groups, subjects->len, pairs);
+    Estimate joint = estimate_joint_gain(trial, groups, subjects->len, pairs);
     g_autofree TrialResult *results = g_new(TrialResult, subjects->len);
     for (guint i = 0; i < subjects->len; i++) {
-        const Windows *windows = groups[i]->trials->windows;
-        results[i] = (TrialResult){
-            .ended_usec = tick->now_usec,
-            .group = partners_leader(groups[i]->members)->record.id.tid,
-            .threads = groups[i]->size,
-            .pairs = pairs,
-            .signal = windows_choose_signal(windows, pairs),
-            .gain = trial->is_joint ? joint : estimate_gain(trial, &groups[i], 1, pairs),
-            .is_joint = trial->is_joint,
-            .serves = groups[i]->serves,
-            .quota = groups[i]->quota,
-            .cpus = groups[i]->home->size,
-            .arms = {windows_sum(windows, pairs, ARM_HELD), windows_sum(windows, pairs, ARM_FREE)},
-        };
-        results[i].delay = windows_estimate_delay(windows, pairs);
-        results[i].finding = windows_conclude(windows, &results[i], groups[i]->profile->max_slowdown);
+        results[i] = sum_up(tick, trial, groups[i], pairs);
+        results[i].is_joint = trial->is_joint;
+        results[i].gain = trial->is_joint ? joint : results[i].gain;
+        results[i].finding =
+            windows_conclude(groups[i]->trials->windows, &results[i], groups[i]->profile->max_slowdown);
     }
     Finding joint_finding = find_joint_finding(results, subjects->len);
     for (guint i = 0; i < subjects->len; i++) {
         results[i].finding = trial->is_joint ? joint_finding : results[i].finding;
-        if (results[i].finding == FINDING_COUNT)
+        if (results[i].finding != FINDING_COUNT)
+            adopt(tick, trial, groups[i], results[i], ended);
+    }
+}
+
+/* The looks grow apart, as whatever has not shown yet builds up slowly. */
+static void look_at_first_hold(const Tick *tick, Trial *trial, GPtrArray *subjects, const Ended *ended)
+{
+    for (guint i = subjects->len; i-- > 0;) {
+        Group *group = group_at(subjects, i);
+        Windows *windows = group->trials->windows;
+        add_tick(tick, group, &windows->first_hold);
+        trial->look_usec = tick->now_usec + (uint64_t)(windows->first_hold.seconds * USEC_PER_SEC / 2) + BACKLOG_USEC;
+        if (!windows_show_backlog(windows, group->home->size))
             continue;
-        results[i].home = cpuset_pool_intern(masks, groups[i]->home->cpus);
-        g_array_append_val(ended, results[i]);
-        adopt(tick, trial, groups[i], &results[i]);
+        windows->pairs[0][ARM_HELD] = windows->first_hold;
+        TrialResult result = sum_up(tick, trial, group, 1);
+        result.finding = group->serves ? FINDING_LATENCY : FINDING_WAITING;
+        adopt(tick, trial, group, result, ended);
+        g_ptr_array_remove_index(subjects, i);
     }
 }
 
@@ -273,24 +310,36 @@ static bool is_arm_in_place(const GPtrArray *subjects)
     return true;
 }
 
+/* Under a quota, work comes in a burst each period, so only whole periods can be compared. */
+static uint64_t find_window_end_usec(const Trial *trial)
+{
+    uint64_t least_usec = trial->settling ? SETTLE_USEC : WINDOW_USEC;
+    uint64_t period_usec = MAX(trial->period_usec, 1);
+    return trial->window_began_usec + (least_usec + period_usec - 1) / period_usec * period_usec;
+}
+
 void trials_advance(const Tick *tick, Pool *pool, CpuSetPool *masks, GArray *results)
 {
     Trial *trial = &pool->trial;
     if (trial->began_usec == 0)
         return;
+    const Ended ended = {masks, results};
     g_autoptr(GPtrArray) subjects = list_subjects(tick, pool);
+    if (trial->look_usec)
+        look_at_first_hold(tick, trial, subjects, &ended);
     if (!trial->settling)
         measure(tick, pool, subjects);
     /* A free window lasts until max_moves allows the holds that follow it. */
     bool may_turn = trial->settling || arm_of(trial->window) == ARM_HELD || tick->move_budget > 0;
-    if (subjects->len > 0 && may_turn && tick->now_usec >= trials_window_ends_usec(pool)) {
+    if (subjects->len > 0 && may_turn && tick->now_usec >= find_window_end_usec(trial)) {
         trial->window_began_usec = tick->now_usec;
         if (trial->settling) {
             trial->settling = !is_arm_in_place(subjects);
-        } else if (++trial->window % 2 == 0) {
-            judge(tick, trial, subjects, masks, results);
         } else {
-            trial->settling = true;
+            trial->settling = ++trial->window % 2;
+            trial->look_usec = trial->window == 1 && trial->period_usec == 0 ? tick->now_usec + 2 * BACKLOG_USEC : 0;
+            if (!trial->settling)
+                judge(tick, trial, subjects, &ended);
         }
     }
     bool goes_on = false;
@@ -303,12 +352,8 @@ void trials_advance(const Tick *tick, Pool *pool, CpuSetPool *masks, GArray *res
         *trial = (Trial){.has_turn = trial->has_turn};
 }
 
-/* Under a quota, work comes in a burst each period, so only whole periods can be compared. */
-uint64_t trials_window_ends_usec(const Pool *pool)
+uint64_t trials_next_tick_usec(const Pool *pool)
 {
     const Trial *trial = &pool->trial;
-    uint64_t least_usec = trial->settling ? SETTLE_USEC : WINDOW_USEC;
-    uint64_t period_usec = MAX(trial->period_usec, 1);
-    return trial->began_usec ? trial->window_began_usec + (least_usec + period_usec - 1) / period_usec * period_usec
-                             : 0;
+    return trial->began_usec ? MIN(find_window_end_usec(trial), trial->look_usec ?: UINT64_MAX) : 0;
 }

@@ -33,5 +33,5 @@ void trials_enrol(const Tick *tick, Pool *pool, Group *group);
 /* Adds the tick to the running trial, turns to the next window, and appends the TrialResult of each group that is
  * decided. Homes are interned in `masks`. */
 void trials_advance(const Tick *tick, Pool *pool, CpuSetPool *masks, GArray *results);
-/* 0 if the pool has no trial. */
-uint64_t trials_window_ends_usec(const Pool *pool);
+/* When the pool's trial needs a tick; 0 if it has none. */
+uint64_t trials_next_tick_usec(const Pool *pool);

@@ -346,7 +346,7 @@ static void note_trials(Balancer *balancer)
     ARRAY_FOREACH (TrialResult, result, decision->results)
         trial_report_log(result);
     g_hash_table_remove_all(balancer->on_trial);
-    for (guint i = 0; decision->window_ends_usec > 0 && i < decision->outcomes->len; i++)
+    for (guint i = 0; decision->trial_tick_usec > 0 && i < decision->outcomes->len; i++)
         if (g_array_index(decision->outcomes, Outcome, i).reason == REASON_TRIAL)
             g_hash_table_add(balancer->on_trial,
                              GINT_TO_POINTER(g_array_index(balancer->snapshot->threads, ThreadSample, i).id.tid));

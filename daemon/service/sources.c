@@ -242,7 +242,7 @@ void sources_arm(Sources *sources, const Decision *decision, bool report_births,
         const Watch *watch = &g_array_index(watches, Watch, cpu);
         probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec, watch->usual_queue);
     }
-    probe_measure_trial(sources->probe, decision->window_ends_usec > 0);
+    probe_measure_trial(sources->probe, decision->trial_tick_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
     if (sources->rewriter)
         mask_rewriter_maintain(sources->rewriter);

@@ -65,8 +65,10 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
 void trial_report_log(const TrialResult *result)
 {
     g_autofree char *home = cpuset_format(result->home);
-    log_debug("group %d of %d threads on %s: x%.2f (%.2f to %.2f) by %s in %d pairs, %sdelay x%.2f, so %s (%s)",
-              result->group, result->threads, home, result->gain.ratio, result->gain.low, result->gain.high,
-              signal_names[result->signal], result->pairs, result->serves ? "serving, " : "", result->delay.ratio,
-              trial_result_is_kept(result) ? "kept" : "rejected", finding_names[result->finding]);
+    log_debug(
+        "group %d of %d threads on %s: x%.2f (%.2f to %.2f) by %s in %d pairs, held %.0f ms, %sdelay x%.2f, so %s (%s)",
+        result->group, result->threads, home, result->gain.ratio, result->gain.low, result->gain.high,
+        signal_names[result->signal], result->pairs, 1e3 * result->arms[ARM_HELD].seconds,
+        result->serves ? "serving, " : "", result->delay.ratio, trial_result_is_kept(result) ? "kept" : "rejected",
+        finding_names[result->finding]);
 }
