@@ -50,8 +50,14 @@ def test_migrations_agree_with_the_kernels_count(needs_bpf, start_load, tmp_path
     assert migrations["by_distance"]["unknown"] == migrations["by_cause"]["unknown"] == 0
 
 
+def count_sleeps(pid):
+    statuses = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    return sum(int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)[1]) for status in statuses)
+
+
 def test_the_balancers_moves_are_told_from_wake_ups(needs_bpf, start_load, start_daemon):
     load = start_load("hogs 3")
+    sleeps_before = count_sleeps(load.pid)
     daemon = start_daemon(load, "balancer.mode=observe")
 
     def pulls():
@@ -60,7 +66,8 @@ def test_the_balancers_moves_are_told_from_wake_ups(needs_bpf, start_load, start
 
     causes = eventually(pulls, "the kernel has balanced them", seconds=60)
     assert causes["affinity"] == 0
-    assert causes["wakeup"] <= 1
+    # Even a hog sleeps now and then, as on a page fault. The main thread was asleep already.
+    assert causes["wakeup"] <= count_sleeps(load.pid) - sleeps_before + 1
 
 
 def test_threads_that_wake_each_other_are_a_group_and_timers_make_no_edge(needs_bpf, start_load, start_daemon):
