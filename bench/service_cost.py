@@ -29,10 +29,6 @@ def under_plbd(script: str, *options: str) -> list[str]:
     return [str(PLBCTL), "run", *SHIPPED_SETTINGS, "--output", os.devnull, *options, "--", "sh", "-ec", script]
 
 
-def printed(command: list[str], name: str) -> float:
-    return float(subprocess.check_output(command, text=True).split(f"{name}=")[1].split()[0])
-
-
 def seconds_per_packet(cpu: int) -> float:
     """What the programs add to a request and its answer on one CPU, halved: a packet, a wake-up and a switch.
 
@@ -43,7 +39,7 @@ def seconds_per_packet(cpu: int) -> float:
     added = []
     for index in range(PACKET_PAIRS):
         step = -1 if index % 2 else 1
-        off, on = [printed(command, "per_second") for command in [bare, watched][::step]][::step]
+        off, on = [services.printed(command, "per_second") for command in [bare, watched][::step]][::step]
         added.append((1 / on - 1 / off) / 2)
     return statistics.median(added)
 
@@ -98,7 +94,9 @@ def delay_against_p99(cpus: Cpus) -> Iterator[Line]:
             script = workload.make(LATENCY_SECONDS, cpus).free
             p99s, delays = [], []
             for _ in range(LATENCY_PAIRS):
-                free, held = (printed(["sh", "-ec", text], "p99_us") for text in (script, pinned(cpus[0], script)))
+                free, held = (
+                    services.printed(["sh", "-ec", text], "p99_us") for text in (script, pinned(cpus[0], script))
+                )
                 p99s.append(held / free)
                 delays += trial_delays(script)
             delay = statistics.median(delays) if delays else math.nan

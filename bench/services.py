@@ -56,9 +56,13 @@ def two_postgres_servers(seconds: float, cpus: Cpus) -> Commands:
     return Commands(f"({free}) | {SUM_OF_TPS}", f"({static}) | {SUM_OF_TPS}")
 
 
+def printed(command: list[str], name: str) -> float:
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return float(output.split(f"{name}=")[1].split()[0])
+
+
 def stock_throughput(script: str) -> float:
-    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout
-    return float(output.split("per_second=")[1].split()[0])
+    return printed(["sh", "-ec", script], "per_second")
 
 
 def redis_benchmark(clients: int) -> Workload:

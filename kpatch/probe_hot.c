@@ -6,13 +6,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "kpatch/probe_state.h"
 
-/* Eight times the kernel's usual rate, at a cost of about 1% of the CPU on a virtual machine. */
+/* Eight times the kernel's usual rate, and not in step with its ticks. */
 #define MODE_SAMPLE_NS 499000
 #define MAX_SAMPLED_CPUS 16
-/* Giving masks back needs descriptors, and matters more. */
-#define SPARE_DESCRIPTORS 20
 
 void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
 {
@@ -35,7 +34,7 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoattach(bpf->progs.on_transmit, false);
 }
 
-static void keep_attached(struct bpf_link **link, const struct bpf_program *program, bool wanted)
+void probe_keep_attached(struct bpf_link **link, const struct bpf_program *program, bool wanted)
 {
     if (!wanted)
         g_clear_pointer(link, bpf_link__destroy);
@@ -50,10 +49,10 @@ void probe_sample_wakes(Probe *probe, bool wanted)
         for (struct probe_cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_limit; cpu++)
             cpu->packet_sender = cpu->delivering_for = 0;
     /* The end first, so that no delivery begins whose end would be missed. */
-    keep_attached(&bpf->links.on_softirq_exit, bpf->progs.on_softirq_exit, wanted);
-    keep_attached(&bpf->links.on_packet_delivered, bpf->progs.on_packet_delivered, wanted);
-    keep_attached(&bpf->links.on_packet_queued, bpf->progs.on_packet_queued, wanted);
-    keep_attached(&bpf->links.on_waking, bpf->progs.on_waking, wanted);
+    probe_keep_attached(&bpf->links.on_softirq_exit, bpf->progs.on_softirq_exit, wanted);
+    probe_keep_attached(&bpf->links.on_packet_delivered, bpf->progs.on_packet_delivered, wanted);
+    probe_keep_attached(&bpf->links.on_packet_queued, bpf->progs.on_packet_queued, wanted);
+    probe_keep_attached(&bpf->links.on_waking, bpf->progs.on_waking, wanted);
 }
 
 void probe_detach_hot(Probe *probe)
@@ -74,11 +73,11 @@ bool probe_attach_hot(Probe *probe, GError **error)
 void probe_measure_trial(Probe *probe, bool wanted)
 {
     struct sched *bpf = probe->bpf;
-    keep_attached(&bpf->links.on_send, bpf->progs.on_send, wanted);
-    keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
+    probe_keep_attached(&bpf->links.on_send, bpf->progs.on_send, wanted);
+    probe_keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
     /* The end first, so that none begins whose end would be missed. */
-    keep_attached(&bpf->links.on_response_end, bpf->progs.on_response_end, wanted);
-    keep_attached(&bpf->links.on_response_begin, bpf->progs.on_response_begin, wanted);
+    probe_keep_attached(&bpf->links.on_response_end, bpf->progs.on_response_end, wanted);
+    probe_keep_attached(&bpf->links.on_response_begin, bpf->progs.on_response_begin, wanted);
     if (!wanted)
         g_hash_table_remove_all(probe->mode_samplers);
     if (!wanted || bpf->bss->responses_since_ns == 0)

@@ -39,12 +39,9 @@ void probe_attach_mask_watch(Probe *probe)
 void probe_watch_syscalls(Probe *probe, bool wanted)
 {
     struct sched *bpf = probe->bpf;
-    if (probe->abilities.mask_reads != MASK_READS_SYSCALLS)
-        return;
-    if (!wanted || clock_now_usec() < probe->syscalls_dear_until_usec)
-        g_clear_pointer(&bpf->links.on_syscall, bpf_link__destroy);
-    else if (!bpf->links.on_syscall)
-        bpf->links.on_syscall = bpf_program__attach(bpf->progs.on_syscall);
+    if (probe->abilities.mask_reads == MASK_READS_SYSCALLS)
+        probe_keep_attached(&bpf->links.on_syscall, bpf->progs.on_syscall,
+                            wanted && clock_now_usec() >= probe->syscalls_dear_until_usec);
 }
 
 void probe_note_syscalls(Probe *probe, uint64_t count, const Snapshot *snapshot)

@@ -60,6 +60,8 @@ static inline bool probe_fail(GError **error, const char *step)
 /* probe_hot.c */
 /* Before loading. */
 void probe_choose_hot(Probe *probe, const KernelInfo *kernel);
+/* Attaches or detaches the program, if it was loaded and is not so already. */
+void probe_keep_attached(struct bpf_link **link, const struct bpf_program *program, bool wanted);
 
 /* probe_samples.c */
 int probe_take_event(void *context, void *data, size_t size);

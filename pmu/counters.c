@@ -4,9 +4,8 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
-/* For the journal, /proc and the control socket's clients. */
-#define SPARE_DESCRIPTORS 20
 #define MIN_RUN_SHARE 0.1
 #define TURN_USEC USEC_PER_SEC
 /* Counters are saved and restored at every switch, so a thread that switches this often is counted for one tick at a

@@ -278,8 +278,9 @@ void partners_update(Partners *partners, Tick *tick, const ThreadTable *table, c
     for (guint i = 0; i < threads->len; i++) {
         ThreadState *thread = threads->pdata[i];
         leaderless |= thread->talk.leader && partners_leader(thread) != thread->talk.leader;
-        relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != find_label(thread);
-        thread->talk.label = find_label(thread);
+        gint64 label = find_label(thread);
+        relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != label;
+        thread->talk.label = label;
         thread->talk.wakes_now = thread->talk.cluster_want = 0;
     }
     note_wakes(tick, table);

@@ -199,13 +199,13 @@ bool windows_show_backlog(const Windows *windows, int cpus)
 {
     const Window *free = &windows->pairs[0][ARM_FREE];
     const Window *held = &windows->first_hold;
-    double stranded = held->stranded / held->seconds * held->run / cpus;
-    if (free->messages < 2 * MIN_WAKE_SAMPLES || stranded <= (1 - MOST) * held->seconds)
+    double busy = held->run / cpus;
+    if (free->messages < 2 * MIN_WAKE_SAMPLES || held->stranded / held->seconds * busy <= (1 - MOST) * held->seconds)
         return false;
     double rate = window_progress(free, SIGNAL_MESSAGES);
     double lead = held->messages / rate - held->seconds;
     double chance = 2 * sqrt(held->seconds / rate);
-    return lead + chance + usec_to_seconds(BACKLOG_USEC) < MOVE_COST * stranded;
+    return lead + chance + usec_to_seconds(BACKLOG_USEC) < MOVE_COST * busy;
 }
 
 /* Where requests come at their own rate, equal progress says nothing, and each held window may spoil the tail. So a

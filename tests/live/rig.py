@@ -102,6 +102,12 @@ class Daemon:
     def status(self):
         return plbctl_json("status", "--runtime-dir", self.directory)
 
+    def await_trials(self):
+        def listed():
+            return plbctl_json("trials", "--runtime-dir", self.directory)["groups"]
+
+        return eventually(listed, "a trial has a result", seconds=40)
+
     def thread(self, tid):
         return next((thread for thread in self.status()["threads"] if thread["tid"] == tid), {})
 

@@ -19,17 +19,10 @@ while True:
 """
 
 
-def await_trial(daemon):
-    def listed():
-        return plbctl_json("trials", "--runtime-dir", daemon.directory)["groups"]
-
-    return eventually(listed, "a trial has a result", seconds=40)[0]
-
-
 def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(needs_bpf, start_load, start_daemon):
     load = start_load("rally")
     daemon = start_daemon(load, *EAGER)
-    trial = await_trial(daemon)
+    trial = daemon.await_trials()[0]
     assert sorted(trial["threads"]) == sorted(load.tids)
     assert (trial["signal"], trial["home"].isdigit()) == ("messages", True)
     assert trial["interval"][0] <= trial["gain"] <= trial["interval"][1]
@@ -56,7 +49,7 @@ def test_sends_on_a_socket_are_messages(needs_bpf, start_load, start_daemon):
     if b"btf_trace_sock_send_length" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
         pytest.skip("this kernel has no tracepoint for sends")
     daemon = start_daemon(start_load(prefix=(sys.executable, "-c"), program=SOCKET_RALLY), *EAGER)
-    assert await_trial(daemon)["signal"] == "messages"
+    assert daemon.await_trials()[0]["signal"] == "messages"
 
 
 def test_observe_mode_runs_no_trial(needs_bpf, start_load, start_daemon):

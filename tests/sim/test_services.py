@@ -53,9 +53,24 @@ def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(simulate, top
     assert not any(home and home.isdigit() for home in homes(run))
 
 
-def test_a_service_that_would_fill_one_cpu_is_not_even_tried_there(simulate):
-    run = simulate(topology=TWO_CORES, threads=pipeline("a", 3, job=300e-6, rate=1000), step=50e-6, seconds=5)
-    assert run.held == 0
+def seconds_held(run, thread):
+    times = [action.time for action in run.actions if action.thread == thread]
+    return [release - hold for hold, release in zip(times[::2], times[1::2], strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("threads", "finding", "limit"),
+    [
+        (pipeline("a", 3, job=30e-6, rate=14000), "latency", 0.02),
+        (pipeline("a", 3, job=30e-6, rate=10000), "latency", 0.07),
+        (ring("a", 8, job=40e-6, jobs=8), "waiting", 0.02),
+    ],
+    ids=["overfilled at a fixed rate", "nearly full at a fixed rate", "a closed loop that needs two CPUs"],
+)
+def test_a_hold_that_builds_a_backlog_ends_long_before_its_window(simulate, threads, finding, limit):
+    run = simulate(topology=TWO_CORES, threads=threads, step=10e-6, seconds=2, warm_up=0)
+    assert {(trial.finding, trial.pairs) for trial in run.trials} == {(finding, 1)}
+    assert max(seconds_held(run, 0)) < limit
 
 
 def test_a_lone_server_beside_hogs_is_tried_and_not_exempt(simulate):

@@ -20,10 +20,7 @@ static TrialResult conclude_for(const Windows *windows, bool serves)
                               .delay = windows_estimate_delay(windows, pairs),
                               .signal = windows_choose_signal(windows, pairs),
                               .arms = {windows_sum(windows, pairs, ARM_HELD), windows_sum(windows, pairs, ARM_FREE)}};
-        double logs[TRIAL_MAX_PAIRS];
-        for (int pair = 0; pair < pairs; pair++)
-            logs[pair] = windows_log_gain(windows, pair, result.signal);
-        result.gain = estimate_ratio(logs, pairs);
+        result.gain = windows_estimate_gain(windows, pairs, result.signal);
         result.finding = windows_conclude(windows, &result, TOLERANCE);
         if (result.finding != FINDING_COUNT)
             return result;
@@ -60,6 +57,27 @@ static void test_each_finding(void **state)
     assert_float_equal(try_against_steady(held).gain.ratio, 2, 1e-6);
     held.bytes = 4000;
     assert_int_equal(try_against_steady(held).finding, FINDING_DISAGREEMENT);
+}
+
+/* The first 40 ms on a full CPU. */
+static bool shows_backlog(double free_messages, double gain, double stranded_share)
+{
+    Windows windows = {.pairs[0][ARM_FREE] = {.seconds = 0.08, .messages = free_messages}};
+    windows.first_hold =
+        (Window){.seconds = 0.04, .run = 0.04, .stranded = 0.04 * stranded_share, .messages = gain * free_messages / 2};
+    return windows_show_backlog(&windows, 1);
+}
+
+static void test_a_first_hold_that_strands_threads_must_gain(void **state)
+{
+    assert_true(shows_backlog(10000, 0.7, 0.6));
+    assert_true(shows_backlog(10000, 1, 0.6));
+    assert_false(shows_backlog(10000, 1.1, 0.6));
+    /* With no CPU idle, the loss may be another group's gain. */
+    assert_false(shows_backlog(10000, 0.7, 0.05));
+    /* So few messages differ that much by chance. */
+    assert_false(shows_backlog(40, 0.7, 0.6));
+    assert_false(shows_backlog(0, 1, 0.6));
 }
 
 static TrialResult try_serving(double run, double delay_ratio, double message_ratio)
@@ -188,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_finding),
+        cmocka_unit_test(test_a_first_hold_that_strands_threads_must_gain),
         cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
         cmocka_unit_test(test_free_windows_without_work_are_no_gain),
         cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
