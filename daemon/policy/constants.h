@@ -58,13 +58,15 @@
 #define SETTLE_USEC (15 * USEC_PER_MSEC)
 /* A first hold may put off this much of its group's work. The requests that come meanwhile wait that much longer. */
 #define BACKLOG_USEC (2 * USEC_PER_MSEC)
+/* With more threads than this waiting for each that runs, sends come in bursts, and milliseconds say nothing. */
+#define SHORT_QUEUE 3
 /* A pair of windows counts for no more than this, or one without any progress would outweigh all the others. */
 #define MAX_RATIO 10
 /* The share of a group's time that trials may spend in the worse arm. */
 #define TRIAL_BUDGET 0.02
 /* A group may draw on that budget this far ahead, so that a rejected proposal can be followed by another. */
 #define TRIAL_CREDIT_USEC (60 * USEC_PER_SEC)
-/* After this a first trial that was given up early, with no clear loss, is run once more, on that credit. */
+/* After this a first trial that has not ruled out a large gain is run once more, on that credit. */
 #define SECOND_TRY_USEC USEC_PER_SEC
 /* A result was for another load once the group's size, or its wake-ups per CPU-second, differ by this factor. */
 #define LOAD_CHANGE 3

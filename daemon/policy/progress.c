@@ -200,7 +200,8 @@ bool windows_show_backlog(const Windows *windows, int cpus)
     const Window *free = &windows->pairs[0][ARM_FREE];
     const Window *held = &windows->first_hold;
     double busy = held->run / cpus;
-    if (free->messages < 2 * MIN_WAKE_SAMPLES || held->stranded / held->seconds * busy <= (1 - MOST) * held->seconds)
+    bool is_even_flow = free->messages >= 2 * MIN_WAKE_SAMPLES && free->wait <= SHORT_QUEUE * free->run;
+    if (!is_even_flow || held->stranded / held->seconds * busy <= (1 - MOST) * held->seconds)
         return false;
     double rate = window_progress(free, SIGNAL_MESSAGES);
     double lead = held->messages / rate - held->seconds;

@@ -205,8 +205,8 @@ static void adopt(const Tick *tick, const Trial *trial, Group *group, TrialResul
     /* A tie has little to learn from another trial, whose moves are migrations too. */
     repeats = result->finding == FINDING_FEWER_MIGRATIONS ? MAX_DOUBLINGS / 2 : repeats;
     *past = (PastTrial){*result, repeats, tick->now_usec + ((group->trials->paid_usec - tick->now_usec) << repeats)};
-    /* A new group is often still warming up, its caches or its compiled code, which can decide so short a trial. */
-    if (!is_kept && !is_repeat && !result->serves && result->pairs <= 2 && result->gain.high >= 1)
+    /* A new group is often still warming up, its caches or its compiled code, which can hide even a large gain. */
+    if (!is_kept && !is_repeat && !result->serves && result->gain.high > 1 / MOST)
         past->retry_usec = tick->now_usec + SECOND_TRY_USEC;
     if (is_kept)
         group->reason = trial_result_is_win(result) ? REASON_FASTER : REASON_AT_RISK;

@@ -60,9 +60,10 @@ static void test_each_finding(void **state)
 }
 
 /* The first 40 ms on a full CPU. */
-static bool shows_backlog(double free_messages, double gain, double stranded_share)
+static bool shows_backlog(double free_messages, double gain, double stranded_share, double queue)
 {
-    Windows windows = {.pairs[0][ARM_FREE] = {.seconds = 0.08, .messages = free_messages}};
+    Windows windows = {
+        .pairs[0][ARM_FREE] = {.seconds = 0.08, .run = 0.16, .wait = 0.16 * (queue - 1), .messages = free_messages}};
     windows.first_hold =
         (Window){.seconds = 0.04, .run = 0.04, .stranded = 0.04 * stranded_share, .messages = gain * free_messages / 2};
     return windows_show_backlog(&windows, 1);
@@ -70,14 +71,16 @@ static bool shows_backlog(double free_messages, double gain, double stranded_sha
 
 static void test_a_first_hold_that_strands_threads_must_gain(void **state)
 {
-    assert_true(shows_backlog(10000, 0.7, 0.6));
-    assert_true(shows_backlog(10000, 1, 0.6));
-    assert_false(shows_backlog(10000, 1.1, 0.6));
+    assert_true(shows_backlog(10000, 0.7, 0.6, 1));
+    assert_true(shows_backlog(10000, 1, 0.6, 1));
+    assert_false(shows_backlog(10000, 1.1, 0.6, 1));
     /* With no CPU idle, the loss may be another group's gain. */
-    assert_false(shows_backlog(10000, 0.7, 0.05));
+    assert_false(shows_backlog(10000, 0.7, 0.05, 1));
+    /* Twenty threads for each CPU take longer than this to have a turn each. */
+    assert_false(shows_backlog(10000, 0.7, 0.6, 20));
     /* So few messages differ that much by chance. */
-    assert_false(shows_backlog(40, 0.7, 0.6));
-    assert_false(shows_backlog(0, 1, 0.6));
+    assert_false(shows_backlog(40, 0.7, 0.6, 1));
+    assert_false(shows_backlog(0, 1, 0.6, 1));
 }
 
 static TrialResult try_serving(double run, double delay_ratio, double message_ratio)
