@@ -19,6 +19,8 @@ from bench.workloads import Cpus, pinned
 
 SETTLE_SECONDS = 5
 WINDOW_SECONDS = 5
+# Among a hundred busy threads, starting plbctl status can take most of a second.
+SPARE_SECONDS = 4
 PACKET_PAIRS = 12
 PACKET_SECONDS = 0.5
 LATENCY_PAIRS = 3
@@ -74,7 +76,7 @@ def costs(cpus: Cpus) -> Iterator[Line]:
     yield "a loopback packet, with its wake-up and switch", f"{packet_seconds * 1e9:.0f} ns", ""
     yield "a switch, with its wake-up", f"{switch_seconds * 1e9:.0f} ns", ""
     for workload in (services.WEB_CHAIN, services.web_chain(16), services.pgbench(50), services.go_service(1)):
-        script = workload.make(SETTLE_SECONDS + WINDOW_SECONDS + 1, cpus).free
+        script = workload.make(SETTLE_SECONDS + WINDOW_SECONDS + SPARE_SECONDS, cpus).free
         load = daemon_load(script, max(packet_seconds, 0), max(switch_seconds, 0))
         yield workload.name, load, "1% of the machine, 25 MB"
 
@@ -87,7 +89,7 @@ def trial_delays(script: str) -> list[float]:
 
 
 def delay_against_p99(cpus: Cpus) -> Iterator[Line]:
-    """At rates that one CPU has room for, as a trial puts no other there."""
+    """At rates that one CPU has room for. At others a trial ends within milliseconds."""
     for name in ("PostgreSQL", "redis", "nginx"):
         for percent in (5, 20):
             workload = services.fixed_rate(name, percent, with_batch=False)
