@@ -19,7 +19,7 @@ from bench.workloads import Cpus, pinned
 
 SETTLE_SECONDS = 5
 WINDOW_SECONDS = 5
-# Among a hundred busy threads, starting plbctl status can take most of a second.
+# The workload must outlast both calls of plbctl status, however long they wait for a CPU.
 SPARE_SECONDS = 4
 PACKET_PAIRS = 12
 PACKET_SECONDS = 0.5
