@@ -73,7 +73,7 @@ static void claim_group(const Tick *tick, ThreadState *thread)
 }
 
 /* Under a quota, its clients are never in its group, so it does not matter who wakes it. */
-static void find_whether_it_serves(Group *group)
+static bool serves(const Group *group)
 {
     double sleeps = 0;
     double outside_wakes = 0;
@@ -81,9 +81,8 @@ static void find_whether_it_serves(Group *group)
         sleeps += average_value(&member->sleeps);
         outside_wakes += average_value(&member->outside_wakes);
     }
-    double outside_share = group->size == 1 || group->quota > 0 ? 1 : outside_wakes / MAX(sleeps, 1);
-    group->serves =
-        outside_share >= SERVING_OUTSIDE_SHARE && sleeps >= SERVING_SLEEPS_PER_SECOND && !group_is_lone_hog(group);
+    bool is_driven = group->size == 1 || group->quota > 0 || outside_wakes >= SERVING_OUTSIDE_SHARE * sleeps;
+    return is_driven && sleeps >= SERVING_SLEEPS_PER_SECOND && !group_is_lone_hog(group);
 }
 
 /* The kernel counts sleeps all the time, so a change of load shows at once although wake-ups are not sampled. */
@@ -130,7 +129,7 @@ void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members
             continue;
         }
         *find_slot(tick, group->members) = NULL;
-        find_whether_it_serves(group);
+        group->serves = serves(group);
         complete_wakes(tick, group);
         average_add(&group->recent_wakes, group->wakes / tick->seconds, keep);
         average_add(&group->recent_run, group->run / tick->seconds, keep);

@@ -170,9 +170,9 @@ static void place_groups(Policy *policy, Pool *pool)
     }
     overflow_place(tick, pool);
     guard_watch(tick, pool, policy->decision.watches);
-    uint64_t ends_usec = trials_next_tick_usec(pool);
-    if (ends_usec)
-        policy->decision.trial_tick_usec = MIN(policy->decision.trial_tick_usec ?: ends_usec, ends_usec);
+    uint64_t next_usec = trials_next_tick_usec(pool);
+    if (next_usec)
+        policy->decision.trial_tick_usec = MIN(policy->decision.trial_tick_usec ?: next_usec, next_usec);
 }
 
 static bool is_overdue(const Policy *policy)

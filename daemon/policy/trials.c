@@ -189,11 +189,10 @@ static void end_trial(const Tick *tick, const Trial *trial, Group *group)
     group->paused = false;
 }
 
-static void adopt(const Tick *tick, const Trial *trial, Group *group, TrialResult found, const Ended *ended)
+static void adopt(const Tick *tick, const Trial *trial, Group *group, TrialResult *result, const Ended *ended)
 {
-    found.home = cpuset_pool_intern(ended->homes, group->home->cpus);
-    g_array_append_val(ended->results, found);
-    const TrialResult *result = &found;
+    result->home = cpuset_pool_intern(ended->homes, group->home->cpus);
+    g_array_append_val(ended->results, *result);
     end_trial(tick, trial, group);
     PastTrial *past = &group->trials->past[group->level == HOME_CPU];
     bool is_kept = trial_result_is_kept(result);
@@ -233,13 +232,14 @@ static Finding find_joint_finding(const TrialResult *results, guint count)
 static TrialResult sum_up(const Tick *tick, const Trial *trial, Group *group, int pairs)
 {
     const Windows *windows = group->trials->windows;
+    Signal signal = windows_choose_signal(windows, pairs);
     return (TrialResult){
         .ended_usec = tick->now_usec,
         .group = partners_leader(group->members)->record.id.tid,
         .threads = group->size,
         .pairs = pairs,
-        .signal = windows_choose_signal(windows, pairs),
-        .gain = windows_estimate_gain(windows, pairs, windows_choose_signal(windows, pairs)),
+        .signal = signal,
+        .gain = windows_estimate_gain(windows, pairs, signal),
         .delay = windows_estimate_delay(windows, pairs),
         .serves = group->serves,
         .quota = group->quota,
@@ -265,7 +265,7 @@ static void judge(const Tick *tick, const Trial *trial, const GPtrArray *subject
     for (guint i = 0; i < subjects->len; i++) {
         results[i].finding = trial->is_joint ? joint_finding : results[i].finding;
         if (results[i].finding != FINDING_COUNT)
-            adopt(tick, trial, groups[i], results[i], ended);
+            adopt(tick, trial, groups[i], &results[i], ended);
     }
 }
 
@@ -282,7 +282,7 @@ static void look_at_first_hold(const Tick *tick, Trial *trial, GPtrArray *subjec
         windows->pairs[0][ARM_HELD] = windows->first_hold;
         TrialResult result = sum_up(tick, trial, group, 1);
         result.finding = group->serves ? FINDING_LATENCY : FINDING_WAITING;
-        adopt(tick, trial, group, result, ended);
+        adopt(tick, trial, group, &result, ended);
         g_ptr_array_remove_index(subjects, i);
     }
 }
