@@ -16,6 +16,8 @@
 /* After a detached rest we look for two ticks, as a group is held only once it has been seen not to grow. */
 #define SECOND_TICK_USEC 1
 #define DETACHED_REST_USEC (900 * USEC_PER_MSEC)
+/* A look slows a server for about 50 ms, and a 99th percentile shows whatever takes over 1% of the time. */
+#define LONGEST_DETACHED_REST_USEC (8 * USEC_PER_SEC)
 /* With BPF, a thread that turns busy ends the sleep. Without it we have to look. */
 #define TRACED_SLEEP_USEC (5 * USEC_PER_SEC)
 #define UNTRACED_SLEEP_USEC (250 * USEC_PER_MSEC)
@@ -61,8 +63,12 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
         pacer->acted_usec = now_usec;
     if (!decision->futile || decision->dormant || pacer->hoped_usec == 0)
         pacer->hoped_usec = now_usec;
+    /* What has long been ruled out is likely to stay so, and each such rest is as long as all before it. */
+    pacer->detached_rest_usec = CLAMP(now_usec - pacer->hoped_usec, DETACHED_REST_USEC, LONGEST_DETACHED_REST_USEC);
+    bool is_settled = snapshot->traced && now_usec >= pacer->hoped_usec + SPARSE_AFTER_USEC;
+    /* However few a server's requests are, the programs add a few microseconds to each. */
+    bool fast = is_dear_to_trace(snapshot) || snapshot->wakes_unsampled || (is_settled && decision->has_server);
     /* New work gets a longer look, in which to find its groups. Work that has been ruled out needs none. */
-    bool fast = is_dear_to_trace(snapshot) || snapshot->wakes_unsampled;
     if (holding || !fast)
         pacer->look_until_usec = now_usec + FIRST_LOOK_USEC;
     else if (decision->futile && !decision->dormant)
@@ -77,7 +83,7 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
         pacer->pace = PACE_DORMANT;
     else if (now_usec >= pacer->look_until_usec)
         pacer->pace = PACE_DETACHED;
-    else if (snapshot->traced && !fast && now_usec >= pacer->hoped_usec + SPARSE_AFTER_USEC)
+    else if (is_settled && !fast)
         pacer->pace = PACE_SPARSE;
     else if (snapshot->traced && now_usec >= pacer->acted_usec + CALM_AFTER_USEC && pacer->pace != PACE_DETACHED)
         pacer->pace = PACE_CALM;
@@ -95,7 +101,7 @@ uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced
         [PACE_NORMAL] = 0,
         [PACE_CALM] = pacer->calm_rest_usec,
         [PACE_SPARSE] = SPARSE_REST_USEC,
-        [PACE_DETACHED] = DETACHED_REST_USEC,
+        [PACE_DETACHED] = pacer->detached_rest_usec,
         [PACE_DORMANT] = traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC,
     };
     return MAX(interval_usec, rests[pacer->pace]);

@@ -8,13 +8,14 @@ typedef enum {
     PACE_NORMAL,
     PACE_CALM,     /* nothing has needed doing for a while, and the alarm covers what cannot wait */
     PACE_SPARSE,   /* all that is busy has been ruled out, and a tick would only push it off its CPU */
-    PACE_DETACHED, /* nothing is held, and threads switch so fast that the hot probes slow them: those go for a while */
+    PACE_DETACHED, /* nothing is held, and the hot probes slow a server or a fast switcher: they go for a while */
     PACE_DORMANT,  /* nothing is busy */
 } Pace;
 
 typedef struct {
     Pace pace;
     uint64_t calm_rest_usec;
+    uint64_t detached_rest_usec;
     uint64_t acted_usec;
     uint64_t hoped_usec;
     uint64_t awake_until_usec;

@@ -19,9 +19,12 @@
 #define CPU_BOUND_WANT 0.9
 /* A load below this is light: the kernel gives it what it wants wherever it is. */
 #define LIGHT_WANT 0.25
-/* A group that sleeps more often than this answers requests, if this share of its wake-ups comes from outside. */
+/* A group that sleeps more often than this answers requests, if this share of its wake-ups comes from outside.
+ * Near its capacity a server seldom waits for a request: 3 to 8% were seen, and in closed loops 1% at most. */
 #define SERVING_SLEEPS_PER_SECOND 100
-#define SERVING_OUTSIDE_SHARE 0.1
+#define SERVING_OUTSIDE_SHARE 0.02
+/* Less than this between them is timers and housekeeping, for which no CPU-bound thread is left free. */
+#define LEAST_SERVERS_WANT 0.05
 /* Nearly all of a group: so much of its work must be in threads that may be held, and on one NUMA node. */
 #define MOST 0.75
 

@@ -166,10 +166,23 @@ static void fill_foreign(const Tick *tick, Pool *pool)
     }
 }
 
+/* These will not be held, and the kernel takes many ticks to move one away from a server that is put beside it. */
+static void fill_free_hogs(Pool *pool)
+{
+    for (guint i = 0; i < pool->groups->len; i++) {
+        const Group *group = group_at(pool->groups, i);
+        Home *cpu = homes_around(&pool->homes, group->members->sample->cpu, HOME_CPU);
+        if (cpu && !group->home && group_is_lone_hog(group))
+            shift_part(cpu, group->load, true);
+    }
+}
+
 void cost_fill(const Tick *tick, Pool *pool, bool observed)
 {
     if (!observed)
         fill_foreign(tick, pool);
+    if (!observed && pool->has_queued_server)
+        fill_free_hogs(pool);
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);
         if (!group->home || group->observed != observed)

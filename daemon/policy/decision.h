@@ -36,4 +36,5 @@ typedef struct {
     uint64_t trial_tick_usec; /* when a running trial needs the next tick; 0 if none runs */
     bool dormant;             /* nothing is held, or busy enough to be */
     bool futile;              /* nothing is held, and no rise in risk would change that */
+    bool has_server;          /* a busy group serves */
 } Decision;

@@ -87,6 +87,7 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
     *tick =
         (Tick){tick->topology, snapshot, settings, tick->number + 1, snapshot->time_usec, seconds, policy->move_budget};
     decision->dormant = decision->futile = true;
+    decision->has_server = false;
     decision->trial_tick_usec = 0;
     g_array_set_size(decision->actions, 0);
     g_array_set_size(decision->results, 0);
@@ -206,8 +207,10 @@ static void decide_pool(Policy *policy, Pool *pool, bool overdue)
 /* Such a thread stays free until its behaviour changes or a back-off ends, and either takes seconds. */
 static bool is_ruled_out(const ThreadState *thread, Reason reason)
 {
-    return (reason == REASON_SERVING || reason == REASON_THROTTLED || reason == REASON_TOO_BIG ||
-            reason == REASON_REFUSED || reason == REASON_NO_GAIN || reason_kinds[reason] == KIND_GUARD) &&
+    bool is_light_server = reason == REASON_QUIET && thread->group && thread->group->serves;
+    return (is_light_server || reason == REASON_SERVING || reason == REASON_BESIDE_SERVER ||
+            reason == REASON_THROTTLED || reason == REASON_TOO_BIG || reason == REASON_REFUSED ||
+            reason == REASON_NO_GAIN || reason_kinds[reason] == KIND_GUARD) &&
            !trials_have_won(thread->group);
 }
 
@@ -226,6 +229,7 @@ static void conclude(Policy *policy)
         bool is_busy = MAX(leader->talk.cluster_want, thread->demand) >= thread->profile->min_busy / 2;
         if (thread->lease.home || (has_prospects && is_busy)) {
             decision->dormant = false;
+            decision->has_server |= thread->group && thread->group->serves;
             decision->futile &= is_ruled_out(thread, reason);
         }
     }

@@ -108,6 +108,7 @@ double windows_log_gain(const Windows *windows, int pair, Signal signal)
 
 Estimate estimate_ratio(const double *logs, int pairs)
 {
+    g_assert(pairs > 0 && pairs <= TRIAL_MAX_PAIRS);
     double mean = 0;
     double squares = 0;
     for (int pair = 0; pair < pairs; pair++)
@@ -209,17 +210,30 @@ bool windows_show_backlog(const Windows *windows, int cpus)
     return lead + chance + usec_to_seconds(BACKLOG_USEC) < MOVE_COST * busy;
 }
 
-/* Where requests come at their own rate, equal progress says nothing, and each held window may spoil the tail. So a
- * home is given up as soon as it is behind, and is kept only if it has shown that it is not. A full home can hide its
- * queue in the clients, where no response shows it; under a quota the free arm has no more room. */
-static Finding conclude_by_latency(const TrialResult *result, bool strands, double tolerance)
+/* Requests that come at random make one arm's progress differ from the other's by chance alone. */
+static bool may_be_gaining(const TrialResult *result, double tolerance)
+{
+    double messages = MAX(result->arms[ARM_HELD].messages, 1);
+    double chance = result->signal == SIGNAL_MESSAGES ? 2 * sqrt(2 / messages) : 0;
+    return result->gain.ratio > 1 + tolerance + chance;
+}
+
+/* Under a quota the free arm has no more room. */
+static bool fills_home(const TrialResult *result)
 {
     const Window *held = &result->arms[ARM_HELD];
-    bool is_full = result->quota == 0 && held->run > MOST * result->cpus * held->seconds;
+    return result->quota == 0 && held->run > MOST * result->cpus * held->seconds;
+}
+
+/* Where requests come at their own rate, equal progress says nothing, and each held window may spoil the tail. So a
+ * home is given up as soon as it is behind, and is kept only if it has shown that it is not. A full home can hide its
+ * queue in the clients, where no response shows it. */
+static Finding conclude_by_latency(const TrialResult *result, bool strands, double tolerance)
+{
     bool is_last = result->pairs == TRIAL_MAX_PAIRS;
-    if (result->gain.ratio > 1 + tolerance && !is_last)
+    if (may_be_gaining(result, tolerance) && !is_last)
         return FINDING_COUNT;
-    if (is_full || result->delay.ratio > 1 + tolerance)
+    if (fills_home(result) || result->delay.ratio > 1 + tolerance)
         return FINDING_LATENCY;
     bool keeps_up = result->gain.ratio >= 1 - tolerance || (is_last && result->gain.high >= 1);
     if (keeps_up && result->delay.high < 1 && result->delay.ratio < CLEAR_DELAY_RATIO)
@@ -237,10 +251,12 @@ Finding windows_conclude(const Windows *windows, const TrialResult *result, doub
     Estimate latency = estimate_latency(windows, result);
     bool is_even = gain->low > 1 - tolerance && gain->high < 1 + tolerance;
     bool is_gain = gain->low > 1 && gain->ratio > 1 + tolerance && had_work_when_free(result->arms);
-    /* Only a gain could save a home that leaves CPUs idle, so it is given up as soon as it is behind. */
+    /* Only a gain could save a home that leaves CPUs idle or saves no migrations, so it is given up once it is behind.
+     */
     bool strands = result->arms[ARM_HELD].stranded > tolerance * result->arms[ARM_HELD].seconds;
+    bool needs_gain = strands || (result->pairs > 1 && !saves_migrations(result->arms));
     bool is_behind = result->pairs > 1 ? gain->ratio < 1 : result->signal == SIGNAL_MESSAGES && gain->ratio < MOST;
-    bool is_hopeless = strands && is_behind && estimate_handoffs(windows, result->pairs, result->signal).ratio < 1;
+    bool is_hopeless = needs_gain && is_behind && estimate_handoffs(windows, result->pairs, result->signal).ratio < 1;
     /* One that saves migrations is kept with or without a gain, and each further pair would bring some back. */
     bool is_harmless = !strands && result->pairs > 1 && gain->ratio >= 1 && gain->ratio < 1 / MOST &&
                        latency.ratio <= 1 + tolerance && saves_migrations(result->arms);
@@ -259,4 +275,15 @@ Finding windows_conclude(const Windows *windows, const TrialResult *result, doub
     if (gain->high >= 1 && saves_migrations(result->arms))
         return FINDING_FEWER_MIGRATIONS;
     return FINDING_NO_DIFFERENCE;
+}
+
+/* A server's hold need not last its whole window to show a longer delay, once the move itself has settled. A full home
+ * may be a closed loop's, whose gain takes longer to show. */
+Finding windows_conclude_early(const Windows *windows, const TrialResult *result, double tolerance)
+{
+    if (windows_show_backlog(windows, result->cpus))
+        return result->serves ? FINDING_LATENCY : FINDING_WAITING;
+    bool is_telling = result->serves && result->signal == SIGNAL_MESSAGES && !fills_home(result) &&
+                      windows->first_hold.seconds >= usec_to_seconds(SETTLE_USEC);
+    return is_telling ? windows_conclude(windows, result, tolerance) : FINDING_COUNT;
 }

@@ -118,3 +118,5 @@ bool windows_show_backlog(const Windows *windows, int cpus);
 /* From the rest of the result; FINDING_COUNT if more pairs are needed. `tolerance` is the loss that
  * does not matter. */
 Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance);
+/* The same, part of the way through the first hold, which stands in for the first held window. It only rejects. */
+Finding windows_conclude_early(const Windows *windows, const TrialResult *result, double tolerance);

@@ -6,12 +6,35 @@
 #include "daemon/policy/search.h"
 #include "daemon/policy/trials.h"
 
-/* Where such a thread would have to queue, its latency rests on the kernel's freedom to put it in the shorter queue.
- * The guard sees only idle CPUs, so nothing but a trial could tell. */
-static bool is_serving_untried(const Tick *tick, const Pool *pool, const Group *group)
+/* An overloaded server is never woken from outside, so whatever sleeps often may be one. */
+static bool may_serve(const ThreadState *thread)
 {
+    const Group *group = thread->group;
+    bool is_hog = group ? group_is_lone_hog(group) : thread->cpu_bound;
+    return !is_hog && ((group && group->serves) || average_value(&thread->sleeps) >= SERVING_SLEEPS_PER_SECOND);
+}
+
+/* Those that may not be held count too. One that has won a home does better there than where the kernel put it. */
+static bool has_server(const Pool *pool)
+{
+    double want = 0;
+    for (guint i = 0; i < pool->members->len; i++) {
+        const ThreadState *thread = pool->members->pdata[i];
+        const TrialResult *kept = thread->group && thread->group->home ? trials_kept(thread->group) : NULL;
+        want += may_serve(thread) && !(kept && trial_result_is_win(kept)) ? thread->want : 0;
+    }
+    return want > LEAST_SERVERS_WANT;
+}
+
+/* Where a server has to queue, its latency rests on the kernel's freedom to put it in the shorter queue, and to move
+ * others out of its way. The guard sees only idle CPUs, so nothing but a trial could tell what a lease does to it. */
+static Reason why_left_for_a_server(const Tick *tick, const Pool *pool, const Group *group)
+{
+    if (group_is_lone_hog(group))
+        return pool->has_queued_server ? REASON_BESIDE_SERVER : REASON_NONE;
     bool would_queue = pool->saturated || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
-    return would_queue && group->size == 1 && group->serves && !group_needs_trial(tick, group);
+    bool is_untried = group->size == 1 && group->serves && !group_needs_trial(tick, group);
+    return would_queue && is_untried ? REASON_SERVING : REASON_NONE;
 }
 
 static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
@@ -25,8 +48,9 @@ static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
         return REASON_PARTNERS;
     if (group->quota > 0 && group->size <= group_quota_width(group))
         return REASON_THROTTLED;
-    if (is_serving_untried(tick, pool, group))
-        return REASON_SERVING;
+    Reason for_server = why_left_for_a_server(tick, pool, group);
+    if (for_server != REASON_NONE)
+        return for_server;
     /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
     if (group->demand >= group->profile->min_busy * (pool->saturated ? LIGHT_WANT : 1))
         group->busy_usec = tick->now_usec;
@@ -61,6 +85,7 @@ static bool needs_other_home(const Tick *tick, const Pool *pool, Group *group)
 
 void proposals_review(const Tick *tick, Pool *pool)
 {
+    pool->has_queued_server = pool->saturated && has_server(pool);
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);
         trials_review_veto(tick, group);

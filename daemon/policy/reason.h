@@ -28,6 +28,7 @@ typedef enum {
     X(NEEDS_BPF, "needs_bpf", BARRED, "bpf", "not CPU-bound, and without BPF its partners are unknown") \
     X(SERVING, "serving", FREE, "trials", \
       "it answers requests, and no trial has shown that a home would not delay them") \
+    X(BESIDE_SERVER, "beside_server", FREE, "", "CPU-bound, and the kernel may need to move it out of a server's way") \
     X(QUIET, "quiet", FREE, "min_busy lease", "not busy enough") \
     X(LOW_RISK, "low_risk", FREE, "risk", "no migration is expected") \
     X(TOO_BIG, "too_big", FREE, "level", "its group needs all the CPUs that one home could have") \

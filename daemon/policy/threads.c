@@ -61,8 +61,10 @@ static void measure_load(const Tick *tick, ThreadState *thread)
     average_add(&thread->wait, snapshot_share(tick->snapshot, thread->sample->wait_ns), keep);
     double sleeps = (double)advance(thread->sample->preemptions, thread->sample->switches);
     average_add(&thread->sleeps, sleeps / MAX(tick->seconds, 1e-3), keep);
+    /* A server that works off a backlog has none, so they are remembered for longer. */
     if (!tick->snapshot->wakes_unsampled)
-        average_add(&thread->outside_wakes, thread->sample->outside_wakes / MAX(tick->seconds, 1e-3), keep);
+        average_add(&thread->outside_wakes, thread->sample->outside_wakes / MAX(tick->seconds, 1e-3),
+                    tick_keep(tick, WAKE_MEMORY_SECONDS));
     float run = MIN(average_value(&thread->run), 1);
     float wait = MIN(average_value(&thread->wait), 1 - run);
     thread->demand = run + wait;

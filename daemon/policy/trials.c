@@ -29,8 +29,10 @@ static bool is_for_another_load(const Tick *tick, const Group *group, const Tria
         return true;
     if (!trial_result_is_kept(result))
         return wakes > LOAD_CHANGE * MAX(held, free) * run + doubt || group->size * LOAD_CHANGE <= result->threads;
+    /* Wake-ups come in bursts, and a lull costs nothing in a home that leaves no CPU idle. */
+    bool is_harmless = group->home && group->stranded <= group->profile->max_slowdown;
     return group->size >= LOAD_CHANGE * result->threads ||
-           (result->finding == FINDING_GAIN && wakes + doubt < MIN(held, free) * run / LOAD_CHANGE);
+           (result->finding == FINDING_GAIN && !is_harmless && wakes + doubt < MIN(held, free) * run / LOAD_CHANGE);
 }
 
 Precedent trials_precedent(const Tick *tick, const Group *group, bool on_one_cpu)
@@ -248,6 +250,17 @@ static TrialResult sum_up(const Tick *tick, const Trial *trial, Group *group, in
     };
 }
 
+static void adopt_findings(const Tick *tick, const Trial *trial, const GPtrArray *subjects, TrialResult *results,
+                           const Ended *ended)
+{
+    Finding joint_finding = find_joint_finding(results, subjects->len);
+    for (guint i = 0; i < subjects->len; i++) {
+        results[i].finding = trial->is_joint ? joint_finding : results[i].finding;
+        if (results[i].finding != FINDING_COUNT)
+            adopt(tick, trial, group_at(subjects, i), &results[i], ended);
+    }
+}
+
 static void judge(const Tick *tick, const Trial *trial, const GPtrArray *subjects, const Ended *ended)
 {
     int pairs = trial->window / 2;
@@ -256,35 +269,31 @@ static void judge(const Tick *tick, const Trial *trial, const GPtrArray *subject
     g_autofree TrialResult *results = g_new(TrialResult, subjects->len);
     for (guint i = 0; i < subjects->len; i++) {
         results[i] = sum_up(tick, trial, groups[i], pairs);
-        results[i].is_joint = trial->is_joint;
-        results[i].gain = trial->is_joint ? joint : results[i].gain;
+        /* What the others win is no reason to delay a server. */
+        results[i].is_joint = trial->is_joint && !(groups[i]->serves && results[i].gain.ratio < joint.ratio);
+        results[i].gain = results[i].is_joint ? joint : results[i].gain;
         results[i].finding =
             windows_conclude(groups[i]->trials->windows, &results[i], groups[i]->profile->max_slowdown);
     }
-    Finding joint_finding = find_joint_finding(results, subjects->len);
-    for (guint i = 0; i < subjects->len; i++) {
-        results[i].finding = trial->is_joint ? joint_finding : results[i].finding;
-        if (results[i].finding != FINDING_COUNT)
-            adopt(tick, trial, groups[i], &results[i], ended);
-    }
+    adopt_findings(tick, trial, subjects, results, ended);
 }
 
 /* The looks grow apart, as whatever has not shown yet builds up slowly. */
-static void look_at_first_hold(const Tick *tick, Trial *trial, GPtrArray *subjects, const Ended *ended)
+static void look_at_first_hold(const Tick *tick, Trial *trial, const GPtrArray *subjects, const Ended *ended)
 {
-    for (guint i = subjects->len; i-- > 0;) {
+    g_autofree TrialResult *results = g_new(TrialResult, subjects->len);
+    for (guint i = 0; i < subjects->len; i++) {
         Group *group = group_at(subjects, i);
         Windows *windows = group->trials->windows;
         add_tick(tick, group, &windows->first_hold);
         trial->look_usec = tick->now_usec + (uint64_t)(windows->first_hold.seconds * USEC_PER_SEC / 2) + BACKLOG_USEC;
-        if (!windows_show_backlog(windows, group->home->size))
-            continue;
+        Window settled = windows->pairs[0][ARM_HELD];
         windows->pairs[0][ARM_HELD] = windows->first_hold;
-        TrialResult result = sum_up(tick, trial, group, 1);
-        result.finding = group->serves ? FINDING_LATENCY : FINDING_WAITING;
-        adopt(tick, trial, group, &result, ended);
-        g_ptr_array_remove_index(subjects, i);
+        results[i] = sum_up(tick, trial, group, 1);
+        results[i].finding = windows_conclude_early(windows, &results[i], group->profile->max_slowdown);
+        windows->pairs[0][ARM_HELD] = settled;
     }
+    adopt_findings(tick, trial, subjects, results, ended);
 }
 
 /* Those that have lost their homes drop out without a result. */
@@ -324,9 +333,11 @@ void trials_advance(const Tick *tick, Pool *pool, CpuSetPool *masks, GArray *res
     if (trial->began_usec == 0)
         return;
     const Ended ended = {masks, results};
+    if (trial->look_usec) {
+        g_autoptr(GPtrArray) held = list_subjects(tick, pool);
+        look_at_first_hold(tick, trial, held, &ended);
+    }
     g_autoptr(GPtrArray) subjects = list_subjects(tick, pool);
-    if (trial->look_usec)
-        look_at_first_hold(tick, trial, subjects, &ended);
     if (!trial->settling)
         measure(tick, pool, subjects);
     /* A free window lasts until max_moves allows the holds that follow it. */

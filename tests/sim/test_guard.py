@@ -130,10 +130,9 @@ def test_max_moves_holds(simulate, threads):
 def test_without_trials_a_thread_that_sleeps_often_is_left_free_beside_hogs(simulate):
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.2, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=5)
     assert (run.threads[0].reason, run.threads[0].held) == ("serving", 0)
-    assert min(thread.held for thread in run.threads[1:]) > 0.9
 
 
-@pytest.mark.parametrize(("others", "futile"), [([], True), ([hog(risk=0)], False), ([hog(start=1.5)], False)])
+@pytest.mark.parametrize(("others", "futile"), [([], True), ([bursty(risk=0)], False), ([hog(start=1.5)], False)])
 def test_looking_is_futile_only_if_every_busy_thread_is_ruled_out(simulate, others, futile):
     run = simulate(
         topology=machine(2, 4),

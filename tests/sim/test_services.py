@@ -78,6 +78,44 @@ def test_a_lone_server_beside_hogs_is_tried_and_not_exempt(simulate):
     assert [trial.group for trial in run.trials] == [0]
 
 
+def test_hogs_stay_free_for_as_long_as_a_free_server_queues_beside_them(simulate):
+    threads = [bursty(duty=0.2, burst=0.0002, end=5)] + [hog()] * 3
+    run = simulate(topology=TWO_CORES, threads=threads, trials=False, step=0.0002, seconds=15)
+    assert min(action.time for action in run.holds) > 5
+    assert all(thread.home for thread in run.threads[1:])
+
+
+def test_hogs_are_not_held_for_a_servers_trial(simulate):
+    run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.3, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=3)
+    assert {thread.reason for thread in run.threads[1:]} == {"beside_server"}
+    assert {action.thread for action in run.holds} == {0}
+
+
+def test_hogs_stay_free_beside_a_server_that_never_waits_for_a_request(simulate):
+    threads = ring("a", 2, job=200e-6) + [hog()] * 3
+    run = simulate(topology=TWO_CORES, threads=threads, step=50e-6, idle_wake=1e-6, seconds=4)
+    assert not any(trial.finding == "gain" for trial in run.trials)
+    assert {thread.reason for thread in run.threads[2:]} == {"beside_server"}
+
+
+def test_hogs_are_held_beside_a_server_that_has_a_cpu_to_itself(simulate):
+    threads = [bursty(duty=0.2, burst=0.0002)] + [hog()] * 2
+    run = simulate(topology=machine(1, 4), threads=threads, trials=False, step=0.0002, seconds=5)
+    assert all(thread.home for thread in run.threads[1:])
+
+
+def test_a_hold_that_delays_a_light_server_ends_long_before_its_window(simulate):
+    threads = pipeline("a", 3, job=100e-6, rate=2000)
+    run = simulate(topology=TWO_CORES, threads=threads, step=10e-6, idle_wake=1e-6, seconds=2, warm_up=0)
+    assert [(trial.finding, trial.pairs) for trial in run.trials] == [("latency", 1)]
+    assert max(seconds_held(run, 0)) < 0.05
+
+
+def test_a_server_that_is_too_light_to_hold_is_not_watched_closely(simulate):
+    run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.15, burst=0.0002)], step=0.0002, seconds=3)
+    assert (run.threads[0].reason, run.futile) == ("quiet", True)
+
+
 def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_partners(simulate):
     pairs = [thread for name in "abcd" for thread in ring(name, 2, job=20e-6)]
     run = simulate(topology=machine(1, 8), threads=pairs, seconds=4)

@@ -119,6 +119,15 @@ def test_a_change_of_phase_is_followed_within_half_a_second(simulate):
     assert len(run.trials) == 1
 
 
+def test_a_gain_outlasts_a_lull_in_wake_ups_that_leaves_no_cpu_idle(simulate):
+    threads = [
+        {**thread, "phases": [{"at": at, "job": job, "jobs": thread["jobs"]} for at, job in ((3, 200e-6), (4, 10e-6))]}
+        for thread in ring("a", 2)
+    ]
+    run = simulate(topology=TWO_CORES, threads=threads, seconds=5, warm_up=2)
+    assert ([trial.finding for trial in run.trials], run.moves) == (["gain"], 0)
+
+
 def test_the_guard_overrules_a_gain_when_the_load_grows(simulate):
     threads = [{**thread, "phases": [{"at": 3, "jobs": 2}]} for thread in ring("a", 3, job=40e-6)]
     run = simulate(topology=TWO_CORES, threads=threads, seconds=6, warm_up=3)

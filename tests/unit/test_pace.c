@@ -36,6 +36,23 @@ static void test_ticks_are_sparse_while_all_that_is_busy_is_ruled_out(void **sta
     }
 }
 
+static void test_a_server_that_is_ruled_out_is_looked_at_ever_more_seldom(void **state)
+{
+    Pacer pacer = {0};
+    g_autoptr(Snapshot) snapshot = snapshot_new(2);
+    const Decision futile = {.futile = true, .has_server = true};
+    for (int tick = 0; tick < 6; tick++)
+        assert_int_equal(rest_after_tick(&pacer, snapshot, INTERVAL_USEC, futile), INTERVAL_USEC);
+    const uint64_t rests_msec[] = {900, 1200, 2400, 4800, 8000, 8000};
+    uint64_t rest_usec = INTERVAL_USEC;
+    for (size_t i = 0; i < G_N_ELEMENTS(rests_msec); i++) {
+        rest_usec = rest_after_tick(&pacer, snapshot, rest_usec, futile);
+        assert_int_equal(rest_usec, rests_msec[i] * USEC_PER_MSEC);
+        assert_int_equal(pacer.pace, PACE_DETACHED);
+    }
+    assert_int_equal(rest_after_tick(&pacer, snapshot, rest_usec, (Decision){.has_server = true}), INTERVAL_USEC);
+}
+
 static void test_a_flood_of_packets_is_traced_only_as_far_as_it_must_be(void **state)
 {
     Pacer pacer = {0};
@@ -109,6 +126,7 @@ int main(void)
         cmocka_unit_test(test_long_queues_lengthen_the_calm_rest),
         cmocka_unit_test(test_rotations_alone_do_not_keep_the_pace_up),
         cmocka_unit_test(test_ticks_are_sparse_while_all_that_is_busy_is_ruled_out),
+        cmocka_unit_test(test_a_server_that_is_ruled_out_is_looked_at_ever_more_seldom),
         cmocka_unit_test(test_a_flood_of_packets_is_traced_only_as_far_as_it_must_be),
         cmocka_unit_test(test_a_daemon_that_is_roused_looks_for_a_while_before_it_sleeps_again),
     };

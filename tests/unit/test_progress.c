@@ -111,6 +111,27 @@ static void test_at_equal_progress_a_server_is_judged_by_its_delay(void **state)
     assert_int_equal(try_serving(0.95, 3, 1.5).finding, FINDING_GAIN);
 }
 
+static void test_a_lead_that_chance_explains_does_not_prolong_a_servers_trial(void **state)
+{
+    /* Two windows of 1,000 messages differ by up to 9% by chance. */
+    assert_int_equal(try_serving(0.4, 1.5, 1.07).pairs, 1);
+    assert_true(try_serving(0.4, 1.5, 1.2).pairs > 1);
+}
+
+static void test_a_home_that_saves_no_migrations_is_given_up_once_it_is_behind(void **state)
+{
+    Windows windows;
+    for (int pair = 0; pair < TRIAL_MAX_PAIRS; pair++) {
+        windows.pairs[pair][ARM_HELD] = windows.pairs[pair][ARM_FREE] = steady;
+        windows.pairs[pair][ARM_HELD].messages *= pair % 2 ? 1.04 : 0.95;
+    }
+    assert_int_equal(conclude(&windows).pairs, 2);
+    assert_int_equal(conclude(&windows).finding, FINDING_NO_DIFFERENCE);
+    for (int pair = 0; pair < TRIAL_MAX_PAIRS; pair++)
+        windows.pairs[pair][ARM_HELD].migrations = 0;
+    assert_int_equal(conclude(&windows).finding, FINDING_FEWER_MIGRATIONS);
+}
+
 static void test_more_messages_for_less_work_are_no_gain(void **state)
 {
     Window held = steady;
@@ -210,6 +231,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_finding),
         cmocka_unit_test(test_a_first_hold_that_strands_threads_must_gain),
+        cmocka_unit_test(test_a_lead_that_chance_explains_does_not_prolong_a_servers_trial),
+        cmocka_unit_test(test_a_home_that_saves_no_migrations_is_given_up_once_it_is_behind),
         cmocka_unit_test(test_more_messages_for_less_work_are_no_gain),
         cmocka_unit_test(test_free_windows_without_work_are_no_gain),
         cmocka_unit_test(test_instructions_count_only_if_most_of_the_run_was_counted),
