@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, scenarios, service_cost, table
-from bench.measure import PLBD, RULE, STATIC, STOCK, measure
+from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, measure
 
 PARTS = ("workloads", "reaction", "cost", "service-cost", "delay", "fairness", "policy", "simulated", "inference")
 
@@ -22,6 +22,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="for the workloads")
     parser.add_argument("--scenarios", type=int, default=1000, metavar="N", help="simulated; default: 1000")
     parser.add_argument("--rule", action="store_true", help="add an arm in which the simple rule replaces the model")
+    parser.add_argument("--control", action="store_true", help="add a second stock arm, which shows the noise")
     options = parser.parse_args()
     if (options.pairs is not None and options.pairs < 1) or options.seconds < 1:
         parser.error("give at least 1 pair, of at least 1 second")
@@ -39,13 +40,15 @@ def run_workloads(options: argparse.Namespace, cpus: tuple[int, int]) -> None:
         static_runs = pairs if options.static_runs is None else min(options.static_runs, pairs)
         rounds = {STOCK: pairs, PLBD: pairs} | ({STATIC: static_runs} if static_runs > 0 else {})
         rounds |= {RULE: pairs} if options.rule else {}
+        # On the other side of the stock run from plbd's, and so as near to it in time.
+        rounds = ({CONTROL: pairs} if options.control else {}) | rounds
         result = measure(row.workload, row.workload.make(options.seconds, cpus), rounds, options.set)
         runs = {arm: [dataclasses.asdict(run) for run in runs] for arm, runs in result.runs.items()}
         with Path("runs.jsonl").open("a") as log:
             print(json.dumps({"workload": row.workload.name, "settings": options.set, "runs": runs}), file=log)
         print(table.format_row(row, result), flush=True)
-        if options.rule:
-            print(table.format_rule_row(result), flush=True)
+        for arm in sorted(table.EXTRA_ARMS.keys() & rounds.keys()):
+            print(table.format_extra_row(result, arm), flush=True)
         if row in table.MIXES:
             mixes.append(result)
             if not any(later in table.MIXES for later in rows[rows.index(row) + 1 :]):

@@ -15,6 +15,8 @@ from bench.machine import PLBCTL, SHIPPED_SETTINGS
 from bench.workloads import Commands, Figure, Workload
 
 STOCK, PLBD, RULE, STATIC = "stock", "plbd", "rule", "static"
+# The stock arm once more. What it differs by is the machine's noise.
+CONTROL = "control"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import statistics
 from dataclasses import dataclass
 
 from bench import services, workloads
-from bench.measure import PLBD, RULE, STATIC, STOCK, Result
+from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, Result
 from bench.workloads import Figure, Workload
 
 # A count is "no more, beyond noise" unless plbd's is the higher in so many pairs that chance would do it 1 time in 20.
 SIGN_TEST_LEVEL = 0.05
+EXTRA_ARMS = {RULE: "the same, with the rule for the model", CONTROL: "the same, with stock in place of plbd"}
 UNITS = {Figure.SECONDS: ("s", 2), Figure.THROUGHPUT: ("a second", 0), Figure.P99: ("µs p99", 0)}
 
 
@@ -76,17 +77,21 @@ def format_cpu_time(result: Result) -> str:
     return f"{result.median(STOCK, figure):.1f}, {result.median(PLBD, figure):.1f} µs a request"
 
 
+def format_change(result: Result, arm: str) -> str:
+    ratios = result.ratios(arm, "figure")
+    low, _, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
+    return f"{result.change(arm, 'figure'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})"
+
+
 def format_row(row: Row, result: Result) -> str:
     unit, digits = UNITS[row.workload.figure]
-    ratios = result.ratios(PLBD, "figure")
-    low, _, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
     has_static = STATIC in result.runs
     cells = [
         row.workload.name,
         f"{result.median(STOCK, 'migrations'):.0f}, {result.median(PLBD, 'migrations'):.0f}",
         f"{result.change(PLBD, 'migrations'):+.0%}",
         f"{result.median(STOCK, 'figure'):.{digits}f}, {result.median(PLBD, 'figure'):.{digits}f} {unit}",
-        f"{result.change(PLBD, 'figure'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})",
+        format_change(result, PLBD),
         format_cpu_time(result),
         f"{result.change(STATIC, 'migrations'):+.0%}, {result.change(STATIC, 'figure'):+.0%}" if has_static else "",
         f"{result.part_of_best():.0%}" if has_static else "",
@@ -95,9 +100,8 @@ def format_row(row: Row, result: Result) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-def format_rule_row(result: Result) -> str:
-    migrations, cost = (result.change(RULE, figure) for figure in ("migrations", "figure"))
-    return f"| the same, with the rule for the model | | {migrations:+.0%} | | {cost:+.1%} | | | | |"
+def format_extra_row(result: Result, arm: str) -> str:
+    return f"| {EXTRA_ARMS[arm]} | | {result.change(arm, 'migrations'):+.0%} | | {format_change(result, arm)} | | | | |"
 
 
 def format_mean_of_mixes(results: list[Result]) -> str:
