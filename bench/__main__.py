@@ -2,11 +2,9 @@
 """Measures plbd against the stock scheduler and the best static placement. All of it takes about 12 hours."""
 
 import argparse
-import dataclasses
-import json
 from pathlib import Path
 
-from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, scenarios, service_cost, table
+from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, results, scenarios, service_cost, table
 from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, measure
 
 PARTS = ("workloads", "reaction", "cost", "service-cost", "delay", "fairness", "policy", "simulated", "inference")
@@ -34,6 +32,7 @@ def run_workloads(options: argparse.Namespace, cpus: tuple[int, int]) -> None:
     if not rows:
         raise SystemExit("no workload has such a name: " + ", ".join(row.workload.name for row in table.ROWS))
     print(f"\n{table.HEADING}", flush=True)
+    origin = results.current_origin(options.seconds, options.set)
     mixes = []
     for row in rows:
         pairs = options.pairs or row.pairs
@@ -43,9 +42,7 @@ def run_workloads(options: argparse.Namespace, cpus: tuple[int, int]) -> None:
         # On the other side of the stock run from plbd's, and so as near to it in time.
         rounds = ({CONTROL: pairs} if options.control else {}) | rounds
         result = measure(row.workload, row.workload.make(options.seconds, cpus), rounds, options.set)
-        runs = {arm: [dataclasses.asdict(run) for run in runs] for arm, runs in result.runs.items()}
-        with Path("runs.jsonl").open("a") as log:
-            print(json.dumps({"workload": row.workload.name, "settings": options.set, "runs": runs}), file=log)
+        results.append(Path("runs.jsonl"), origin, result)
         print(table.format_row(row, result), flush=True)
         for arm in sorted(table.EXTRA_ARMS.keys() & rounds.keys()):
             print(table.format_extra_row(result, arm), flush=True)
