@@ -62,6 +62,17 @@ json_object *json_append_object(json_object *array)
     return element;
 }
 
+void json_append_text(json_object *array, const char *raw)
+{
+    g_autofree char *safe = text_safe(raw);
+    json_object_array_add(array, json_object_new_string(safe));
+}
+
+json_object *json_at(const json_object *array, size_t index)
+{
+    return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
 json_object *json_get(const json_object *object, const char *key)
 {
     return json_object_object_get(object, key);

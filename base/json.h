@@ -20,6 +20,7 @@ void json_set_cpus(json_object *object, const char *key, const CpuSet *cpus);
 json_object *json_set_object(json_object *object, const char *key);
 json_object *json_set_array(json_object *object, const char *key);
 json_object *json_append_object(json_object *array);
+void json_append_text(json_object *array, const char *raw);
 
 /* NULL, "", 0 or false where the member is missing, or `object` is not an object. */
 json_object *json_get(const json_object *object, const char *key);
@@ -29,6 +30,13 @@ double json_get_number(const json_object *object, const char *key);
 bool json_get_bool(const json_object *object, const char *key);
 /* 0 for anything but an array. */
 size_t json_length(const json_object *array);
+/* NULL beyond the end. */
+json_object *json_at(const json_object *array, size_t index);
+
+/* Up to the first null, if the array has one. */
+#define JSON_FOREACH(element, array) \
+    for (size_t element##_index = 0, element##_once = 1; element##_once; element##_once = 0) \
+        for (json_object * element; (element = json_at(array, element##_index)); element##_index++)
 
 /* The text must be one JSON object. */
 json_object *json_parse_object(const char *text, size_t length, GError **error);

@@ -116,13 +116,12 @@ static bool is_in_scope(const ProcSource *source, const ProcStat *stat)
 {
     if (stat->kernel_thread)
         return false;
-    if (source->scope.kind == SCOPE_CGROUP) {
-        g_auto(Cgroups) cgroups = {0};
-        return cgroups_read(stat->id.tid, &cgroups) && cgroup_contains(source->scope.cgroup, cgroups.unified);
-    }
-    /* A process that was seen in the tree stays in scope when its parent exits. */
-    return source->scope.kind == SCOPE_SYSTEM || stat->id.tid == source->scope.pid || is_known(source, stat->id) ||
-           has_known_parent(source, stat);
+    const Scope *scope = &source->scope;
+    /* A process that was seen in a tree stays in scope when its parent exits. Beside cgroups, what is known may have
+     * been in one of those, and have left it. */
+    if (scope->pid_count == 0 || scope->cgroup_count > 0)
+        return scope_contains(scope, stat->id.tid);
+    return scope_has_root(scope, stat->id.tid) || is_known(source, stat->id) || has_known_parent(source, stat);
 }
 
 /* False if there is no such thread, or none yet. */
@@ -214,8 +213,8 @@ static void note_load(Process *process, const ProcStat *stat, uint64_t now_usec)
 static void search(ProcSource *source, uint64_t now_usec)
 {
     uint64_t began_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
-    bool seeding = source->scope.kind == SCOPE_PID && source->last_search_usec == 0;
-    g_autoptr(GArray) pids = seeding ? proc_list_tree(source->scope.pid) : proc_list_processes();
+    bool seeding = source->scope.pid_count > 0 && source->last_search_usec == 0;
+    g_autoptr(GArray) pids = seeding ? scope_list_processes(&source->scope) : proc_list_processes();
     double enough_usec = seeding ? 0 : MIN_BUSY_SHARE * (double)MIN(now_usec - source->last_search_usec, USEC_PER_SEC);
     ARRAY_FOREACH (pid_t, pid, pids) {
         ProcStat stat;

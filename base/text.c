@@ -26,6 +26,13 @@ char *text_safe(const char *raw)
     return g_string_free(safe, FALSE);
 }
 
+char *text_quote(const char *raw)
+{
+    g_autofree char *safe = text_safe(raw);
+    bool is_plain = *safe && !safe[strspn(safe, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.,/:=@%+")];
+    return is_plain ? g_steal_pointer(&safe) : g_shell_quote(safe);
+}
+
 bool text_to_u64(const char *text, uint64_t max, uint64_t *value)
 {
     guint64 parsed = 0;

@@ -9,6 +9,9 @@
 /* A copy that is valid UTF-8 and has no control or direction characters: each byte of those becomes \xNN. */
 char *text_safe(const char *raw);
 
+/* Safe, and as a shell needs it: in quotes only if it must be. */
+char *text_quote(const char *raw);
+
 /* The whole of `text` as a decimal number of at most `max`: no sign, space or suffix. */
 bool text_to_u64(const char *text, uint64_t max, uint64_t *value);
 

@@ -3,12 +3,12 @@
 #include "base/text.h"
 #include "ctl/command.h"
 #include "ctl/review.h"
+#include "daemon/settings/changes.h"
 #include "model/model.h"
 
 static void print_value(const char *key, json_object *value)
 {
-    const char *as_switch = json_object_get_boolean(value) ? "yes" : "no";
-    printf("%s = %s\n", key, json_object_is_type(value, json_type_boolean) ? as_switch : json_object_get_string(value));
+    printf("%s = %s\n", key, settings_spell_value(value));
 }
 
 /* What it prints is itself a settings file. */

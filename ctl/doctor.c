@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/clock.h"
 #include "base/file.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
 #include "ctl/doctor/findings.h"
+#include "ctl/doctor/workloads.h"
 #include "ctl/review.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/settings/value.h"
+
+#define MAX_WATCH_USEC (600 * USEC_PER_SEC)
 
 static bool is_virtual(const char *root)
 {
@@ -50,7 +55,16 @@ static void check_service(json_object *checks, const char *directory)
         findings_add(checks, "service", STATE_PROBLEM, "plbctl restore",
                      "not answering, and threads may still be narrowed");
     else
-        findings_add(checks, "service", STATE_NOTE, "systemctl enable --now plbd", "not running");
+        findings_add(checks, "service", STATE_NOTE, "plbctl compare needs none; later, systemctl enable --now plbd",
+                     "not running");
+}
+
+static bool any_takes_turns(const json_object *workloads)
+{
+    JSON_FOREACH (workload, workloads)
+        if (json_get_bool(workload, "takes_turns"))
+            return true;
+    return false;
 }
 
 static void judge(json_object *report, const Topology *topology, bool has_bpf, bool replaced, bool virtual)
@@ -63,6 +77,8 @@ static void judge(json_object *report, const Topology *topology, bool has_bpf, b
     } else if (!has_bpf) {
         outlook = "unlikely";
         why = "without BPF it cannot see which threads talk, and that is where the speed comes from";
+    } else if (any_takes_turns(json_get(report, "workloads"))) {
+        why = "threads here take turns, and on one CPU they need not wake an idle one at each turn";
     } else if (virtual) {
         outlook = "uncertain";
         why = "this is a virtual machine, whose caches may be invented, and whose CPUs the host may move";
@@ -90,8 +106,9 @@ static void print_report(const json_object *report)
         if (json_get(check, "fix"))
             printf("%23sfix: %s\n", "", json_get_text(check, "fix"));
     }
-    printf("\nWill plbd help? %s: %s.\nplbctl compare -- COMMAND measures it on your own work.\n",
-           json_get_text(report, "outlook"), json_get_text(report, "reason"));
+    printf("\nWill plbd help? %s: %s.\n", json_get_text(report, "outlook"), json_get_text(report, "reason"));
+    if (json_get(report, "workloads"))
+        workloads_print(json_get(report, "workloads"));
 }
 
 bool command_doctor(Call *call, GError **error)
@@ -99,7 +116,10 @@ bool command_doctor(Call *call, GError **error)
     g_auto(SettingsOrigin) origin = {0};
     g_autofree char *directory = NULL;
     g_autofree char *root = NULL;
+    g_autofree char *watch = NULL;
     const GOptionEntry entries[] = {
+        {"watch", 0, 0, G_OPTION_ARG_FILENAME, &watch, "Watch the running work for this long (2s); 0s is not at all",
+         "TIME"},
         {"root", 0, 0, G_OPTION_ARG_FILENAME, &root, "Look for other movers and a hypervisor in DIR/proc and DIR/sys",
          "DIR"},
         {0},
@@ -108,12 +128,17 @@ bool command_doctor(Call *call, GError **error)
     options_add_runtime_dir(call->context, &directory);
     if (!call_parse(call, entries, 0, error))
         return false;
+    uint64_t watch_usec = 0;
+    if (!duration_parse(watch ?: "2s", &watch_usec, NULL) || watch_usec > MAX_WATCH_USEC)
+        return fail_usage(error, "--watch %.40s is not a time from 0s to 10min", watch);
     g_autoptr(json_object) report = json_object_new_object();
     json_object *checks = json_set_array(report, "checks");
     g_autoptr(Topology) topology = check_domains(checks, &origin);
     bool has_bpf = findings_add_offers(checks);
     bool replaced = findings_add_rivals(checks, root ?: "/");
     check_service(checks, directory ?: runtime_default_directory());
+    if (topology && watch_usec > 0)
+        workloads_describe(json_set_array(report, "workloads"), topology, watch_usec);
     judge(report, topology, has_bpf, replaced, is_virtual(root ?: "/"));
     if (call->json)
         puts(json_pretty(report));

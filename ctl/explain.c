@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "ctl/actions.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
+#include "ctl/explain/lookup.h"
 #include "ctl/summary.h"
 
 #define SHOWN_ACTIONS 10
+#define MAX_EXPLAINED 20
 
 static void print_settings(const json_object *settings)
 {
@@ -66,24 +69,8 @@ static void print_active(const json_object *thread)
     print_features(json_get(thread, "features"));
 }
 
-bool command_explain(Call *call, GError **error)
+static void print_thread(const json_object *thread)
 {
-    g_autofree char *directory = NULL;
-    options_add_runtime_dir(call->context, &directory);
-    if (!call_parse(call, NULL, 1, error))
-        return false;
-    uint64_t tid = 0;
-    if (call->argc == 0 || !text_to_u64(call->argv[0], INT32_MAX, &tid) || tid == 0)
-        return fail_usage(error, "give a thread's id, as plbctl top and ps -eL show it");
-    g_autoptr(json_object) request = client_request("explain");
-    json_set_int(request, "tid", (int64_t)tid);
-    g_autoptr(json_object) thread = client_send(directory, request, error);
-    if (!thread)
-        return false;
-    if (call->json) {
-        puts(json_pretty(thread));
-        return true;
-    }
     printf("%-13s%s %s%s%s\n", "Thread:", json_get_text(thread, "tid"), json_get_text(thread, "name"),
            json_get(thread, "unit") ? ", in " : "", json_get_text(thread, "unit"));
     if (g_str_equal(json_get_text(thread, "state"), "active"))
@@ -94,5 +81,72 @@ bool command_explain(Call *call, GError **error)
         putchar('\n');
         actions_print(json_get(thread, "history"), SHOWN_ACTIONS);
     }
+}
+
+static void print_others(const json_object *threads, guint total)
+{
+    if (json_length(threads) < 2)
+        return;
+    printf("\nThat was the busiest of %u threads. The next are:\n%8s  %-15s  %-9s %s\n", total, "TID", "NAME", "LEASE",
+           "REASON");
+    for (size_t i = 1; i < json_length(threads); i++) {
+        const json_object *thread = json_at(threads, i);
+        printf("%8s  %-15s  %-9s %s%s%s\n", json_get_text(thread, "tid"), json_get_text(thread, "name"),
+               json_get(thread, "home") ? json_get_text(thread, "home") : "-", json_get_text(thread, "reason"),
+               json_get(thread, "reason") ? ": " : "", json_get_text(thread, "meaning"));
+    }
+}
+
+static json_object *ask_about(const char *directory, pid_t tid, GError **error)
+{
+    g_autoptr(json_object) request = client_request("explain");
+    json_set_int(request, "tid", tid);
+    return client_send(directory, request, error);
+}
+
+static bool explain_name(const Call *call, const char *directory, GError **error)
+{
+    g_autoptr(json_object) status = client_ask(directory, "status", error);
+    if (status && !json_get(status, "threads"))
+        return fail(error, "only root may ask about a thread: try sudo");
+    g_autoptr(GArray) tids = status ? lookup_threads(call->argv[0], json_get(status, "threads"), error) : NULL;
+    if (!tids)
+        return false;
+    g_autoptr(json_object) reply = json_object_new_object();
+    json_object *threads = json_set_array(reply, "threads");
+    json_set_int(reply, "total", tids->len);
+    for (guint i = 0; i < MIN(tids->len, MAX_EXPLAINED); i++) {
+        /* All but the first may have exited by now. */
+        json_object *thread = ask_about(directory, g_array_index(tids, pid_t, i), i == 0 ? error : NULL);
+        if (thread)
+            json_object_array_add(threads, thread);
+        else if (i == 0)
+            return false;
+    }
+    if (call->json) {
+        puts(json_pretty(reply));
+    } else {
+        print_thread(json_at(threads, 0));
+        print_others(threads, tids->len);
+    }
     return true;
+}
+
+bool command_explain(Call *call, GError **error)
+{
+    g_autofree char *directory = NULL;
+    options_add_runtime_dir(call->context, &directory);
+    if (!call_parse(call, NULL, 1, error))
+        return false;
+    uint64_t tid = 0;
+    if (call->argc == 0 || !*call->argv[0])
+        return fail_usage(error, "give a thread's id, or the name of a process, a thread or a unit");
+    if (!text_to_u64(call->argv[0], INT32_MAX, &tid) || tid == 0)
+        return explain_name(call, directory, error);
+    g_autoptr(json_object) thread = ask_about(directory, (pid_t)tid, error);
+    if (thread && call->json)
+        puts(json_pretty(thread));
+    else if (thread)
+        print_thread(thread);
+    return thread != NULL;
 }

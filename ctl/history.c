@@ -1,8 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/log.h"
 #include "ctl/actions.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
+#include "ctl/units.h"
 #include "daemon/settings/value.h"
+
+/* Among the units that run, and those that the daemon remembers. A name that fits none only finds no actions. */
+static char *find_unit(const char *directory, const char *name)
+{
+    g_autoptr(GHashTable) known = units_list_running();
+    g_autoptr(json_object) history = client_ask(directory, "history", NULL);
+    JSON_FOREACH (action, json_get(history, "actions"))
+        if (json_get(action, "unit"))
+            g_hash_table_insert(known, g_strdup(json_get_text(action, "unit")), NULL);
+    g_autofree const char **units = (const char **)g_hash_table_get_keys_as_array(known, NULL);
+    g_autoptr(GError) error = NULL;
+    const char *unit = units_match(name, units, &error);
+    if (error && history)
+        log_warning("%s", error->message);
+    return g_strdup(unit ?: name);
+}
 
 bool command_history(Call *call, GError **error)
 {
@@ -24,8 +42,7 @@ bool command_history(Call *call, GError **error)
     }
     g_autoptr(json_object) request = client_request("history");
     json_set_int(request, "within_usec", since ? (int64_t)MAX(within_usec, 1) : 0);
-    /* As with systemctl, a name without a type is a service's. */
-    g_autofree char *glob = unit ? g_strconcat(unit, strpbrk(unit, ".*") ? "" : ".service", NULL) : NULL;
+    g_autofree char *glob = unit && !strpbrk(unit, "*?[") ? find_unit(directory, unit) : g_strdup(unit);
     json_set_text(request, "unit", glob);
     g_autoptr(json_object) reply = client_send(directory, request, error);
     if (!reply)

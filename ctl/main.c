@@ -11,15 +11,16 @@ static const struct {
     const char *summary;
     const char *example;
 } commands[] = {
-    {"doctor", command_doctor, "", "See what this machine offers, and whether plbd is likely to help",
+    {"doctor", command_doctor, "", "See what this machine offers, and which running work plbd may help",
      "sudo plbctl doctor"},
     {"run", command_run, "-- COMMAND...", "Run one command under a balancer of its own",
      "perf stat -e cpu-migrations plbctl run -- hackbench -p -T -g 2"},
-    {"compare", command_compare, "(-- COMMAND... | --live DURATION)", "Measure a workload with and without plbd",
-     "plbctl compare --runs 10 -- hackbench -p -T -g 2"},
+    {"compare", command_compare, "(-- COMMAND... | --live DURATION)",
+     "Measure a workload with and without plbd, and recommend", "sudo plbctl compare --live 2min --unit redis"},
     {"status", command_status, "", "Show what a running plbd sees and holds", "plbctl status --json"},
     {"top", command_top, "", "Watch its domains and threads", "sudo plbctl top --sort migrations"},
-    {"explain", command_explain, "TID", "Say why a thread is or is not held", "sudo plbctl explain 4711"},
+    {"explain", command_explain, "(TID | NAME)", "Say why a thread, a process or a unit is or is not held",
+     "sudo plbctl explain redis-server"},
     {"trials", command_trials, "", "Show what it has tried, and what it kept", "sudo plbctl trials"},
     {"history", command_history, "", "List what it has done, and to whom",
      "sudo plbctl history --since 10min --unit redis"},

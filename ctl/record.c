@@ -24,18 +24,17 @@ bool command_record(Call *call, GError **error)
         return false;
     if (!path)
         return fail_usage(error, "give the trace to write with --output");
-    if (scope_options_count(&scope) + (call->argc > 0) != 1)
+    if (scope_options_are_given(&scope) == (call->argc > 0))
         return fail_usage(error, "give one thing to record: a command after --, or --pid, --cgroup or --system");
     if (duration && call->argc > 0)
         return fail_usage(error, "--duration does not go with a command: put timeout before the command");
 
     SessionPlan plan = {
-        .origin = &origin,
+        .daemon = {.origin = &origin, .trace_path = path, .decisions_path = decisions},
         .command = call->argc ? call->argv : NULL,
-        .scope = &scope,
-        .trace_path = path,
-        .decisions_path = decisions,
     };
+    if (!scope_options_resolve(&scope, &plan.daemon.scope, error))
+        return false;
     if (duration && !duration_parse(duration, &plan.duration_usec, error)) {
         g_prefix_error(error, "--duration %.40s ", duration);
         return false;

@@ -10,11 +10,18 @@ bool command_reload(Call *call, GError **error)
     g_autoptr(json_object) settings = call_parse(call, NULL, 0, error) ? client_ask(directory, "reload", error) : NULL;
     if (!settings)
         return false;
-    puts(call->json ? json_pretty(settings) : "Reloaded the settings.");
-    fflush(stdout);
     g_autoptr(json_object) status = client_ask(directory, "status", NULL);
-    const json_object *warnings = json_get(status, "warnings");
-    for (size_t i = 0; i < json_length(warnings); i++)
-        log_warning("%s", json_object_get_string(json_object_array_get_idx(warnings, i)));
+    const json_object *changes = json_get(status, "reload_changes");
+    if (call->json) {
+        puts(json_pretty(settings));
+    } else {
+        puts(changes && json_length(changes) == 0 ? "Reloaded the settings. Nothing changed."
+                                                  : "Reloaded the settings.");
+        JSON_FOREACH (change, changes)
+            printf("  %s\n", json_object_get_string(change));
+    }
+    fflush(stdout);
+    JSON_FOREACH (warning, json_get(status, "warnings"))
+        log_warning("%s", json_object_get_string(warning));
     return true;
 }

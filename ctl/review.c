@@ -16,7 +16,7 @@ static bool lists_core_pmu(void)
 }
 
 /* Only root is refused for the machine's reasons alone; for others, the kernel's list of PMUs has to do. */
-static char *find_ipc_lack(void)
+char *review_find_ipc_lack(void)
 {
     Events events;
     g_autoptr(GError) error = NULL;
@@ -34,7 +34,7 @@ GPtrArray *review_settings(const Settings *settings, bool for_this_machine)
         return settings_review(settings, &(ReviewedMachine){0});
     g_autoptr(GError) error = NULL;
     g_autoptr(Topology) topology = topology_load(NULL, &settings->topology, &error);
-    g_autofree char *ipc_lack = find_ipc_lack();
+    g_autofree char *ipc_lack = review_find_ipc_lack();
     GPtrArray *warnings = settings_review(settings, &(ReviewedMachine){topology, ipc_lack, .look_up_users = true});
     if (error)
         g_ptr_array_add(warnings, g_strconcat("these settings can have no effect here, as plbd will refuse them: ",

@@ -4,12 +4,14 @@
 #include "ctl/session.h"
 #include "ctl/summary.h"
 
-static void print_result(FILE *stream, const SessionResult *result, bool as_json)
+static void print_result(FILE *stream, const SessionResult *result, bool as_json, bool with_history)
 {
     g_autoptr(json_object) summary = result->status ? json_object_get(result->status) : json_object_new_object();
     if (as_json) {
         json_set_int(summary, "exit_status", result->exit_status);
         json_set_number(summary, "seconds", result->seconds);
+        if (with_history)
+            json_object_object_add(summary, "history", json_object_get(result->history));
         /* What a dead daemon had counted is not measured, rather than 0. */
         for (const char *const *key = (const char *const[]){"migrations", "leases", "sources", "trials", NULL}; *key;
              key++)
@@ -30,13 +32,18 @@ bool command_run(Call *call, GError **error)
     g_auto(SettingsOrigin) origin = {0};
     g_autofree char *output_path = NULL;
     g_autofree char *directory = NULL;
+    g_auto(ScopeOptions) beside = {0};
     gboolean verbose = FALSE;
+    gboolean with_history = FALSE;
     const GOptionEntry entries[] = {
         {"output", 0, 0, G_OPTION_ARG_FILENAME, &output_path, "Write the summary here, not to standard error", "FILE"},
         {"runtime-dir", 0, 0, G_OPTION_ARG_FILENAME, &directory, "A directory for plbctl status to find it by", "DIR"},
         {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log every hold and release", NULL},
+        /* This, and the roots below, are for plbctl compare, which claims those roots from a service itself. */
+        {"history", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &with_history, NULL, NULL},
         {0},
     };
+    options_add_roots(call->context, &beside, G_OPTION_FLAG_HIDDEN);
     options_add_settings(call->context, &origin);
     if (!call_parse(call, entries, OPERANDS_ARE_COMMAND, error))
         return false;
@@ -50,13 +57,13 @@ bool command_run(Call *call, GError **error)
     if (output_path && !output)
         return fail_errno(error, "cannot write %s", output_path);
 
-    SessionPlan plan = {.origin = &origin, .command = call->argv, .directory = directory, .verbose = verbose};
+    SessionPlan plan = {{.origin = &origin, .directory = directory, .verbose = verbose}, call->argv};
     g_auto(SessionResult) result = {0};
-    if (!session_run(&plan, &result, error))
+    if (!scope_options_resolve(&beside, &plan.daemon.scope, error) || !session_run(&plan, &result, error))
         return false;
     call->exit_status = result.exit_status;
     if (result.started)
-        print_result(output ?: stderr, &result, call->json);
+        print_result(output ?: stderr, &result, call->json, with_history);
     if (output && (fflush(output) != 0 || ferror(output))) {
         log_error("cannot write %s: %s", output_path, g_strerror(errno));
         call->exit_status = call->exit_status ?: PLB_ERROR_FAILED;

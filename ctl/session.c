@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/session.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -16,17 +15,13 @@
 #include "daemon/lease/hold.h"
 #include "daemon/lease/runtime.h"
 
-#define REPORT_DESCRIPTOR 3
-#define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
-
 typedef struct {
     const SessionPlan *plan;
     SessionResult *result;
     const char *directory;
     Child command; /* its pid is 0 when there is none, or it has ended */
-    pid_t daemon;
+    PrivateDaemon daemon;
     int daemon_status;
-    int report;
     int signals;
     GString *received;
     uint64_t started_usec;
@@ -37,97 +32,33 @@ typedef struct {
 void session_result_clear(SessionResult *result)
 {
     json_object_put(result->status);
-}
-
-static char **daemon_arguments(const Session *session, const char *program)
-{
-    const SessionPlan *plan = session->plan;
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_autofree char *pid = g_strdup_printf("%d", session->command.pid);
-    g_strv_builder_add_many(words, program, "--report-fd", G_STRINGIFY(REPORT_DESCRIPTOR), "--runtime-dir",
-                            session->directory, NULL);
-    if (plan->command || plan->scope->pid)
-        g_strv_builder_add_many(words, "--pid", plan->command ? pid : plan->scope->pid, NULL);
-    else if (plan->scope->cgroup)
-        g_strv_builder_add_many(words, "--cgroup", plan->scope->cgroup, NULL);
-    else
-        g_strv_builder_add(words, "--system");
-    if (plan->origin->file)
-        g_strv_builder_add_many(words, "--config", plan->origin->file, NULL);
-    for (char **override = plan->origin->overrides; override && *override; override++)
-        g_strv_builder_add_many(words, "--set", *override, NULL);
-    if (plan->trace_path)
-        g_strv_builder_add_many(words, "--record", plan->trace_path, NULL);
-    if (plan->decisions_path)
-        g_strv_builder_add_many(words, "--decisions", plan->decisions_path, NULL);
-    if (plan->verbose)
-        g_strv_builder_add(words, "--verbose");
-    return g_strv_builder_end(words);
-}
-
-/* Installed, the daemon may be in sbin while we are in bin. */
-static char *find_daemon(void)
-{
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(self ?: "");
-    g_autofree char *beside = g_build_filename(folder, "plbd", NULL);
-    g_autofree char *in_sbin = g_build_filename(folder, "..", "sbin", "plbd", NULL);
-    return access(beside, X_OK) < 0 && access(in_sbin, X_OK) == 0 ? g_steal_pointer(&in_sbin)
-                                                                  : g_steal_pointer(&beside);
+    json_object_put(result->history);
 }
 
 static bool spawn_daemon(Session *session, GError **error)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(error, "cannot make a pipe");
-    auto_close int theirs = ends[1];
-    session->report = ends[0];
-
-    g_autofree char *program = find_daemon();
-    g_auto(GStrv) arguments = daemon_arguments(session, program);
-    /* If a service manager started us, its socket and watchdog are the command's. */
-    g_auto(GStrv) environment =
-        g_environ_unsetenv(g_environ_unsetenv(g_get_environ(), "NOTIFY_SOCKET"), "WATCHDOG_USEC");
-    posix_spawn_file_actions_t streams;
-    posix_spawn_file_actions_init(&streams);
-    posix_spawn_file_actions_adddup2(&streams, theirs, REPORT_DESCRIPTOR);
-    posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&streams, REPORT_DESCRIPTOR + 1);
-    /* In a session of its own, Ctrl-C and Ctrl-Z do not reach it, and it does not queue in the command's autogroup. */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    errno = posix_spawn(&session->daemon, program, &streams, &attributes, arguments, environment);
-    bool spawned = errno == 0 || fail_errno(error, "cannot start %s", program);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&streams);
-    return spawned;
+    DaemonPlan plan = session->plan->daemon;
+    plan.directory = session->directory;
+    return (!session->plan->command || scope_add_pid(&plan.scope, session->command.pid, error)) &&
+           private_daemon_spawn(&session->daemon, &plan, error);
 }
 
 static void on_daemon_ended(Session *session, int wait_status)
 {
     SessionResult *result = session->result;
-    session->daemon = 0;
+    session->daemon.pid = 0;
     session->daemon_status = WIFSIGNALED(wait_status) ? PLB_ERROR_FAILED : WEXITSTATUS(wait_status);
     result->daemon_failed = session->daemon_status != 0;
     if (WIFSIGNALED(wait_status))
         log_warning("plbd was killed (%s); giving the masks back", g_strsignal(WTERMSIG(wait_status)));
-    if (!runtime_has_journal(session->directory))
-        return;
-    bool busy = false;
-    uint64_t restored = 0;
-    g_autoptr(GError) error = NULL;
-    auto_close int lock = runtime_lock(session->directory, &busy, &error);
-    if (lock >= 0 ? !runtime_restore(session->directory, &restored, &error) : !busy)
-        log_error("%s; try plbctl restore --runtime-dir %s", error->message, session->directory);
+    private_daemon_restore(session->directory);
 }
 
 static void reap(Session *session)
 {
     int wait_status = 0;
     for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
-        if (pid == session->daemon) {
+        if (pid == session->daemon.pid) {
             on_daemon_ended(session, wait_status);
         } else if (pid == session->command.pid) {
             session->command.pid = 0;
@@ -155,9 +86,9 @@ static void take_signal(Session *session)
 static void take_report(Session *session)
 {
     char chunk[4096];
-    ssize_t length = read(session->report, chunk, sizeof chunk);
+    ssize_t length = read(session->daemon.report, chunk, sizeof chunk);
     if (length <= 0) {
-        close_descriptor(&session->report);
+        close_descriptor(&session->daemon.report);
         return;
     }
     g_string_append_len(session->received, chunk, length);
@@ -175,14 +106,14 @@ static void take_report(Session *session)
 static int mind_deadlines(Session *session)
 {
     uint64_t now_usec = clock_now_usec();
-    if (session->daemon == 0 || session->stop_usec == 0)
+    if (session->daemon.pid == 0 || session->stop_usec == 0)
         return -1;
     if (now_usec >= session->stop_usec && session->kill_usec == 0) {
-        kill(session->daemon, SIGTERM);
-        kill(session->daemon, SIGCONT);
-        session->kill_usec = now_usec + STOP_PATIENCE_USEC;
+        kill(session->daemon.pid, SIGTERM);
+        kill(session->daemon.pid, SIGCONT);
+        session->kill_usec = now_usec + DAEMON_STOP_PATIENCE_USEC;
     } else if (session->kill_usec > 0 && now_usec >= session->kill_usec) {
-        kill(session->daemon, SIGKILL);
+        kill(session->daemon.pid, SIGKILL);
         return -1;
     }
     return (int)MIN(((session->kill_usec ?: session->stop_usec) - now_usec) / USEC_PER_MSEC + 1, INT32_MAX);
@@ -191,8 +122,8 @@ static int mind_deadlines(Session *session)
 static void supervise(Session *session)
 {
     SessionResult *result = session->result;
-    while (session->daemon > 0 || session->report >= 0 || (result->started && session->command.pid > 0)) {
-        struct pollfd watched[] = {{session->report, POLLIN, 0}, {session->signals, POLLIN, 0}};
+    while (session->daemon.pid > 0 || session->daemon.report >= 0 || (result->started && session->command.pid > 0)) {
+        struct pollfd watched[] = {{session->daemon.report, POLLIN, 0}, {session->signals, POLLIN, 0}};
         if (poll(watched, G_N_ELEMENTS(watched), mind_deadlines(session)) <= 0)
             continue;
         if (watched[0].revents)
@@ -203,6 +134,9 @@ static void supervise(Session *session)
     if (!result->started || !session->plan->command)
         result->exit_status = session->daemon_status;
     result->status = json_parse_object(session->received->str, session->received->len, NULL);
+    result->history = json_object_get(json_get(result->status, "history"));
+    if (result->history)
+        json_object_object_del(result->status, "history");
 }
 
 /* The user counts migrations around all of us, and we and the daemon have no reason to add any. The command has its
@@ -231,7 +165,7 @@ static bool run_in(const SessionPlan *plan, const char *directory, SessionResult
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     g_autoptr(GString) received = g_string_new(NULL);
-    Session session = {plan, result, directory, .report = -1, .signals = signals, .received = received};
+    Session session = {plan, result, directory, .daemon.report = -1, .signals = signals, .received = received};
     if (plan->command && !child_fork(&session.command, plan->command, &original, error))
         return false;
     stay_on_this_cpu();
@@ -240,20 +174,20 @@ static bool run_in(const SessionPlan *plan, const char *directory, SessionResult
         supervise(&session);
     if (session.command.pid > 0)
         child_abandon(&session.command);
-    close_descriptor(&session.report);
+    close_descriptor(&session.daemon.report);
     return spawned;
 }
 
 bool session_run(const SessionPlan *plan, SessionResult *result, GError **error)
 {
-    g_autofree char *private_directory = plan->directory ? NULL : runtime_make_private(error);
-    if (!plan->directory && !private_directory)
+    g_autofree char *private_directory = plan->daemon.directory ? NULL : runtime_make_private(error);
+    if (!plan->daemon.directory && !private_directory)
         return false;
     g_autoptr(GError) unclaimed = NULL;
     g_autofree char *claim = plan->command ? runtime_claim(runtime_default_directory(), &unclaimed) : NULL;
     if (unclaimed)
         log_warning("%s; if it is running, it may hold these threads too", unclaimed->message);
-    bool ran = run_in(plan, plan->directory ?: private_directory, result, error);
+    bool ran = run_in(plan, plan->daemon.directory ?: private_directory, result, error);
     if (claim)
         unlink(claim);
     if (private_directory)

@@ -2,18 +2,12 @@
 /* A private plbd, the one beside this plbctl, for the length of one command or one recording. */
 #pragma once
 
-#include "base/json.h"
-#include "daemon/settings/options.h"
+#include "ctl/private_daemon.h"
 
 typedef struct {
-    const SettingsOrigin *origin;
-    char **command; /* to run and watch; or NULL to watch `scope` */
-    const ScopeOptions *scope;
-    uint64_t duration_usec;     /* without a command; 0 for until a signal */
-    const char *trace_path;     /* record, in observe mode; or NULL */
-    const char *decisions_path; /* only with a trace; or NULL */
-    const char *directory;      /* the run-time directory; NULL for a private one */
-    bool verbose;
+    DaemonPlan daemon;      /* with no directory, it gets a private one */
+    char **command;         /* to run, and add to the daemon's scope; or NULL */
+    uint64_t duration_usec; /* without a command; 0 for until a signal */
 } SessionPlan;
 
 typedef struct {
@@ -21,7 +15,8 @@ typedef struct {
     bool started;
     bool daemon_failed;
     double seconds;
-    json_object *status; /* the daemon's last; NULL if it died */
+    json_object *status;  /* the daemon's last; NULL if it died */
+    json_object *history; /* its `actions` and `trials`; likewise */
 } SessionResult;
 
 void session_result_clear(SessionResult *result);

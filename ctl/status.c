@@ -81,9 +81,9 @@ bool command_status(Call *call, GError **error)
         return true;
     }
     const json_object *scope = json_get(status, "scope");
-    const char *target = json_get_text(scope, json_get_text(scope, "kind"));
-    printf("%-13s%s%s%s, by plbd %s (pid %s)\n", "Scope:", json_get_text(scope, "kind"), *target ? " " : "", target,
-           json_get_text(status, "version"), json_get_text(status, "pid"));
+    g_autofree char *roots = summary_format_scope(scope);
+    printf("%-13s%s, by plbd %s (pid %s)\n", "Scope:", roots, json_get_text(status, "version"),
+           json_get_text(status, "pid"));
     if (json_get_bool(status, "paused"))
         printf("%-13snothing is held or watched until plbctl resume\n", "Paused:");
     else if (json_get(status, "standby"))

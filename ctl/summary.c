@@ -36,6 +36,18 @@ char *summary_format_gain(const json_object *trial)
     return g_strdup_printf("x%.2f (%.2f to %.2f)", json_get_number(trial, "gain"), ends[0], ends[1]);
 }
 
+char *summary_format_scope(const json_object *scope)
+{
+    GString *text = g_string_new(NULL);
+    JSON_FOREACH (pid, json_get(scope, "pids"))
+        g_string_append_printf(text, "%spid %s", text->len ? ", " : "", json_object_get_string(pid));
+    JSON_FOREACH (cgroup, json_get(scope, "cgroups"))
+        g_string_append_printf(text, "%scgroup %s", text->len ? ", " : "", json_object_get_string(cgroup));
+    if (text->len == 0)
+        g_string_append(text, json_get_text(scope, "kind"));
+    return g_string_free(text, FALSE);
+}
+
 void summary_print(FILE *stream, const json_object *status)
 {
     const json_object *topology = json_get(status, "topology");

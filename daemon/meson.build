@@ -1,7 +1,7 @@
 settings = declare_dependency(
   link_with: static_library('settings',
-    'settings/files.c', 'settings/options.c', 'settings/review.c', 'settings/rules.c', 'settings/settings.c',
-    'settings/table.c', 'settings/value.c',
+    'settings/changes.c', 'settings/files.c', 'settings/options.c', 'settings/review.c', 'settings/rules.c',
+    'settings/settings.c', 'settings/table.c', 'settings/value.c',
     dependencies: [topology, dependency('inih')]),
   dependencies: topology,
 )

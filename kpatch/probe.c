@@ -17,6 +17,8 @@
 /* A second of samples, with room for births. */
 #define RING_BYTES (1024 * 1024)
 
+G_STATIC_ASSERT(PROBE_MAX_CGROUPS == SCOPE_MAX_ROOTS);
+
 G_GNUC_PRINTF(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     return level == LIBBPF_WARN && log_wants(LOG_DEBUG) ? vfprintf(stderr, format, arguments) : 0;
@@ -35,16 +37,15 @@ static void *map_array(const struct bpf_map *map)
 
 static bool load(Probe *probe, const Scope *scope, GError **error)
 {
-    static const enum probe_scope kinds[] = {
-        [SCOPE_SYSTEM] = PROBE_SCOPE_SYSTEM, [SCOPE_PID] = PROBE_SCOPE_TREE, [SCOPE_CGROUP] = PROBE_SCOPE_CGROUP};
     KernelInfo kernel;
     if (!kernel_info_read(&kernel, error))
         return false;
     struct sched *bpf = probe->bpf = sched__open();
     if (!bpf)
         return probe_fail(error, "open the programs");
-    bpf->rodata->scope_kind = kinds[scope->kind];
-    bpf->rodata->scope_cgroup_id = scope->cgroup_id;
+    bpf->rodata->scope_has_trees = scope->pid_count > 0;
+    bpf->rodata->scope_cgroup_count = (__u32)scope->cgroup_count;
+    memcpy(bpf->rodata->scope_cgroup_ids, scope->cgroup_ids, sizeof scope->cgroup_ids);
     bpf->rodata->cpu_limit = (__u32)probe->cpu_limit;
     bpf->rodata->migration_cost_ns = kernel.migration_cost_ns;
     bpf->rodata->preempt_count_offset = kernel.preempt_count_offset;
@@ -54,8 +55,8 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf->rodata->wake_sample_ns = MAX(MIN_WAKE_SAMPLE_NS, online * 1000000000 / MAX_WAKE_SAMPLES_PER_SECOND);
     bpf_map__set_max_entries(bpf->maps.cpus, (__u32)probe->cpu_limit);
     bpf_map__set_max_entries(bpf->maps.events, RING_BYTES);
-    bpf_map__set_max_entries(bpf->maps.tree, scope->kind == SCOPE_PID ? PROBE_MAX_PROCESSES : 1);
-    bpf_program__set_autoload(bpf->progs.on_exit, scope->kind == SCOPE_PID || probe_only_measures(probe));
+    bpf_map__set_max_entries(bpf->maps.tree, scope->pid_count > 0 ? PROBE_MAX_PROCESSES : 1);
+    bpf_program__set_autoload(bpf->progs.on_exit, scope->pid_count > 0 || probe_only_measures(probe));
     probe_choose_hot(probe, &kernel);
     probe_choose_verdicts(probe, &kernel);
     probe_choose_mask_watch(probe, &kernel);
@@ -126,8 +127,8 @@ Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **erro
     heap_give_back(loan);
     if (!ready)
         return NULL;
-    if (scope->kind == SCOPE_PID)
-        enter_tree(probe, scope->pid);
+    for (int i = 0; i < scope->pid_count; i++)
+        enter_tree(probe, scope->pids[i]);
     return g_steal_pointer(&probe);
 }
 
@@ -235,9 +236,13 @@ uint64_t probe_lost_threads(const Probe *probe)
     return probe->unseen_threads;
 }
 
-uint64_t probe_exited_wait_ns(const Probe *probe)
+WorkTotals probe_work_totals(const Probe *probe)
 {
-    return probe->bpf->bss->exited_wait_ns;
+    const struct sched__bss *shared = probe->bpf->bss;
+    WorkTotals totals = {shared->exited_wait_ns, shared->exited_user_ns, shared->exited_writes};
+    for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
+        totals.messages += probe->cpus[cpu].sends;
+    return totals;
 }
 
 uint64_t probe_lost_reports(const Probe *probe)

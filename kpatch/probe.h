@@ -52,6 +52,12 @@ typedef struct {
     char name[THREAD_NAME_SIZE];
 } ThreadSighting;
 
+typedef struct {
+    uint64_t wait_ns;
+    uint64_t user_ns;
+    uint64_t messages;
+} WorkTotals;
+
 /* An error says what the machine lacks. Everything is detached when the probe is closed or the process dies. */
 Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **error);
 void probe_close(Probe *probe);
@@ -112,5 +118,6 @@ bool probe_watches_mask_reads(const Probe *probe);
 uint64_t probe_mask_reads(const Probe *probe);
 /* How often an active thread found no free slot, and so went unseen. */
 uint64_t probe_lost_threads(const Probe *probe);
-/* Of a probe that only measures: the lifelong run-queue wait of the threads that have exited since it was opened. */
-uint64_t probe_exited_wait_ns(const Probe *probe);
+/* Of a probe that only measures, what /proc does not have: the lifelong sums of the threads that have exited since it
+ * was opened, and all the sends on sockets while probe_measure_trial() had them counted. */
+WorkTotals probe_work_totals(const Probe *probe);

@@ -23,8 +23,8 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoload(bpf->progs.on_packet_queued, follows_packets);
     bpf_program__set_autoload(bpf->progs.on_packet_delivered, follows_packets);
     bpf_program__set_autoload(bpf->progs.on_softirq_exit, follows_packets);
-    bpf_program__set_autoload(bpf->progs.on_send, holds && kernel->has_send_tracepoint);
-    bpf_program__set_autoload(bpf->progs.on_transmit, follows_packets && !kernel->has_send_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_send, kernel->has_send_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_transmit, kernel->has_packet_tracepoints && !kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_mode_sample, holds);
     bpf_program__set_autoload(bpf->progs.on_response_begin, holds);
     bpf_program__set_autoload(bpf->progs.on_response_end, holds);

@@ -4,6 +4,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "kpatch/bpf/shared.h"
@@ -52,7 +53,8 @@ static inline bool probe_run_program(const struct bpf_program *program, int cpu)
 static inline bool probe_fail(GError **error, const char *step)
 {
     if (errno == EPERM)
-        return fail(error, "it needs root, or CAP_BPF and CAP_PERFMON");
+        return fail(error, geteuid() == 0 ? "it needs CAP_BPF and CAP_PERFMON, which a container may withhold"
+                                          : "it needs root, or CAP_BPF and CAP_PERFMON");
     return fail(error, "cannot %s: %s; it needs Linux 5.17 or later, and plbd --verbose shows more", step,
                 g_strerror(errno));
 }

@@ -9,7 +9,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "ctl/child.h"
 
 #define HEARTBEAT_USEC USEC_PER_SEC
 #define STOP_PATIENCE_USEC (3 * USEC_PER_SEC)
@@ -46,19 +45,15 @@ static int await_signal(uint64_t until_usec)
 }
 
 /* Reaps orphans too. Says whether `job` was among the dead. */
-static bool reap(pid_t job, int *exit_status)
+static bool reap(pid_t job)
 {
     bool ended = false;
-    int wait_status = 0;
-    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
-        if (pid == job)
-            *exit_status = exit_status_of(wait_status);
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
         ended |= pid == job;
-    }
     return ended;
 }
 
-static bool await_end(Jobs *jobs, pid_t job, uint64_t until_usec, int *exit_status, GError **error)
+static bool await_end(Jobs *jobs, pid_t job, uint64_t until_usec, GError **error)
 {
     for (uint64_t beat_usec = 0; clock_now_usec() < until_usec;) {
         if (clock_now_usec() >= beat_usec) {
@@ -67,7 +62,7 @@ static bool await_end(Jobs *jobs, pid_t job, uint64_t until_usec, int *exit_stat
             beat_usec = clock_now_usec() + HEARTBEAT_USEC;
         }
         int number = await_signal(MIN(beat_usec, until_usec));
-        if (number == SIGCHLD && reap(job, exit_status))
+        if (number == SIGCHLD && reap(job))
             return true;
         if (number > 0 && number != SIGCHLD)
             return fail(error, "stopped by a signal (%s), so there is no result", g_strsignal(number));
@@ -88,7 +83,7 @@ static void end_group(pid_t group)
     }
 }
 
-bool jobs_run(Jobs *jobs, char **command, int *exit_status, GError **error)
+bool jobs_run(Jobs *jobs, char **command, GError **error)
 {
     posix_spawn_file_actions_t streams;
     posix_spawn_file_actions_init(&streams);
@@ -103,9 +98,10 @@ bool jobs_run(Jobs *jobs, char **command, int *exit_status, GError **error)
     pid_t job = 0;
     errno = posix_spawnp(&job, command[0], &streams, &attributes, command, environ);
     bool spawned = errno == 0 || fail_errno(error, "cannot start %s", command[0]);
+    jobs->latest = job;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&streams);
-    if (!spawned || await_end(jobs, job, UINT64_MAX, exit_status, error))
+    if (!spawned || await_end(jobs, job, UINT64_MAX, error))
         return spawned;
     end_group(job);
     return false;
@@ -113,6 +109,5 @@ bool jobs_run(Jobs *jobs, char **command, int *exit_status, GError **error)
 
 bool jobs_sleep(Jobs *jobs, uint64_t usec, GError **error)
 {
-    int unused = 0;
-    return await_end(jobs, 0, clock_now_usec() + usec, &unused, error);
+    return await_end(jobs, 0, clock_now_usec() + usec, error);
 }

@@ -1,185 +1,208 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/compare/live.h"
 
-#include "base/cgroup.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/proc.h"
 #include "ctl/client.h"
+#include "ctl/compare/claim.h"
+#include "ctl/compare/instruments.h"
+#include "ctl/private_daemon.h"
+#include "ctl/survey.h"
 
-#define METRIC_FILE "metric"
-/* Leases take a moment to form, and the kernel a moment to spread what was held. */
-#define MIN_SETTLE_USEC (250 * USEC_PER_MSEC)
-#define MAX_SETTLE_USEC (5 * USEC_PER_SEC)
+#define MAX_SURVEY_USEC (500 * USEC_PER_MSEC)
 
 typedef struct {
-    const LivePlan *plan;
-    Scope scope;
-    char *cgroup;
-    /* What the service's status must show if we alone are switching it. */
-    int64_t service_pid;
+    Instruments instruments;
+    Claim claim;
+    const char *directory; /* of the daemon that is switched */
+    uint64_t began_usec;
+    unsigned slot;
+    bool has_warned_of_delay;
+    json_object *status; /* its latest */
+    /* What that must show if we alone are switching it. */
+    int64_t daemon_pid;
     int64_t suspensions;
     bool suspended;
-    int64_t leases_taken;
 } Live;
 
 static void live_clear(Live *live)
 {
-    g_free(live->cgroup);
+    instruments_clear(&live->instruments);
+    claim_withdraw(&live->claim);
+    json_object_put(live->status);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Live, live_clear)
-
-static char *find_unit_cgroup(const char *unit, GError **error)
-{
-    const char *words[] = {"systemctl", "show", "--property=ControlGroup", "--value", "--", unit, NULL};
-    g_autofree char *output = NULL;
-    int wait_status = 0;
-    if (!g_spawn_sync(NULL, (char **)words, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, &output, NULL, &wait_status, NULL) ||
-        wait_status != 0)
-        fail(error, "cannot ask systemctl about %s: --unit needs systemd", unit);
-    else if (*g_strstrip(output) != '/')
-        fail_usage(error, "the unit %s is not running: see systemctl status", unit);
-    else
-        return g_steal_pointer(&output);
-    return NULL;
-}
-
-static bool choose_scope(Live *live, const json_object *served, GError **error)
-{
-    const char *unit = live->plan->unit;
-    pid_t pid = (pid_t)json_get_int(served, "pid");
-    if (!unit && !json_get(served, "cgroup")) {
-        live->scope = (Scope){.kind = pid ? SCOPE_PID : SCOPE_SYSTEM, .pid = pid};
-        return true;
-    }
-    if (pid)
-        return fail_usage(error, "this plbd balances only process %d and its descendants: leave out --unit", pid);
-    const char *served_cgroup = json_get(served, "cgroup") ? json_get_text(served, "cgroup") : "/";
-    g_autofree char *path = unit ? find_unit_cgroup(unit, error) : g_strdup(served_cgroup);
-    if (!path)
-        return false;
-    if (!cgroup_contains(served_cgroup, path))
-        return fail_usage(error, "the unit %s is outside %s, which is all that this plbd balances", unit,
-                          served_cgroup);
-    if (!cgroup_resolve(path, &live->cgroup, &live->scope.cgroup_id, error))
-        return false;
-    live->scope.kind = SCOPE_CGROUP;
-    live->scope.cgroup = live->cgroup;
-    return true;
-}
-
-/* For a tree, the processes of this moment; perf follows those that they make. */
-static char **perf_target(const Scope *scope)
-{
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    if (scope->kind == SCOPE_PID) {
-        g_autoptr(GArray) pids = proc_list_tree(scope->pid);
-        g_autoptr(GString) list = g_string_new(NULL);
-        g_string_printf(list, "%d", scope->pid);
-        ARRAY_FOREACH (pid_t, pid, pids) {
-            ProcStat stat;
-            if (*pid != scope->pid && proc_read_stat(*pid, &stat) && stat.state != 'Z')
-                g_string_append_printf(list, ",%d", *pid);
-        }
-        g_strv_builder_add_many(words, "-p", list->str, NULL);
-    } else {
-        g_strv_builder_add(words, "-a");
-    }
-    if (scope->kind == SCOPE_CGROUP && scope->cgroup[1])
-        g_strv_builder_add_many(words, "-G", scope->cgroup + 1, NULL);
-    return g_strv_builder_end(words);
-}
-
-static bool ask(Live *live, const char *request, GError **error)
-{
-    g_autoptr(json_object) status = client_ask(live->plan->directory, request, error);
-    if (!status)
-        return false;
-    if (json_get_int(status, "pid") != live->service_pid || json_get_int(status, "suspensions") != live->suspensions ||
-        json_get_bool(status, "suspended") != live->suspended || json_get_bool(status, "paused"))
-        return fail(error, "plbd was restarted or switched meanwhile, so there is no result: was this comparison "
-                           "stopped for a while, or is another running?");
-    live->leases_taken = json_get_int(json_get(status, "leases"), "taken");
-    return true;
-}
 
 /* A suspension lapses unless it is renewed. The "on" arm is asked as often, so that both pay the same. */
 static bool keep_state(void *context, GError **error)
 {
     Live *live = context;
-    return ask(live, live->suspended ? "suspend" : "resume", error);
-}
-
-static bool take_metric(Trial *trial, unsigned pair, Arm arm, GError **error)
-{
-    g_autoptr(GString) output = trial_take_file(trial, METRIC_FILE, error);
-    g_autofree char *name = NULL;
-    if (!output || !metric_parse(output->str, &name, &trial->readings[FIGURE_METRIC][arm][pair], error))
+    if (!claim_renew(&live->claim, error))
         return false;
-    if (trial->metric_name)
-        return g_str_equal(name, trial->metric_name) ||
-               fail(error, "the metric command printed %s, and now %s: print one figure", trial->metric_name, name);
-    trial->metric_goal = trial->metric_goal ?: metric_guess_goal(name);
-    trial->metric_name = g_steal_pointer(&name);
+    json_object_put(live->status);
+    const json_object *status = live->status =
+        client_ask(live->directory, live->suspended ? "suspend" : "resume", error);
+    if (!status && !scope_is_system(&live->claim.scope)) {
+        g_clear_error(error);
+        return fail(error, "plbd has died or hangs, so there is no result");
+    }
+    if (!status)
+        return false;
+    if (json_get(status, "standby"))
+        return fail(error, "plbd is standing by: %s", json_get_text(status, "standby"));
+    if (json_get_int(status, "pid") != live->daemon_pid || json_get_int(status, "suspensions") != live->suspensions ||
+        json_get_bool(status, "suspended") != live->suspended || json_get_bool(status, "paused"))
+        return fail(error, "plbd was restarted or switched meanwhile, so there is no result: was this comparison "
+                           "stopped for a while, or is another running?");
     return true;
 }
 
-static bool measure_window(Trial *trial, unsigned pair, Arm arm, void *context, GError **error)
+static bool take_activity(const Live *live, Comparison *comparison, unsigned pair, GError **error)
+{
+    Timeline *timeline = pair == 0 ? comparison->timelines[ARM_ON] : NULL;
+    g_autoptr(json_object) request = client_request("recent");
+    /* A lease that shows in the timeline may be far older than it. */
+    json_set_int(request, "since_usec", timeline ? 0 : comparison->activity.seen_until_usec);
+    g_autoptr(json_object) history = client_send(live->directory, request, error);
+    if (!history)
+        return false;
+    activity_add_reading(&comparison->activity, pair, live->status, history);
+    if (timeline)
+        timeline_add_leases(timeline, json_get(history, "actions"));
+    return true;
+}
+
+static bool measure_window(Comparison *comparison, unsigned pair, Arm arm, void *context, GError **error)
 {
     Live *live = context;
+    const Schedule *schedule = &comparison->schedule;
     live->suspensions += arm == ARM_OFF && !live->suspended;
     live->suspended = arm == ARM_OFF;
-    if (!keep_state(live, error) ||
-        !jobs_sleep(&trial->jobs, CLAMP(trial->window_usec / 2, MIN_SETTLE_USEC, MAX_SETTLE_USEC), error))
+    if (!keep_state(live, error))
+        return false;
+    uint64_t now_usec = clock_now_usec();
+    uint64_t settle_usec = schedule_window_start(schedule, live->began_usec, live->slot++, now_usec) - now_usec;
+    if (!jobs_sleep(&live->instruments.jobs, settle_usec, error))
         return false;
 
-    const char *metric_command = live->plan->metric_command;
-    g_autofree char *seconds = g_strdup_printf("%g", usec_to_seconds(trial->window_usec));
-    g_autofree char *metric_path = trial_path(trial, METRIC_FILE);
-    const char *script = "sleep $0 & PLB_WINDOW_SECONDS=$0 /bin/sh -c \"$1\" >\"$2\"; status=$?; wait; exit $status";
-    const char *window[] = {"/bin/sh", "-c", script, seconds, metric_command ?: ":", metric_path, NULL};
-    g_auto(GStrv) target = perf_target(&live->scope);
+    g_autofree char *seconds = g_strdup_printf("%.9g", usec_to_seconds(schedule->window_usec));
+    const char *script = "sleep $0 & PLB_WINDOW_SECONDS=$0 /bin/sh -c \"$1\"; status=$?; wait; exit $status";
+    const char *window[] = {"/bin/sh", "-c", script, seconds, comparison->subject.metric_command ?: ":", NULL};
     int exit_status = 0;
-    if (!trial_measure(trial, pair, arm, target, (char **)window, &exit_status, error) || !keep_state(live, error))
+    if (!instruments_measure(&live->instruments, comparison, pair, arm, (char **)window, &exit_status, error) ||
+        !keep_state(live, error))
         return false;
     if (exit_status != 0)
         return fail(error, "the metric command failed with exit status %d in pair %u", exit_status, pair + 1);
-    return !metric_command || take_metric(trial, pair, arm, error);
+    double taken = comparison->own_seconds[arm][pair];
+    if (!live->has_warned_of_delay && taken > usec_to_seconds(schedule->slot_usec) + 0.5) {
+        live->has_warned_of_delay = true;
+        log_warning(
+            "the metric command took %.1f s, so this will run late: have it take $PLB_WINDOW_SECONDS, which is %s",
+            taken, seconds);
+    }
+    return arm == ARM_OFF || take_activity(live, comparison, pair, error);
 }
 
-bool live_compare(Trial *trial, const LivePlan *plan, GError **error)
+static bool switch_by_turns(Live *live, Comparison *comparison, const json_object *first_status, GError **error)
 {
-    g_autoptr(json_object) status = client_ask(plan->directory, "status", error);
-    if (!status)
+    live->daemon_pid = json_get_int(first_status, "pid");
+    live->suspensions = json_get_int(first_status, "suspensions");
+    live->instruments.jobs = (Jobs){.heartbeat = keep_state, .context = live};
+    if (!comparison_run(comparison, measure_window, live, error))
         return false;
+    if (comparison->metrics->len == 0 && comparison->has_meter)
+        comparison_derive_progress(comparison);
+    return true;
+}
+
+static bool compare_service(Live *live, Comparison *comparison, GError **error)
+{
+    g_autoptr(json_object) status = client_ask(live->directory, "status", error);
+    if (!status) {
+        g_prefix_error(error, "without --pid, --unit or --cgroup, this switches the service, but ");
+        return false;
+    }
     if (json_get_bool(status, "paused"))
         return fail(error, "plbd is paused, so there is nothing to switch on: plbctl resume ends that");
     if (json_get(status, "standby"))
         return fail(error, "plbd is standing by: %s", json_get_text(status, "standby"));
     if (json_get_bool(status, "suspended"))
         return fail(error, "plbd is suspended by another plbctl compare: wait for that to end");
-    g_auto(Live) live = {
-        .plan = plan, .service_pid = json_get_int(status, "pid"), .suspensions = json_get_int(status, "suspensions")};
-    /* Resuming changes nothing now, but shows whether we may. */
-    if (!choose_scope(&live, json_get(status, "scope"), error) || !keep_state(&live, error))
-        return false;
-    g_auto(GStrv) target = perf_target(&live.scope);
-    if (!trial_prepare(trial, &live.scope, target, json_get(status, "topology"), error))
-        return false;
-    trial->lacks[FIGURE_SECONDS] = g_strdup("windows have a fixed length: --metric-command can measure speed");
+    bool some_rule_balances = false;
+    JSON_FOREACH (rule, json_get(status, "rules"))
+        some_rule_balances |= g_str_equal(json_get_text(rule, "mode"), mode_names[MODE_BALANCE]);
+    comparison_note_mode(comparison, json_get_text(status, "mode"), some_rule_balances);
+    comparison->service_runs = true;
 
-    int64_t taken_before = live.leases_taken;
-    trial->jobs = (Jobs){.heartbeat = keep_state, .context = &live};
-    bool compared = trial_run(trial, measure_window, &live, error);
-    trial->jobs.heartbeat = NULL;
-    trial->leases_taken = live.leases_taken - taken_before;
+    /* Resuming changes nothing now, but shows whether we may. */
+    g_autoptr(json_object) resumed = client_ask(live->directory, "resume", error);
+    if (resumed && !json_get(json_get(status, "scope"), "pids"))
+        return fail(error, "the running plbd is older than plbctl: restart it");
+    Scope scope;
+    bool compared = resumed && scope_parse(json_get(status, "scope"), &scope, error) &&
+                    instruments_open(&live->instruments, comparison, &scope, json_get(status, "topology"), error) &&
+                    switch_by_turns(live, comparison, status, error);
+    activity_add_counts(&comparison->activity, live->status, status);
     g_autoptr(GError) cause = NULL;
-    if (live.suspended)
-        json_object_put(client_ask(plan->directory, "resume", &cause));
+    if (live->suspended)
+        json_object_put(client_ask(live->directory, "resume", &cause));
     if (cause)
         log_warning("cannot resume plbd: %s; if it is running, it resumes by itself", cause->message);
     return compared;
+}
+
+/* Most of what plbd gains comes from placing threads together, so half of a conversation shows little. */
+static void find_partners(Comparison *comparison, const Topology *topology)
+{
+    const Scope *scope = &comparison->subject.scope;
+    g_autoptr(GArray) workloads = survey_workloads(topology, MIN(comparison->schedule.slot_usec / 8, MAX_SURVEY_USEC));
+    ARRAY_FOREACH (Workload, workload, workloads) {
+        bool is_concerned = false;
+        ARRAY_FOREACH (Party, party, workload->parties)
+            is_concerned |= scope_contains(scope, party->pid);
+        ARRAY_FOREACH (Party, party, workload->parties) {
+            if (!is_concerned || scope_contains(scope, party->pid))
+                continue;
+            g_string_append_printf(comparison->partner_names, "%s%s", comparison->partner_names->len ? " and " : "",
+                                   party->name);
+            party_append_option(party, comparison->partner_options);
+        }
+    }
+    if (comparison->partner_names->len > 0)
+        log_warning("these threads talk to %s, which this leaves alone: to try them together, add%s",
+                    comparison->partner_names->str, comparison->partner_options->str);
+}
+
+static bool compare_scope(Live *live, Comparison *comparison, GError **error)
+{
+    const Subject *subject = &comparison->subject;
+    g_autoptr(Topology) topology = comparison_review_settings(comparison, error);
+    if (!topology)
+        return false;
+    find_partners(comparison, topology);
+    g_autoptr(json_object) domains = topology_to_json(topology);
+    if (!instruments_open(&live->instruments, comparison, &subject->scope, domains, error) ||
+        !claim_file(&live->claim, subject->service_directory, &subject->scope, &comparison->service_runs, error))
+        return false;
+    live->directory = live->instruments.directory;
+    PrivateDaemon daemon = {.report = -1};
+    bool started =
+        private_daemon_start(&daemon, &(DaemonPlan){subject->scope, subject->origin, live->directory}, error);
+    g_autoptr(json_object) status = started ? client_ask(live->directory, "status", error) : NULL;
+    bool compared = status && switch_by_turns(live, comparison, status, error);
+    activity_add_counts(&comparison->activity, live->status, NULL);
+    private_daemon_stop(&daemon, live->directory);
+    return compared;
+}
+
+bool live_compare(Comparison *comparison, GError **error)
+{
+    const Subject *subject = &comparison->subject;
+    g_auto(Live) live = {.directory = subject->service_directory, .began_usec = clock_now_usec()};
+    if (!subject->metric_command)
+        log_info("no metric was given, so plbd's own progress signal decides");
+    return (scope_is_system(&subject->scope) ? compare_service : compare_scope)(&live, comparison, error);
 }

@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Comparing windows of time, with a running service switched off and on. */
+/* Comparing windows of time, with plbd switched off and on: one of our own for a scope, or else the running service. */
 #pragma once
 
-#include "ctl/compare/trial.h"
+#include "ctl/compare/comparison.h"
 
-typedef struct {
-    const char *directory;      /* the service's; NULL for the default */
-    const char *unit;           /* NULL to measure the service's whole scope */
-    const char *metric_command; /* or NULL */
-} LivePlan;
-
-/* The trial has the length of a window. However this ends, the service is resumed. */
-bool live_compare(Trial *trial, const LivePlan *plan, GError **error);
+/* However this ends, every mask is given back, and the service is as it was. */
+bool live_compare(Comparison *comparison, GError **error);

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
@@ -31,13 +30,14 @@ static GArray *draw_places(const json_object *domains)
     return places;
 }
 
-Meter *meter_open(const Scope *scope, const json_object *topology, GError **error)
+Meter *meter_open(const Scope *scope, const json_object *topology, bool counts_sends, GError **error)
 {
     Probe *probe = probe_open(scope, &(ProbeOptions){0}, error);
     if (!probe)
         return NULL;
     g_autoptr(GArray) places = draw_places(json_get(topology, "domains"));
     probe_set_places(probe, places);
+    probe_measure_trial(probe, counts_sends);
     Meter *meter = g_new(Meter, 1);
     *meter = (Meter){*scope, probe};
     return meter;
@@ -49,67 +49,95 @@ void meter_close(Meter *meter)
     g_free(meter);
 }
 
-/* False for a thread that is out of scope, or has exited and so is in the probe's total. */
-static bool sight(const Scope *scope, pid_t tid, ThreadSighting *sighting, uint64_t *wait_ns)
+/* False for a thread that has exited, and so is in the probe's totals. */
+static bool sight(pid_t tid, ThreadSighting *sighting, WorkTotals *totals)
 {
     ProcStat stat;
-    g_auto(Cgroups) cgroups = {0};
-    char text[128];
+    char text[512];
     char *rest = NULL;
-    if (scope->kind == SCOPE_CGROUP &&
-        !(cgroups_read(tid, &cgroups) && cgroup_contains(scope->cgroup, cgroups.unified)))
-        return false;
+    uint64_t writes = 0;
     if (!proc_read_stat(tid, &stat) || stat.kernel_thread || stat.state == 'Z' || stat.state == 'X' ||
         file_read_start(text, sizeof text, "/proc/%d/task/%d/schedstat", tid, tid) <= 0)
         return false;
     *sighting = (ThreadSighting){tid, clock_now_usec(), stat.cpu, stat.id.start_ticks * USEC_PER_TICK,
                                  strtoull(text, &rest, 10)};
     memcpy(sighting->name, stat.name, sizeof sighting->name);
-    *wait_ns += strtoull(rest, NULL, 10);
+    totals->wait_ns += strtoull(rest, NULL, 10);
+    totals->user_ns += stat.user_ticks * USEC_PER_TICK * NSEC_PER_USEC;
+    if (file_read_start(text, sizeof text, "/proc/%d/task/%d/io", tid, tid) > 0)
+        proc_find_number(text, "syscw", &writes);
+    totals->messages += writes;
     return true;
 }
 
 /* `sightings` may be NULL. */
 static MeterReading take_reading(const Meter *meter, GArray *sightings)
 {
-    const Scope *scope = &meter->scope;
-    MigrationTotals migrations = probe_migrations(meter->probe);
-    uint64_t wait_ns = 0;
-    g_autoptr(GArray) pids = scope->kind == SCOPE_PID ? proc_list_tree(scope->pid) : proc_list_processes();
+    WorkTotals living = {0};
+    g_autoptr(GArray) pids = scope_list_processes(&meter->scope);
     ARRAY_FOREACH (pid_t, pid, pids) {
         g_autoptr(GArray) tids = proc_list_threads(*pid);
         ThreadSighting sighting;
         ARRAY_FOREACH (pid_t, tid, tids)
-            if (sight(scope, *tid, &sighting, &wait_ns) && sightings)
+            if (sight(*tid, &sighting, &living) && sightings)
                 g_array_append_val(sightings, sighting);
     }
-    wait_ns += probe_exited_wait_ns(meter->probe);
-    MeterReading reading = {(double)migrations.by_distance[DISTANCE_OTHER_LLC], (double)wait_ns / 1e9};
-    memcpy(reading.by_cause, migrations.by_cause, sizeof reading.by_cause);
+    WorkTotals rest = probe_work_totals(meter->probe);
+    MigrationTotals migrations = probe_migrations(meter->probe);
+    MeterReading reading = {
+        .crossings = (double)migrations.by_distance[DISTANCE_OTHER_LLC],
+        .wait_seconds = (double)(living.wait_ns + rest.wait_ns) / 1e9,
+        .user_seconds = (double)(living.user_ns + rest.user_ns) / 1e9,
+        .messages = (double)(living.messages + rest.messages),
+    };
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        reading.by_cause[cause] = (double)migrations.by_cause[cause];
     return reading;
 }
 
 MeterReading meter_begin(Meter *meter, Timeline *timeline)
 {
-    if (!meter)
-        return (MeterReading){NAN, NAN};
+    MeterReading reading = {0};
+    if (meter) {
+        if (timeline)
+            probe_track(meter->probe, timeline->moves, timeline->after);
+        meter->lost_reports = probe_lost_reports(meter->probe);
+        reading = take_reading(meter, timeline ? timeline->before : NULL);
+    }
+    uint64_t now_usec = clock_now_usec();
     if (timeline)
-        probe_track(meter->probe, timeline->moves, timeline->after);
-    meter->lost_reports = probe_lost_reports(meter->probe);
-    MeterReading reading = take_reading(meter, timeline ? timeline->before : NULL);
-    if (timeline)
-        timeline->began_usec = clock_now_usec();
+        timeline->began_usec = now_usec;
+    reading.seconds = usec_to_seconds(now_usec);
     return reading;
 }
 
-MeterReading meter_end(Meter *meter, Timeline *timeline)
+/* A thread that leaves the scope takes its lifelong totals along. */
+static double growth(double before, double after)
 {
+    return after >= before ? after - before : NAN;
+}
+
+MeterReading meter_end(Meter *meter, const MeterReading *before, Timeline *timeline)
+{
+    uint64_t now_usec = clock_now_usec();
+    MeterReading change = {usec_to_seconds(now_usec) - before->seconds, NAN, NAN, NAN, NAN, NAN};
     if (!meter)
-        return (MeterReading){NAN, NAN};
+        return change;
     if (timeline) {
-        timeline->ended_usec = clock_now_usec();
+        timeline->ended_usec = now_usec;
         probe_track(meter->probe, NULL, NULL);
         timeline->incomplete = probe_lost_reports(meter->probe) > meter->lost_reports;
     }
-    return take_reading(meter, timeline ? timeline->after : NULL);
+    MeterReading after = take_reading(meter, timeline ? timeline->after : NULL);
+    change.migrations = 0;
+    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+        change.by_cause[cause] = after.by_cause[cause] - before->by_cause[cause];
+        change.migrations += change.by_cause[cause];
+    }
+    /* A move that is being counted as we read may be in one sum and not yet in the other. */
+    change.crossings = MIN(after.crossings - before->crossings, change.migrations);
+    change.wait_seconds = growth(before->wait_seconds, after.wait_seconds);
+    change.user_seconds = growth(before->user_seconds, after.user_seconds);
+    change.messages = growth(before->messages, after.messages);
+    return change;
 }

@@ -1,23 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The two figures that perf stat cannot give. The meter is the same in both arms, and runs only when a thread
- * migrates, forks, execs or exits, so the "off" arm pays nothing at a switch or a wake-up. */
+/* Migrations, waiting and work, from BPF and /proc. The meter is the same in both arms, and runs only when a thread
+ * migrates, forks, execs, exits or, if asked, sends. So the "off" arm pays nothing at a switch or a wake-up. */
 #pragma once
 
 #include "base/json.h"
 #include "ctl/compare/timeline.h"
 
-/* Running totals: only differences mean anything. */
+/* NAN for what is not known. */
 typedef struct {
-    double crossings; /* migrations from one cache domain to another */
+    double seconds;
+    double migrations;
+    double crossings; /* those from one cache domain to another */
     double wait_seconds;
-    uint64_t by_cause[CAUSE_COUNT];
+    double user_seconds;
+    double messages; /* writes and sends */
+    double by_cause[CAUSE_COUNT];
 } MeterReading;
 
 typedef struct Meter Meter;
 
-/* `topology` is as topology_to_json() gives it. The scope's cgroup path must last until the last reading. Needs BPF. */
-Meter *meter_open(const Scope *scope, const json_object *topology, GError **error);
+/* `topology` is as topology_to_json() gives it. Needs BPF. */
+Meter *meter_open(const Scope *scope, const json_object *topology, bool counts_sends, GError **error);
 void meter_close(Meter *meter);
-/* The readings on either side of a run; NAN for a NULL meter. The timeline, if not NULL, is filled meanwhile. */
+/* Running totals, for meter_end(). A NULL meter tells only the time. The timeline, if not NULL, is filled meanwhile. */
 MeterReading meter_begin(Meter *meter, Timeline *timeline);
-MeterReading meter_end(Meter *meter, Timeline *timeline);
+/* What has happened since. */
+MeterReading meter_end(Meter *meter, const MeterReading *before, Timeline *timeline);

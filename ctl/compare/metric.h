@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The user's own figure, as --metric-command prints it. */
+/* The user's own figures: as --metric-command prints them, or as --metric finds them. Output must be valid UTF-8.
+ * A comma may mark decimals or thousands. Where it could be either, as in 1,250, reading fails. */
 #pragma once
 
 #include <glib.h>
@@ -11,8 +12,28 @@ typedef enum {
     GOAL_LOWER,
 } Goal;
 
-/* Takes the last line that is NUMBER or NAME=NUMBER, with the number not negative. A bare one is named "metric".
- * A comma may mark decimals or thousands. Where it could be either, as in 1,250, this fails. */
-bool metric_parse(const char *output, char **name, double *value, GError **error);
+typedef struct {
+    char *name;
+    double value;
+} NamedFigure;
+
+/* A GArray of NamedFigure, never empty. It begins with the last NUMBER or NAME=NUMBER that is not negative; a bare one
+ * is named "metric". The last figure of each other name follows. */
+GArray *metric_parse_lines(const char *output, GError **error);
 /* Lower for a name that suggests a time, such as p99_us or latency; else higher. */
 Goal metric_guess_goal(const char *name);
+
+typedef struct {
+    GRegex *regex;
+    char *name;  /* of its named group, or made of the words around its group */
+    char *group; /* that name, or NULL */
+    Goal goal;   /* as the user gave it */
+    char *unit;  /* what followed the first figure that it found; NULL until then */
+} MetricPattern;
+
+MetricPattern *metric_pattern_new(const char *text, GError **error);
+void metric_pattern_free(MetricPattern *pattern);
+/* The number in the group of its last match. A time is given in the unit of the first one found. */
+bool metric_pattern_find(MetricPattern *pattern, const char *output, double *value, GError **error);
+/* Call once it has found a figure, whose unit may tell. */
+Goal metric_pattern_goal(const MetricPattern *pattern);

@@ -1,71 +1,111 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/compare/page.h"
 
+#include <math.h>
+
+#include "ctl/compare/advice.h"
 #include "ctl/compare/plots.h"
 #include "ctl/compare/report.h"
+#include "ctl/summary.h"
+
+#define MAX_SHOWN_TRIALS 20
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>plbctl compare</title>"
     "<meta name=\"viewport\" content=\"width=device-width\"><style>"
     "body{font:15px system-ui,sans-serif;color:#222;background:#fff;max-width:76em;margin:1.5em auto;padding:0 1em}"
-    "h1{font-size:1.5em}h2{font-size:1.15em}h3{font-size:1em;font-weight:normal}pre{overflow-x:auto}svg{width:100%}"
-    ".pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(22em,1fr));gap:0 2em}</style>\n";
+    "h1{font-size:1.5em}h2{font-size:1.15em}pre{overflow-x:auto}svg{width:100%}p{white-space:pre-line}"
+    "table{border-collapse:collapse}td,th{padding:.15em 1.2em .15em 0;text-align:left}th{border-bottom:1px solid #999}"
+    ".pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(26em,1fr));gap:0 2em}</style>\n";
 
-static void add_lack(GString *page, const json_object *figure)
+/* Its lines stay lines. */
+static void add_element(GString *page, const char *tag, const char *text)
 {
-    g_string_append(page, "<p>Not measured: ");
-    html_append_text(page, json_get_text(figure, "not_measured"));
-    g_string_append(page, "</p>");
-}
-
-static void add_table(GString *page, const Trial *trial)
-{
-    g_autoptr(GString) table = report_table(trial);
-    g_auto(GStrv) lines = g_strsplit(g_strchomp(table->str), "\n", 0);
-    g_string_append(page, "<pre>");
+    g_autofree char *trimmed = g_strchomp(g_strdup(text));
+    g_auto(GStrv) lines = g_strsplit(trimmed, "\n", 0);
+    g_string_append_printf(page, "<%s>", tag);
     for (char **line = lines; *line; line++) {
+        g_string_append(page, line == lines ? "" : "\n");
         html_append_text(page, *line);
-        g_string_append_c(page, '\n');
     }
-    g_string_append(page, "</pre>\n");
+    g_string_append_printf(page, "</%s>", tag);
 }
 
-static void add_speed(GString *page, const Trial *trial, const json_object *report)
+static void add_lack(GString *page, const Series *series)
 {
-    const char *key = trial->metric_name ? "metric" : trial->window_usec ? "wait_seconds" : "seconds";
-    const json_object *figure = json_get(report, key);
-    g_string_append(page, "<div><h2>");
-    html_append_text(page, trial->metric_name ?: trial->window_usec ? "Run-queue wait (s)" : "Time (s)");
-    g_string_append(page, ": each reading, and the mean with its 95% interval</h2>");
-    if (json_get(figure, "not_measured"))
-        add_lack(page, figure);
+    g_autofree char *text = g_strconcat("Not measured: ", series->lack ?: "some runs gave no reading", NULL);
+    add_element(page, "p", text);
+}
+
+static void add_plots(GString *page, const Comparison *comparison)
+{
+    g_string_append(page, "<div class=\"pair\">");
+    g_autoptr(GPtrArray) deciding = comparison_list_deciding(comparison);
+    for (guint i = 0; i < deciding->len; i++) {
+        const Series *series = deciding->pdata[i];
+        g_autofree char *title = g_strconcat(series->name, ": readings, mean and interval", NULL);
+        g_string_append(page, "<div>");
+        add_element(page, "h2", title);
+        if (isnan(series_estimate(series, comparison->schedule.pairs).off))
+            add_lack(page, series);
+        else
+            plot_readings(page, series, comparison->schedule.pairs);
+        g_string_append(page, "</div>");
+    }
+    g_string_append(page, "<div><h2>Migrations by cause</h2>");
+    if (comparison->has_meter)
+        plot_causes(page, comparison);
     else
-        plot_readings(page, figure);
-    g_string_append(page, "</div>");
+        add_lack(page, &comparison->figures[FIGURE_CROSSINGS]);
+    g_string_append(page, "</div></div>\n<h2>Each thread's CPU and leases, in the first pair</h2>");
+    if (comparison->has_meter)
+        plot_timelines(page, comparison->timelines);
+    else
+        add_lack(page, &comparison->figures[FIGURE_CROSSINGS]);
 }
 
-GString *page_render(const Trial *trial, const char *subject)
+static void add_trials(GString *page, const json_object *trials)
 {
-    g_autoptr(json_object) report = report_describe(trial);
-    const json_object *meter = json_get(report, "cross_cache_migrations");
+    g_string_append(page, "\n<h2>Trials</h2>");
+    if (json_length(trials) == 0) {
+        add_element(page, "p", "plbd ran none.");
+        return;
+    }
+    g_string_append(page, "<table><tr><th>Pair<th>Group<th>Threads<th>Home<th>Signal<th>Gain<th>Result");
+    for (size_t i = 0; i < MIN(json_length(trials), MAX_SHOWN_TRIALS); i++) {
+        const json_object *trial = json_at(trials, i);
+        g_string_append(page, "<tr>");
+        for (const char *const *key = (const char *const[]){"pair", "name", "size", "home", "signal", NULL}; *key;
+             key++)
+            add_element(page, "td", json_get_text(trial, *key));
+        g_autofree char *gain = summary_format_gain(trial);
+        g_autofree char *result =
+            g_strconcat(json_get_bool(trial, "kept") ? "kept: " : "rejected: ", json_get_text(trial, "finding"), NULL);
+        add_element(page, "td", gain);
+        add_element(page, "td", result);
+    }
+    g_string_append(page, "</table>");
+    if (json_length(trials) > MAX_SHOWN_TRIALS)
+        g_string_append_printf(page, "<p>These are the first %d of %zu.</p>", MAX_SHOWN_TRIALS, json_length(trials));
+}
+
+GString *page_render(const Comparison *comparison, const char *subject)
+{
+    g_auto(Judgement) judgement = judgement_make(comparison);
+    g_auto(Advice) advice = advice_make(comparison, &judgement);
+    g_autoptr(GString) table = report_table(comparison);
     GString *page = g_string_new(head);
-    g_string_append_printf(page, "<h1>Verdict: %s</h1><p>%u pairs of <code>", json_get_text(report, "verdict"),
-                           trial->pairs);
-    html_append_text(page, subject);
-    g_string_append_printf(page, "</code>: %s.</p>\n", json_get_text(report, "reason"));
-    add_table(page, trial);
-
-    g_string_append(page, "<div class=\"pair\"><div><h2>Migrations by cause</h2>");
-    if (trial->meter)
-        plot_causes(page, report);
-    else
-        add_lack(page, meter);
-    g_string_append(page, "</div>");
-    add_speed(page, trial, report);
-    g_string_append(page, "</div>\n<h2>Which CPU each thread was on, in the first pair</h2>");
-    if (trial->meter)
-        plot_timelines(page, trial->timelines);
-    else
-        add_lack(page, meter);
+    g_string_append_printf(page, "<h1>Verdict: %s</h1><p>", outcome_names[judgement.outcome]);
+    add_element(page, "code", subject);
+    g_string_append(page, ": ");
+    html_append_text(page, judgement.reason);
+    g_string_append(page, ".</p>\n");
+    add_element(page, "pre", table->str);
+    add_plots(page, comparison);
+    g_string_append_printf(page, "\n<h2>Recommendation: %s</h2>", advice_names[advice.kind]);
+    add_element(page, "p", advice.text->str);
+    if (advice.settings)
+        add_element(page, "pre", advice.settings);
+    add_trials(page, comparison->activity.trials);
     return g_string_append(page, "\n</html>\n");
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The result of a finished trial, as one HTML page that needs no other file and runs no script. */
+/* The result of a finished comparison, as one HTML page that needs no other file and runs no script. */
 #pragma once
 
-#include "ctl/compare/trial.h"
+#include "ctl/compare/comparison.h"
 
 /* `subject` says what was compared. */
-GString *page_render(const Trial *trial, const char *subject);
+GString *page_render(const Comparison *comparison, const char *subject);

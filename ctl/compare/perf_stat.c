@@ -9,7 +9,7 @@ void perf_stat_add_words(GStrvBuilder *words, const char *path)
 {
     /* Scaled, each PMU of a hybrid CPU would claim the whole run. */
     g_strv_builder_add_many(words, "env", "LC_ALL=C", "perf", "stat", "-x", ";", "--no-scale", "-o", path, "-e",
-                            "cpu-migrations,instructions,cycles", NULL);
+                            "cpu-migrations,instructions,cycles,instructions:u", NULL);
 }
 
 /* Cuts up "cycles", "cycles:u", "cpu_core/cycles/u" or "cpu_core/cycles:u/", and returns the bare name. */
@@ -33,6 +33,7 @@ PerfCounts perf_stat_parse(const char *text)
     double migrations = NAN;
     double instructions = NAN;
     double cycles = NAN;
+    double user_instructions = NAN;
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     for (char **line = lines; *line; line++) {
         g_auto(GStrv) fields = g_strsplit(*line, ";", -1);
@@ -48,11 +49,13 @@ PerfCounts perf_stat_parse(const char *text)
         /* Migrations happen in the kernel, so without it they always read 0. */
         if ((g_str_equal(name, "cpu-migrations") || g_str_equal(name, "migrations")) && !user_only)
             add(&migrations, count);
+        /* Without root every event is for user mode alone, so only their order tells these two apart. */
         else if (g_str_equal(name, "instructions"))
-            add(&instructions, count);
+            add(user_only && !isnan(cycles) ? &user_instructions : &instructions, count);
         else if (g_str_equal(name, "cycles") || g_str_equal(name, "cpu-cycles"))
             add(&cycles, count);
     }
     /* Some virtual machines have counters that stay at zero. */
-    return (PerfCounts){migrations, instructions > 0 && cycles > 0 ? instructions / cycles : NAN};
+    return (PerfCounts){migrations, instructions > 0 && cycles > 0 ? instructions / cycles : NAN,
+                        user_instructions > 0 ? user_instructions : NAN};
 }

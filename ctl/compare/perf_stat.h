@@ -8,6 +8,7 @@
 typedef struct {
     double migrations;
     double ipc;
+    double user_instructions;
 } PerfCounts;
 
 /* Adds the start of a command line that writes to `path`. A target such as -a may follow, then -- and a command. */

@@ -3,19 +3,27 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "ctl/compare/statistics.h"
 
 #define WIDTH 560
 #define LEFT 120
 #define SPAN 380
+#define WIDE_WIDTH 1150
+#define WIDE_LEFT 170
+#define LANE_SPAN 460
+#define LANE_GAP 40
 #define MAX_LANES 40
-#define LANES_HEIGHT 320
+#define LANES_HEIGHT 480
 #define MAX_LANE_HEIGHT 24
-#define MIN_NAMED_LANE_HEIGHT 8
 #define MAX_LEGEND_CPUS 16
-#define AXIS_TICKS 4
+#define AXIS_STEPS 5
+#define LEASE_COLOUR "#111"
+
+typedef struct {
+    double left, span; /* on the page */
+    double low, high, step;
+} Axis;
 
 static const char *const arm_colours[ARM_COUNT] = {"#8a8f98", "#0072b2"};
 
@@ -26,14 +34,16 @@ void html_append_text(GString *page, const char *raw)
     g_string_append(page, escaped);
 }
 
-static void begin_plot(GString *page, int height, const char *label)
+static void begin_plot(GString *page, int width, int height, const char *label)
 {
-    g_string_append_printf(page, "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s\">", WIDTH, height, label);
+    g_string_append_printf(page, "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s\">", width, height, label);
 }
 
-static void add_label(GString *page, double y, const char *text, int size)
+/* `anchor` is start, middle or end. */
+static void add_text(GString *page, double x, double y, const char *anchor, int size, const char *text)
 {
-    g_string_append_printf(page, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\" font-size=\"%d\">", LEFT - 8, y, size);
+    g_string_append_printf(page, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\" font-size=\"%d\">", x, y, anchor,
+                           size);
     html_append_text(page, text);
     g_string_append(page, "</text>");
 }
@@ -44,73 +54,100 @@ static void add_box(GString *page, double x, double y, double width, double heig
                            width, height, colour);
 }
 
-static void add_axis(GString *page, int y, double low, double high, const char *unit)
+/* 1, 2 or 5 times a power of ten. */
+static double round_step(double range)
 {
-    add_box(page, LEFT, y, SPAN, 1, "#999");
-    for (int tick = 0; tick <= AXIS_TICKS; tick++)
-        g_string_append_printf(page, "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\" font-size=\"11\">%.3g%s</text>",
-                               LEFT + SPAN * tick / AXIS_TICKS, y + 14, low + (high - low) * tick / AXIS_TICKS, unit);
+    double power = pow(10, floor(log10(range / AXIS_STEPS)));
+    double ratio = range / AXIS_STEPS / power;
+    return power * (ratio > 5 ? 10 : ratio > 2 ? 5 : ratio > 1 ? 2 : 1);
 }
 
-void plot_causes(GString *page, const json_object *report)
+static double axis_place(const Axis *axis, double value)
 {
-    const json_object *causes = json_get(report, "migrations_by_cause");
+    return axis->left + axis->span * (CLAMP(value, axis->low, axis->high) - axis->low) / (axis->high - axis->low);
+}
+
+static void add_axis(GString *page, const Axis *axis, int y, const char *unit)
+{
+    add_box(page, axis->left, y, axis->span, 1, "#999");
+    double scale = axis->high >= 1e10 ? 1e9 : axis->high >= 1e7 ? 1e6 : axis->high >= 1e4 ? 1e3 : 1;
+    const char *prefix = scale == 1e9 ? "G" : scale == 1e6 ? "M" : scale == 1e3 ? "k" : "";
+    for (int tick = 0; axis->low + tick * axis->step <= axis->high + axis->step / 100; tick++) {
+        double value = axis->low + tick * axis->step;
+        g_autofree char *label = g_strdup_printf("%g%s%s", value / scale, value > 0 ? prefix : "", unit);
+        add_box(page, axis_place(axis, value), y, 1, 4, "#999");
+        add_text(page, axis_place(axis, value), y + 16, "middle", 11, label);
+    }
+}
+
+void plot_causes(GString *page, const Comparison *comparison)
+{
     g_autoptr(GString) bars = g_string_new(NULL);
     double most = 0;
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
-        for (int arm = 0; arm < ARM_COUNT; arm++)
-            most = MAX(most, json_get_number(json_get(causes, migration_cause_names[cause]), arm_names[arm]));
+        most = MAX(most, MAX(comparison->by_cause[ARM_OFF][cause], comparison->by_cause[ARM_ON][cause]));
     int y = 0;
     for (int cause = 0; cause < CAUSE_COUNT; cause++) {
-        const json_object *means = json_get(causes, migration_cause_names[cause]);
-        if (json_get_number(means, "off") + json_get_number(means, "on") == 0)
+        if (comparison->by_cause[ARM_OFF][cause] + comparison->by_cause[ARM_ON][cause] == 0)
             continue;
-        add_label(bars, y + 17, migration_cause_names[cause], 12);
+        add_text(bars, LEFT - 8, y + 17, "end", 12, migration_cause_names[cause]);
         for (int arm = 0; arm < ARM_COUNT; arm++) {
-            double mean = json_get_number(means, arm_names[arm]);
-            add_box(bars, LEFT, y + arm * 13, SPAN * mean / most, 12, arm_colours[arm]);
-            g_string_append_printf(bars, "<text x=\"%.1f\" y=\"%d\" font-size=\"11\">%.*f %s</text>",
-                                   LEFT + 4 + SPAN * mean / most, y + arm * 13 + 10, mean < 10, mean, arm_names[arm]);
+            double length = SPAN * comparison->by_cause[arm][cause] / most;
+            double mean = comparison->by_cause[arm][cause] / comparison->schedule.pairs;
+            g_autofree char *label = g_strdup_printf("%.*f %s", mean < 10, mean, arm_names[arm]);
+            add_box(bars, LEFT, y + arm * 13, length, 12, arm_colours[arm]);
+            add_text(bars, LEFT + 4 + length, y + arm * 13 + 10, "start", 11, label);
         }
         y += 32;
     }
-    begin_plot(page, y, "Migrations by cause");
+    if (y == 0) {
+        g_string_append(page, "<p>There were none.</p>");
+        return;
+    }
+    begin_plot(page, WIDTH, y, "Migrations by cause");
     g_string_append_printf(page, "%s</svg>", bars->str);
 }
 
-void plot_readings(GString *page, const json_object *figure)
+/* No reading is negative, though an interval may reach below zero. */
+static Axis fit_axis(const Series *series, unsigned pairs, const Mean means[ARM_COUNT])
 {
-    double values[ARM_COUNT][MAX_PAIRS];
-    Mean means[ARM_COUNT];
-    size_t pairs = json_length(json_get(json_get(figure, "readings"), "off"));
     double low = INFINITY;
-    double high = -INFINITY;
+    double high = 0;
     for (int arm = 0; arm < ARM_COUNT; arm++) {
-        const json_object *readings = json_get(json_get(figure, "readings"), arm_names[arm]);
-        for (size_t pair = 0; pair < pairs; pair++) {
-            values[arm][pair] = json_object_get_double(json_object_array_get_idx(readings, pair));
-            low = fmin(low, values[arm][pair]);
-            high = fmax(high, values[arm][pair]);
-        }
-        means[arm] = estimate_mean(values[arm], pairs);
         low = fmin(low, means[arm].value - means[arm].margin);
         high = fmax(high, means[arm].value + means[arm].margin);
+        for (unsigned pair = 0; pair < pairs; pair++) {
+            low = fmin(low, series->readings[arm][pair]);
+            high = fmax(high, series->readings[arm][pair]);
+        }
     }
-    high = high > low ? high : low + 1;
-    double scale = SPAN / (high - low);
-    begin_plot(page, 112, "Readings, with their mean and its interval");
+    low = MAX(low, 0);
+    high = high > 0 ? MAX(high, low * 1.001) : 1;
+    double step = round_step(high - low);
+    return (Axis){LEFT, SPAN, floor(low / step) * step, ceil(high / step) * step, step};
+}
+
+void plot_readings(GString *page, const Series *series, unsigned pairs)
+{
+    Mean means[ARM_COUNT];
+    for (int arm = 0; arm < ARM_COUNT; arm++)
+        means[arm] = estimate_mean(series->readings[arm], pairs);
+    Axis axis = fit_axis(series, pairs, means);
+    begin_plot(page, WIDTH, 114, "Readings, with their mean and its interval");
     for (int arm = 0; arm < ARM_COUNT; arm++) {
         int y = 22 + 42 * arm;
-        add_label(page, y + 4, arm_names[arm], 12);
-        if (isfinite(means[arm].margin))
-            add_box(page, LEFT + (means[arm].value - means[arm].margin - low) * scale, y - 10,
-                    2 * means[arm].margin * scale, 20, "#dde3ea");
-        add_box(page, LEFT + (means[arm].value - low) * scale - 1, y - 14, 2, 28, "#222");
-        for (size_t pair = 0; pair < pairs; pair++)
+        add_text(page, LEFT - 12, y + 4, "end", 12, arm_names[arm]);
+        if (isfinite(means[arm].margin)) {
+            double start = axis_place(&axis, means[arm].value - means[arm].margin);
+            add_box(page, start, y - 10, axis_place(&axis, means[arm].value + means[arm].margin) - start, 20,
+                    "#dde3ea");
+        }
+        for (unsigned pair = 0; pair < pairs; pair++)
             g_string_append_printf(page, "<circle cx=\"%.1f\" cy=\"%d\" r=\"4\" fill=\"%s\"/>",
-                                   LEFT + (values[arm][pair] - low) * scale, y, arm_colours[arm]);
+                                   axis_place(&axis, series->readings[arm][pair]), y, arm_colours[arm]);
+        add_box(page, axis_place(&axis, means[arm].value) - 1, y - 14, 2, 28, "#222");
     }
-    add_axis(page, 92, low, high, "");
+    add_axis(page, &axis, 92, "");
     g_string_append(page, "</svg>");
 }
 
@@ -123,58 +160,79 @@ static char *cpu_colour(int cpu)
                                           : g_strdup_printf("hsl(%d,60%%,%d%%)", cpu * 137 % 360, 35 + cpu % 3 * 15);
 }
 
-static void add_lane(GString *page, const int *cpus, guint steps, int y, int height, CpuSet *seen)
+static void add_lane(GString *page, const Timeline *timeline, const Lane *lane, const Axis *axis, int y, int height,
+                     CpuSet *seen)
 {
+    int cpus[LANE_SPAN];
+    guint steps = (guint)(axis_place(axis, usec_to_seconds(timeline->ended_usec - timeline->began_usec)) - axis->left);
+    int lease_height = height / 4;
+    int cpu_height = height - lease_height - 3;
+    timeline_sample(timeline, lane, cpus, steps);
     for (guint start = 0, end = 0; start < steps; start = end) {
         while (end < steps && cpus[end] == cpus[start])
             end++;
         if (cpus[start] < 0)
             continue;
         g_autofree char *colour = cpu_colour(cpus[start]);
-        add_box(page, LEFT + start, y, end - start, height - 1, colour);
+        add_box(page, axis->left + start, y, end - start, cpu_height, colour);
         cpuset_add(seen, cpus[start]);
     }
-}
-
-static void plot_timeline(GString *page, const Timeline *timeline, Arm arm, uint64_t longest_usec, CpuSet *seen)
-{
-    guint total = 0;
-    g_autoptr(GArray) lanes = timeline_busiest(timeline, MAX_LANES, &total);
-    int height = MIN(LANES_HEIGHT / (int)MAX(lanes->len, 1), MAX_LANE_HEIGHT);
-    guint steps = (guint)(SPAN * (timeline->ended_usec - timeline->began_usec) / longest_usec);
-    g_string_append_printf(page, "<div><h3>plbd %s: %u of %u busy threads%s</h3>", arm_names[arm], lanes->len, total,
-                           timeline->incomplete ? "; there were too many migrations to record them all" : "");
-    begin_plot(page, height * (int)lanes->len + 22, "The CPU of each thread over time");
-    int y = 0;
-    ARRAY_FOREACH (Lane, lane, lanes) {
-        int cpus[SPAN];
-        g_autofree char *label = g_strdup_printf("%s %d", lane->last.name, lane->last.tid);
-        timeline_sample(timeline, lane, cpus, steps);
-        add_label(page, y + height * 0.8 - 1, label, CLAMP(height - 1, MIN_NAMED_LANE_HEIGHT, 10));
-        add_lane(page, cpus, steps, y, height, seen);
-        y += height;
+    ARRAY_FOREACH (LeaseSpan, lease, timeline->leases) {
+        double start = axis_place(axis, usec_to_seconds(lease->from_usec - timeline->began_usec));
+        double end =
+            axis_place(axis, usec_to_seconds(MIN(lease->until_usec, lane->last.time_usec) - timeline->began_usec));
+        if (lease->tid == lane->last.tid && end > start)
+            add_box(page, start, y + cpu_height, MAX(end - start, 0.5), lease_height, LEASE_COLOUR);
     }
-    add_axis(page, y + 2, 0, usec_to_seconds(longest_usec), " s");
-    g_string_append(page, "</svg></div>");
 }
 
-void plot_timelines(GString *page, Timeline *const timelines[ARM_COUNT])
+static void add_legend(GString *page, const CpuSet *seen)
 {
-    uint64_t longest_usec = 1;
-    for (int arm = 0; arm < ARM_COUNT; arm++)
-        longest_usec = MAX(longest_usec, timelines[arm]->ended_usec - timelines[arm]->began_usec);
-    CpuSet seen = {0};
-    g_string_append(page, "<div class=\"pair\">");
-    for (Arm arm = 0; arm < ARM_COUNT; arm++)
-        plot_timeline(page, timelines[arm], arm, longest_usec, &seen);
-    g_string_append(page, "</div><p>");
     int listed = 0;
-    CPUSET_FOREACH (cpu, &seen) {
+    CPUSET_FOREACH (cpu, seen) {
         g_autofree char *colour = cpu_colour(cpu);
         if (listed++ < MAX_LEGEND_CPUS)
             g_string_append_printf(page, "<span style=\"color:%s\">&#9632;</span> CPU %d &nbsp; ", colour, cpu);
     }
     if (listed > MAX_LEGEND_CPUS)
-        g_string_append_printf(page, "and %d more", listed - MAX_LEGEND_CPUS);
+        g_string_append_printf(page, "and %d more &nbsp; ", listed - MAX_LEGEND_CPUS);
+    g_string_append(page, "<span style=\"color:" LEASE_COLOUR "\">&#9644;</span> held by a lease");
+}
+
+void plot_timelines(GString *page, Timeline *const timelines[ARM_COUNT])
+{
+    guint total = 0;
+    g_autoptr(GArray) rows = timelines_pair_busiest(timelines, MAX_LANES, &total);
+    if (rows->len == 0) {
+        g_string_append(page, "<p>No thread was busy.</p>");
+        return;
+    }
+    double seconds = 1e-3;
+    for (int arm = 0; arm < ARM_COUNT; arm++)
+        seconds = MAX(seconds, usec_to_seconds(timelines[arm]->ended_usec - timelines[arm]->began_usec));
+    int top = 22;
+    int height = MIN(LANES_HEIGHT / (int)rows->len, MAX_LANE_HEIGHT);
+    int bottom = top + height * (int)rows->len;
+    CpuSet seen = {0};
+    begin_plot(page, WIDE_WIDTH, bottom + 22, "The CPU and the leases of each thread over time");
+    for (Arm arm = 0; arm < ARM_COUNT; arm++) {
+        Axis axis = {WIDE_LEFT + arm * (LANE_SPAN + LANE_GAP), LANE_SPAN, 0, seconds, round_step(seconds)};
+        g_autofree char *title = g_strdup_printf(
+            "plbd %s%s", arm_names[arm], timelines[arm]->incomplete ? " (too many migrations to record them all)" : "");
+        add_text(page, axis.left, 14, "start", 13, title);
+        for (guint i = 0; i < rows->len; i++) {
+            const LanePair *row = &g_array_index(rows, LanePair, i);
+            int y = top + height * (int)i;
+            if (arm == ARM_OFF)
+                add_text(page, WIDE_LEFT - 8, y + height * 0.6, "end", MIN(height - 2, 12), row->label);
+            if (row->lanes[arm].last.tid != 0)
+                add_lane(page, timelines[arm], &row->lanes[arm], &axis, y, height, &seen);
+        }
+        add_axis(page, &axis, bottom + 2, " s");
+    }
+    g_string_append(page, "</svg><p>");
+    add_legend(page, &seen);
+    if (total > rows->len)
+        g_string_append_printf(page, " &nbsp; These are the busiest %u of %u threads.", rows->len, total);
     g_string_append(page, "</p>");
 }

@@ -4,72 +4,34 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "ctl/compare/statistics.h"
+#include "ctl/compare/advice.h"
 
-static const struct {
-    const char *key;
-    const char *label;
-    bool counts;
-} figures[FIGURE_COUNT] = {
-    [FIGURE_MIGRATIONS] = {"migrations", "Migrations", true},
-    [FIGURE_CROSSINGS] = {"cross_cache_migrations", "  across caches", true},
-    [FIGURE_SECONDS] = {"seconds", "Time (s)"},
-    [FIGURE_IPC] = {"ipc", "IPC"},
-    [FIGURE_WAIT] = {"wait_seconds", "Run-queue wait (s)"},
-    [FIGURE_METRIC] = {"metric"},
+#define LABEL_WIDTH 12
+
+static const char *const figure_keys[FIGURE_COUNT] = {
+    [FIGURE_MIGRATIONS] = "migrations", [FIGURE_CROSSINGS] = "cross_cache_migrations",
+    [FIGURE_SECONDS] = "seconds",       [FIGURE_IPC] = "ipc",
+    [FIGURE_WAIT] = "wait_seconds",     [FIGURE_PROGRESS] = "progress",
 };
 
-typedef struct {
-    const char *verdict;
-    const char *reason;
-} Judgement;
-
-static Estimate estimate(const Trial *trial, Figure figure)
+static const char *find_lack(const Series *series)
 {
-    return estimate_paired(trial->readings[figure][ARM_OFF], trial->readings[figure][ARM_ON], trial->pairs,
-                           figures[figure].counts);
+    return series->lack ?: "some runs gave no reading";
 }
 
-/* Pinning lowers the count by construction, so only speed can make the verdict "better". */
-static Judgement judge(const Trial *trial)
+static const char *goal_name(const Series *series)
 {
-    Figure speed = trial->metric_name ? FIGURE_METRIC : trial->window_usec ? FIGURE_WAIT : FIGURE_SECONDS;
-    Shift good = speed == FIGURE_METRIC && trial->metric_goal == GOAL_HIGHER ? SHIFT_UP : SHIFT_DOWN;
-    Shift shift = estimate(trial, speed).shift;
-    Shift migrations = estimate(trial, FIGURE_MIGRATIONS).shift;
-    static const char *const reasons[FIGURE_COUNT][2] = {
-        [FIGURE_SECONDS] = {"the command takes longer with plbd", "the command takes less time with plbd"},
-        [FIGURE_WAIT] = {"threads wait longer for a CPU with plbd", "threads wait less for a CPU with plbd"},
-        [FIGURE_METRIC] = {"your metric is worse with plbd", "your metric is better with plbd"},
-    };
-    if (trial->pairs < 2)
-        return (Judgement){"inconclusive", "one pair gives no interval: give --runs 2 or more"};
-    if (shift == SHIFT_UNKNOWN)
-        return (Judgement){"inconclusive", "nothing measured speed, and a count alone proves nothing"};
-    if (shift != SHIFT_NONE)
-        return (Judgement){shift == good ? "better" : "worse", reasons[speed][shift == good]};
-    if (migrations == SHIFT_DOWN || migrations == SHIFT_UP)
-        return (Judgement){migrations == SHIFT_DOWN ? "fewer migrations" : "more migrations",
-                           "any change in speed is within the noise"};
-    return (Judgement){"no measurable difference", migrations == SHIFT_NONE
-                                                       ? "any change in speed or migrations is within the noise"
-                                                       : "any change in speed is within the noise"};
+    return series->goal == GOAL_LOWER ? "lower" : "higher";
 }
 
-static const char *find_lack(const Trial *trial, Figure figure)
+static bool uses_progress(const Comparison *comparison)
 {
-    return trial->lacks[figure] ?: "some runs gave no reading";
+    return comparison_is_live(comparison) && comparison->metrics->len == 0;
 }
 
-static const char *goal_name(const Trial *trial)
+static json_object *describe_series(json_object *object, const Series *series, unsigned pairs)
 {
-    return trial->metric_goal == GOAL_LOWER ? "lower" : "higher";
-}
-
-static void describe_figure(json_object *object, const Trial *trial, Figure figure)
-{
-    Estimate result = estimate(trial, figure);
+    Estimate result = series_estimate(series, pairs);
     json_set_number(object, "off", result.off);
     json_set_number(object, "on", result.on);
     json_set_number(object, "ratio", result.ratio);
@@ -77,82 +39,163 @@ static void describe_figure(json_object *object, const Trial *trial, Figure figu
     json_object_array_add(interval, json_new_number(result.low));
     json_object_array_add(interval, json_new_number(result.high));
     if (isnan(result.off))
-        json_set_text(object, "not_measured", find_lack(trial, figure));
-    if (figure == FIGURE_METRIC) {
-        json_set_text(object, "name", trial->metric_name);
-        json_set_text(object, "goal", goal_name(trial));
-    }
+        json_set_text(object, "not_measured", find_lack(series));
     json_object *readings = json_set_object(object, "readings");
     for (int arm = 0; arm < ARM_COUNT; arm++) {
         json_object *values = json_set_array(readings, arm_names[arm]);
-        for (unsigned pair = 0; pair < trial->pairs; pair++)
-            json_object_array_add(values, json_new_number(trial->readings[figure][arm][pair]));
+        for (unsigned pair = 0; pair < pairs; pair++)
+            json_object_array_add(values, json_new_number(series->readings[arm][pair]));
     }
+    return object;
 }
 
-json_object *report_describe(const Trial *trial)
+static void describe_figures(json_object *report, const Comparison *comparison)
 {
-    json_object *report = json_object_new_object();
+    unsigned pairs = comparison->schedule.pairs;
     for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-        if (figure != FIGURE_METRIC || trial->metric_name)
-            describe_figure(json_set_object(report, figures[figure].key), trial, figure);
-    json_object *causes = trial->meter ? json_set_object(report, "migrations_by_cause") : NULL;
+        if (figure != FIGURE_PROGRESS || uses_progress(comparison))
+            describe_series(json_set_object(report, figure_keys[figure]), &comparison->figures[figure], pairs);
+    if (uses_progress(comparison))
+        json_set_text(json_get(report, "progress"), "signal", comparison->signal);
+    json_object *metrics = json_set_array(report, "metrics");
+    for (guint i = 0; i < comparison->metrics->len; i++) {
+        const Series *series = comparison->metrics->pdata[i];
+        json_object *metric = describe_series(json_append_object(metrics), series, pairs);
+        json_set_text(metric, "name", series->name);
+        json_set_text(metric, "goal", goal_name(series));
+        if (i == 0)
+            json_object_object_add(report, "metric", json_object_get(metric));
+    }
+    json_object *causes = comparison->has_meter ? json_set_object(report, "migrations_by_cause") : NULL;
     for (int cause = 0; causes && cause < CAUSE_COUNT; cause++) {
         json_object *means = json_set_object(causes, migration_cause_names[cause]);
         for (int arm = 0; arm < ARM_COUNT; arm++)
-            json_set_number(means, arm_names[arm], trial->by_cause[arm][cause] / trial->pairs);
+            json_set_number(means, arm_names[arm], comparison->by_cause[arm][cause] / pairs);
     }
-    Judgement judgement = judge(trial);
-    json_set_text(report, "verdict", judgement.verdict);
-    json_set_text(report, "reason", judgement.reason);
-    json_set_int(report, "runs", trial->pairs);
-    json_set_int(report, "leases_taken", trial->leases_taken);
-    if (trial->window_usec)
-        json_set_number(report, "window_seconds", usec_to_seconds(trial->window_usec));
+}
+
+static void describe_activity(json_object *report, const Activity *activity)
+{
+    json_set_int(report, "leases_taken", activity->leases_taken);
+    json_set_number(report, "held_share", activity_held_share(activity));
+    json_object *trials = json_set_object(report, "trials");
+    json_set_int(trials, "run", activity->trials_kept + activity->trials_rejected);
+    json_set_int(trials, "kept", activity->trials_kept);
+    json_set_int(trials, "rejected", activity->trials_rejected);
+    json_object *reasons = json_set_object(report, "reasons");
+    for (Reason reason = 0; reason < REASON_COUNT; reason++)
+        if (activity->shares[reason] > 0)
+            json_set_number(reasons, reason_names[reason], activity_share(activity, reason));
+}
+
+json_object *report_describe(const Comparison *comparison)
+{
+    json_object *report = json_object_new_object();
+    describe_figures(report, comparison);
+    describe_activity(report, &comparison->activity);
+    json_set_int(report, "runs", comparison->schedule.pairs);
+    if (comparison_is_live(comparison))
+        json_set_number(report, "window_seconds", usec_to_seconds(comparison->schedule.window_usec));
     json_object *first = json_set_array(report, "first");
-    for (unsigned pair = 0; pair < trial->pairs; pair++)
-        json_object_array_add(first, json_object_new_string(arm_names[trial->first[pair]]));
+    for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++)
+        json_append_text(first, arm_names[comparison->first[pair]]);
+
+    g_auto(Judgement) judgement = judgement_make(comparison);
+    g_auto(Advice) advice = advice_make(comparison, &judgement);
+    json_set_text(report, "judged_by",
+                  comparison->metrics->len > 0 ? "metrics"
+                  : uses_progress(comparison)  ? "progress"
+                                               : "seconds");
+    json_set_text(report, "verdict", outcome_names[judgement.outcome]);
+    json_set_text(report, "reason", judgement.reason);
+    json_set_number(report, "runs_needed", judgement.pairs_needed > 0 ? (double)judgement.pairs_needed : NAN);
+    json_object *recommendation = json_set_object(report, "recommendation");
+    json_set_text(recommendation, "action", advice_names[advice.kind]);
+    json_object_object_add(recommendation, "text", json_object_new_string(advice.text->str));
+    json_object_object_add(recommendation, "settings",
+                           advice.settings ? json_object_new_string(advice.settings) : NULL);
     return report;
 }
 
-static void append_figure(GString *table, const Trial *trial, Figure figure)
+static void append_series(GString *table, const Series *series, unsigned pairs, bool with_goal)
 {
-    Estimate result = estimate(trial, figure);
-    g_string_append_printf(table, "%-20s", figures[figure].label ?: trial->metric_name);
+    Estimate result = series_estimate(series, pairs);
+    g_string_append_printf(table, "%-20s", series->name);
     if (isnan(result.off)) {
-        g_string_append_printf(table, "not measured: %s\n", find_lack(trial, figure));
+        g_string_append_printf(table, "not measured: %s\n", find_lack(series));
         return;
     }
-    int decimals = figures[figure].counts || result.off >= 1000 ? 1 : 3;
+    int decimals = result.off >= 10000 ? 0 : series->counts || result.off >= 100 ? 1 : 3;
     g_string_append_printf(table, "%12.*f %12.*f", decimals, result.off, decimals, result.on);
     if (isfinite(result.ratio))
         g_string_append_printf(table, " %+8.1f%%", 100 * (result.ratio - 1));
     if (isfinite(result.low))
         g_string_append_printf(table, "  %+.1f%% to %+.1f%%", 100 * (result.low - 1), 100 * (result.high - 1));
-    if (figure == FIGURE_METRIC)
-        g_string_append_printf(table, "  (%s is better)", goal_name(trial));
+    if (with_goal)
+        g_string_append_printf(table, "  (%s is better)", goal_name(series));
     g_string_append_c(table, '\n');
 }
 
-GString *report_table(const Trial *trial)
+G_GNUC_PRINTF(3, 4) static void append_entry(GString *table, const char *label, const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
+    g_string_append_printf(table, "%-*s ", LABEL_WIDTH, label);
+    g_string_append_vprintf(table, format, arguments);
+    g_string_append_c(table, '\n');
+    va_end(arguments);
+}
+
+static void append_activity(GString *table, const Activity *activity)
+{
+    append_entry(table, "Leases:", "%" G_GINT64_FORMAT " taken%s, holding %.0f%% of the CPU time",
+                 activity->leases_taken, activity->leases_taken > 0 && !activity_held_any(activity) ? " on paper" : "",
+                 100 * activity_held_share(activity));
+    g_autofree char *findings = activity_format_findings(activity);
+    if (activity->trials_kept + activity->trials_rejected > 0)
+        append_entry(table, "Trials:", "%" G_GINT64_FORMAT " kept, %" G_GINT64_FORMAT " rejected (%s)",
+                     activity->trials_kept, activity->trials_rejected, findings);
+    g_autoptr(GArray) reasons = activity_main_reasons(activity);
+    for (guint i = 0; activity_held_any(activity) && i < reasons->len; i++) {
+        Reason reason = g_array_index(reasons, Reason, i);
+        append_entry(table, i ? "" : "CPU time:", "%.0f%% %s (%s)", 100 * activity_share(activity, reason),
+                     reason_names[reason], reason_meanings[reason]);
+    }
+}
+
+GString *report_table(const Comparison *comparison)
+{
+    unsigned pairs = comparison->schedule.pairs;
+    bool is_live = comparison_is_live(comparison);
     GString *table = g_string_new(NULL);
-    g_string_append_printf(table, "%-20s%12s %12s %9s  %s\n", trial->window_usec ? "Mean of a window" : "Mean of a run",
-                           "off", "on", "change", "95% interval");
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-        if (figure != FIGURE_METRIC || trial->metric_name)
-            append_figure(table, trial, figure);
+    g_string_append_printf(table, "%-20s%12s %12s %9s  %s\n", is_live ? "Mean of a window" : "Mean of a run", "off",
+                           "on", "change", "95% interval");
+    for (guint i = 0; i < comparison->metrics->len; i++)
+        append_series(table, comparison->metrics->pdata[i], pairs, true);
+    if (uses_progress(comparison))
+        append_series(table, &comparison->figures[FIGURE_PROGRESS], pairs, false);
+    for (Figure figure = 0; figure < FIGURE_PROGRESS; figure++)
+        if (figure != FIGURE_SECONDS || !is_live)
+            append_series(table, &comparison->figures[figure], pairs, false);
+    g_string_append_c(table, '\n');
+    if (is_live)
+        append_entry(table, "Pairs:", "%u, in windows of %g s", pairs,
+                     usec_to_seconds(comparison->schedule.window_usec));
+    else
+        append_entry(table, "Pairs:", "%u", pairs);
+    if (comparison->signal)
+        append_entry(table, "Judged by:", "plbd's own progress signal, as no metric was given: %s",
+                     progress_describe(comparison->signal));
+    append_activity(table, &comparison->activity);
     return table;
 }
 
-void report_print(const Trial *trial)
+void report_print(const Comparison *comparison)
 {
-    g_autoptr(GString) table = report_table(trial);
-    fputs(table->str, stdout);
-    Judgement judgement = judge(trial);
-    printf("\n%-13s%u", "Pairs:", trial->pairs);
-    if (trial->window_usec)
-        printf(", in windows of %g s", usec_to_seconds(trial->window_usec));
-    printf("\n%-13s%" G_GINT64_FORMAT " taken\n", "Leases:", trial->leases_taken);
-    printf("%-13s%s (%s)\n", "Verdict:", judgement.verdict, judgement.reason);
+    g_autoptr(GString) text = report_table(comparison);
+    g_auto(Judgement) judgement = judgement_make(comparison);
+    g_auto(Advice) advice = advice_make(comparison, &judgement);
+    append_entry(text, "Verdict:", "%s (%s)", outcome_names[judgement.outcome], judgement.reason);
+    g_string_append_printf(text, "\nRecommendation: %s\n%s\n", advice_names[advice.kind], advice.text->str);
+    printf("%s%s%s", text->str, advice.settings ? "\n" : "", advice.settings ?: "");
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The result of a finished trial, and its verdict. */
+/* The result of a finished comparison, as JSON and as text. */
 #pragma once
 
-#include "ctl/compare/trial.h"
+#include "ctl/compare/comparison.h"
 
-json_object *report_describe(const Trial *trial);
-/* The figures alone, as lines of text. */
-GString *report_table(const Trial *trial);
-/* Those and the verdict, on standard output. */
-void report_print(const Trial *trial);
+json_object *report_describe(const Comparison *comparison);
+/* The figures, and what plbd did, as lines of text. */
+GString *report_table(const Comparison *comparison);
+/* Those, the verdict and the recommendation, on standard output. */
+void report_print(const Comparison *comparison);

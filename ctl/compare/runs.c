@@ -2,70 +2,86 @@
 #include "ctl/compare/runs.h"
 
 #include "base/error.h"
-#include "ctl/client.h"
+#include "ctl/compare/claim.h"
+#include "ctl/compare/instruments.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/settings/options.h"
 
 #define SUMMARY_FILE "summary"
 
 typedef struct {
+    Instruments *instruments;
     char **commands[ARM_COUNT];
 } Runs;
 
-/* A whole plbctl run goes under perf, so that the daemon's start, work and stop all count against it. */
-static char **balanced_command(const Trial *trial, const char *self, char **command, const SettingsOrigin *origin)
+/* A whole plbctl run is measured, so that the daemon's start, work and stop all count against it. */
+static char **balanced_command(const Instruments *instruments, const char *self, const Subject *subject)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_autofree char *summary = trial_path(trial, SUMMARY_FILE);
-    g_strv_builder_add_many(words, self, "run", "--json", "--output", summary, NULL);
-    if (origin->file)
-        g_strv_builder_add_many(words, "--config", origin->file, NULL);
-    for (char **override = origin->overrides; override && *override; override++)
-        g_strv_builder_add_many(words, "--set", *override, NULL);
+    g_autofree char *summary = instruments_path(instruments, SUMMARY_FILE);
+    g_strv_builder_add_many(words, self, "run", "--json", "--history", "--output", summary, NULL);
+    options_add_settings_words(subject->origin, words);
+    if (!scope_is_system(&subject->scope))
+        scope_add_words(&subject->scope, words);
     g_strv_builder_add(words, "--");
-    g_strv_builder_addv(words, (const char **)command);
+    g_strv_builder_addv(words, (const char **)subject->command);
     return g_strv_builder_end(words);
 }
 
-static bool run_once(Trial *trial, unsigned pair, Arm arm, void *context, GError **error)
+static bool take_summary(const Runs *runs, Comparison *comparison, unsigned pair, GError **error)
+{
+    g_autoptr(GString) text = instruments_take_file(runs->instruments, SUMMARY_FILE, NULL);
+    g_autoptr(json_object) summary = text ? json_parse_object(text->str, text->len, NULL) : NULL;
+    if (!json_get(summary, "leases"))
+        return fail(error, "plbd did not start, or died, in pair %u, so there is no result", pair + 1);
+    activity_add_counts(&comparison->activity, summary, NULL);
+    activity_add_reading(&comparison->activity, pair, summary, json_get(summary, "history"));
+    comparison->own_seconds[ARM_ON][pair] = json_get_number(summary, "seconds");
+    if (pair == 0 && comparison->timelines[ARM_ON])
+        timeline_add_leases(comparison->timelines[ARM_ON], json_get(json_get(summary, "history"), "actions"));
+    return true;
+}
+
+static bool run_once(Comparison *comparison, unsigned pair, Arm arm, void *context, GError **error)
 {
     const Runs *runs = context;
     int exit_status = 0;
-    if (!trial_measure(trial, pair, arm, NULL, runs->commands[arm], &exit_status, error))
+    if (!instruments_measure(runs->instruments, comparison, pair, arm, runs->commands[arm], &exit_status, error) ||
+        (arm == ARM_ON && !take_summary(runs, comparison, pair, error)))
         return false;
-    if (arm == ARM_ON) {
-        g_autoptr(GString) text = trial_take_file(trial, SUMMARY_FILE, NULL);
-        g_autoptr(json_object) summary = text ? json_parse_object(text->str, text->len, NULL) : NULL;
-        if (!json_get(summary, "leases"))
-            return fail(error, "plbd did not start, or died, in pair %u, so there is no result", pair + 1);
-        trial->leases_taken += json_get_int(json_get(summary, "leases"), "taken");
-    }
     return exit_status == 0 ||
            fail(error, "%s failed with exit status %d in pair %u, with plbd %s: only runs that succeed can be compared",
                 runs->commands[ARM_OFF][0], exit_status, pair + 1, arm_names[arm]);
 }
 
-/* A claim that cannot be filed matters only if a service is there to heed it. */
-static bool claim_from_service(const char *directory, char **claim, GError **error)
+static bool renew(void *claim, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    *claim = runtime_claim(directory, &cause);
-    g_autoptr(json_object) status = cause ? client_ask(directory, "status", NULL) : NULL;
-    return !status || fail(error, "%s; it would balance the \"off\" runs too, so use sudo, or stop it", cause->message);
+    return claim_renew(claim, error);
 }
 
-bool runs_compare(Trial *trial, char **command, const SettingsOrigin *origin, const char *directory, GError **error)
+bool runs_compare(Comparison *comparison, GError **error)
 {
-    g_autoptr(Settings) settings = settings_load(origin, error);
-    g_autoptr(Topology) topology = settings ? topology_load(NULL, &settings->topology, error) : NULL;
+    const Subject *subject = &comparison->subject;
+    g_autoptr(Topology) topology = comparison_review_settings(comparison, error);
     g_autofree char *self = topology ? g_file_read_link("/proc/self/exe", error) : NULL;
-    g_autofree char *claim = NULL;
-    if (!self || !claim_from_service(directory ?: runtime_default_directory(), &claim, error))
+    Scope measured = subject->scope;
+    g_auto(Claim) roots = {0};
+    if (!self || !scope_add_pid(&measured, getpid(), error) ||
+        !claim_file(&roots, subject->service_directory, &subject->scope, &comparison->service_runs, error))
         return false;
+    /* A claim that cannot be filed matters only if a service is there to heed it. */
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *claim = runtime_claim(subject->service_directory ?: runtime_default_directory(), &cause);
+    if (cause && comparison->service_runs)
+        return fail(error, "%s; it would balance the \"off\" runs too, so use sudo, or stop it", cause->message);
 
     g_autoptr(json_object) domains = topology_to_json(topology);
-    bool compared = trial_prepare(trial, &(Scope){.kind = SCOPE_PID, .pid = getpid()}, NULL, domains, error);
-    g_auto(GStrv) balanced = compared ? balanced_command(trial, self, command, origin) : NULL;
-    compared = compared && trial_run(trial, run_once, &(Runs){{command, balanced}}, error);
+    g_auto(Instruments) instruments = {0};
+    bool compared = instruments_open(&instruments, comparison, &measured, domains, error);
+    instruments.jobs = (Jobs){.heartbeat = renew, .context = &roots};
+    g_auto(GStrv) balanced = compared ? balanced_command(&instruments, self, subject) : NULL;
+    compared =
+        compared && comparison_run(comparison, run_once, &(Runs){&instruments, {subject->command, balanced}}, error);
     if (claim)
         unlink(claim);
     return compared;

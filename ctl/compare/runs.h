@@ -2,8 +2,7 @@
 /* Comparing runs of one command: bare, and under plbctl run. */
 #pragma once
 
-#include "ctl/compare/trial.h"
-#include "daemon/settings/settings.h"
+#include "ctl/compare/comparison.h"
 
-/* `directory` is that of a service to claim the command from, or NULL for the default. A failed run is an error. */
-bool runs_compare(Trial *trial, char **command, const SettingsOrigin *origin, const char *directory, GError **error);
+/* The subject's roots are balanced and measured with the command. A failed run is an error. */
+bool runs_compare(Comparison *comparison, GError **error);

@@ -4,6 +4,11 @@
 #include <glib.h>
 #include <math.h>
 
+/* A margin that only just fits would do so in every second attempt. One that is so much smaller does in four of five.
+ */
+#define POWER_FACTOR 1.43
+#define MOST_PAIRS_NEEDED 1000000
+
 /* The 97.5th percentile of Student's t. Beyond the table, the series is within 0.001. */
 static double student_t(size_t freedom)
 {
@@ -57,4 +62,15 @@ Estimate estimate_paired(const double *off, const double *on, size_t pairs, bool
         estimate.high = estimate.ratio + margin / estimate.off;
     }
     return estimate;
+}
+
+size_t estimate_pairs_needed(const Estimate *estimate, size_t pairs, double negligible)
+{
+    double change = fabs(estimate->ratio - 1);
+    double deviation = (estimate->high - estimate->ratio) * sqrt((double)pairs) / student_t(pairs - 1);
+    double wanted = MAX(change, negligible - change) / POWER_FACTOR;
+    size_t needed = pairs + 1;
+    while (needed < MOST_PAIRS_NEEDED && student_t(needed - 1) * deviation / sqrt((double)needed) > wanted)
+        needed += needed / 10 + 1;
+    return needed;
 }

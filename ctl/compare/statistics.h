@@ -29,3 +29,6 @@ Mean estimate_mean(const double *values, size_t count);
 /* Student's t interval of the mean difference within pairs, as a share of the mean of `off`. One missing reading
  * makes the whole figure not measured. For `counts` of events, the spread is taken to be at least Poisson's. */
 Estimate estimate_paired(const double *off, const double *on, size_t pairs, bool counts);
+/* How many pairs, as noisy as these, would likely give an interval that either leaves out no change or lies within
+ * `negligible` of it. It may be far beyond what can be run. The estimate must have an interval. */
+size_t estimate_pairs_needed(const Estimate *estimate, size_t pairs, double negligible);

@@ -16,7 +16,9 @@ static void check_permissions(json_object *checks)
     if (line && g_ascii_strtoull(line + strlen("\nCapEff:"), NULL, 16) >> CAP_SYS_NICE_BIT & 1)
         findings_add(checks, "permissions", STATE_OK, NULL, "any user's threads can be held");
     else
-        findings_add(checks, "permissions", STATE_NOTE, "run sudo plbctl doctor to see what the service gets",
+        findings_add(checks, "permissions", STATE_NOTE,
+                     geteuid() == 0 ? "give this container or unit CAP_SYS_NICE"
+                                    : "run sudo plbctl doctor to see what the service gets",
                      "without CAP_SYS_NICE, only your own threads can be held");
 }
 
@@ -40,8 +42,8 @@ static void check_verdicts(json_object *checks, const Probe *probe)
 static bool check_bpf(json_object *checks)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Probe) probe = probe_open(&(Scope){.kind = SCOPE_PID, .pid = getpid()},
-                                        &(ProbeOptions){.with_verdicts = true, .with_patch = true}, &error);
+    Scope self = scope_of_process(getpid());
+    g_autoptr(Probe) probe = probe_open(&self, &(ProbeOptions){.with_verdicts = true, .with_patch = true}, &error);
     if (!probe) {
         findings_add(checks, "bpf", STATE_PROBLEM, error->message,
                      "not usable, so only lone CPU-bound threads would be held");
@@ -60,7 +62,8 @@ static void check_pmu(json_object *checks)
     const char *lack = counters ? counters_state(counters)->ipc_lack : error->message;
     if (lack)
         findings_add(checks, "pmu", STATE_NOTE,
-                     "run as root; in a virtual machine, have the hypervisor pass the PMU through",
+                     geteuid() == 0 ? "optional: in a virtual machine, have the hypervisor pass the PMU through"
+                                    : "run sudo plbctl doctor, as counters may be for root alone",
                      "IPC is unknown, so contention is not seen: %s", lack);
     else
         findings_add(checks, "pmu", STATE_OK, NULL, "instructions and cycles are counted");
@@ -76,6 +79,6 @@ bool findings_add_offers(json_object *checks)
         findings_add(checks, "perf", STATE_OK, NULL, "installed");
     else
         findings_add(checks, "perf", STATE_NOTE, "apt install linux-perf",
-                     "missing, so plbctl compare cannot count migrations");
+                     "missing, so plbctl compare has no IPC, and without BPF no count of migrations");
     return has_bpf;
 }

@@ -215,6 +215,7 @@ bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error)
     g_hash_table_insert(leases->leases, GINT_TO_POINTER(request->thread.tid), g_memdup2(&taken, sizeof taken));
     leases->counts.active = g_hash_table_size(leases->leases);
     (*(lease ? &leases->counts.moved : &leases->counts.taken))++;
+    leases->counts.taken_on_paper += !lease && request->kind == LEASE_PAPER;
     return true;
 }
 

@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     uint64_t taken;
+    uint64_t taken_on_paper; /* of those */
     uint64_t moved;
     uint64_t released;
     uint64_t overridden; /* ended because the owner set another mask */

@@ -14,7 +14,7 @@ typedef enum {
 #define REASONS(X) \
     X(NONE, "none", FREE, "", "may be held") \
     X(OFF, "off", BARRED, "mode", "the mode is off") \
-    X(CLAIMED, "claimed", BARRED, "", "belongs to a plbctl run") \
+    X(CLAIMED, "claimed", BARRED, "", "belongs to a plbctl run or compare") \
     X(SYSTEM, "system", BARRED, "", "PID 1, a container runtime, or plbd itself") \
     X(REALTIME, "realtime", BARRED, "", "has a real-time or deadline policy") \
     X(TOO_YOUNG, "too_young", BARRED, "min_age", "its process has only just started, or loaded code") \

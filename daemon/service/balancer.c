@@ -9,6 +9,7 @@
 #include "daemon/lease/runtime.h"
 #include "daemon/service/runtimes.h"
 #include "daemon/service/trial_report.h"
+#include "daemon/settings/changes.h"
 #include "daemon/settings/review.h"
 #include "model/decision_log.h"
 
@@ -101,6 +102,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .engine = engine_new(setup->topology),
         .snapshot = snapshot_new(proc_cpu_limit()),
         .action_log = action_log_new(),
+        .trial_log = json_object_new_array(),
         .unit_stats = unit_stats_new(),
         .suspended = true,
         .deferred = g_hash_table_new(NULL, NULL),
@@ -122,6 +124,8 @@ void balancer_free(Balancer *balancer)
     lease_table_free(balancer->leases);
     snapshot_free(balancer->snapshot);
     action_log_free(balancer->action_log);
+    json_object_put(balancer->trial_log);
+    json_object_put(balancer->changes);
     unit_stats_free(balancer->unit_stats);
     g_hash_table_unref(balancer->deferred);
     g_hash_table_unref(balancer->on_trial);
@@ -199,6 +203,12 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
     balancer->setup.topology = g_steal_pointer(&old.topology);
     *setup = (Setup){0};
     const Settings *settings = balancer->setup.settings;
+    json_object_put(balancer->changes);
+    balancer->changes = settings_list_changes(old.settings, settings);
+    if (balancer->setup.model->checksum != old.model->checksum) {
+        json_append_text(balancer->changes, "the model is a different one");
+        forecaster_forget_scores(balancer->engine->forecaster);
+    }
     bool new_sources = settings->use_bpf != old.settings->use_bpf ||
                        settings->use_verdicts != old.settings->use_verdicts ||
                        settings->use_patch != old.settings->use_patch || settings->scoring != old.settings->scoring ||
@@ -208,8 +218,6 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
         settings->cross_numa != old.settings->cross_numa || !has_same_risks(settings, old.settings) ||
         !topology_equal(topology, balancer->setup.topology))
         replace_topology(balancer, g_steal_pointer(&topology));
-    if (balancer->setup.model->checksum != old.model->checksum)
-        forecaster_forget_scores(balancer->engine->forecaster);
     configure_sources(balancer);
     if (new_sources && !balancer->suspended) {
         settle_children(balancer);
@@ -217,6 +225,16 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
         open_sources(balancer);
     }
     thread_info_forget_rules(balancer->thread_info);
+}
+
+void balancer_yield(Balancer *balancer, const Scope *claim, uint64_t until_usec)
+{
+    if (!thread_info_claim(balancer->thread_info, claim, until_usec))
+        return;
+    g_autoptr(GArray) threads = lease_list(balancer->leases);
+    ARRAY_FOREACH (ThreadId, thread, threads)
+        if (scope_contains(claim, thread->tid))
+            release(balancer, *thread, REASON_CLAIMED);
 }
 
 void balancer_suspend(Balancer *balancer)
@@ -344,7 +362,7 @@ static void note_trials(Balancer *balancer)
 {
     const Decision *decision = balancer->engine->decision;
     ARRAY_FOREACH (TrialResult, result, decision->results)
-        trial_report_log(result);
+        trial_log_add(balancer->trial_log, result, decision, balancer->snapshot);
     g_hash_table_remove_all(balancer->on_trial);
     for (guint i = 0; decision->trial_tick_usec > 0 && i < decision->outcomes->len; i++)
         if (g_array_index(decision->outcomes, Outcome, i).reason == REASON_TRIAL)

@@ -21,10 +21,12 @@ typedef struct {
     ThreadInfo *thread_info;
     Engine *engine;
     ActionLog *action_log;
+    json_object *trial_log;
     UnitStats *unit_stats;
-    GPtrArray *warnings; /* of the settings; or NULL */
-    TraceWriter *trace;  /* or NULL */
-    FILE *decision_log;  /* or NULL */
+    json_object *changes; /* what the last reload changed, in sentences; or NULL */
+    GPtrArray *warnings;  /* of the settings; or NULL */
+    TraceWriter *trace;   /* or NULL */
+    FILE *decision_log;   /* or NULL */
 
     /* Of the latest tick. */
     Snapshot *snapshot;
@@ -56,6 +58,8 @@ void balancer_free(Balancer *balancer);
 void balancer_reconfigure(Balancer *balancer, Setup *setup);
 /* Call when the setup's models have been replaced. */
 void balancer_adopt_models(Balancer *balancer);
+/* Releases the threads of `claim`, and leaves them alone until then. */
+void balancer_yield(Balancer *balancer, const Scope *claim, uint64_t until_usec);
 /* Releases everything and detaches the sources. There must be no tick until it is resumed. */
 void balancer_suspend(Balancer *balancer);
 /* Only for a suspended balancer. */

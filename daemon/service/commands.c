@@ -31,6 +31,14 @@ static json_object *resume(Service *service, const json_object *request, GError 
     return status_describe(service->balancer, false);
 }
 
+static json_object *claim(Service *service, const json_object *request, GError **error)
+{
+    Scope scope;
+    bool yielded = scope_parse(json_get(request, "scope"), &scope, error) &&
+                   service_yield(service, &scope, json_object_get_int(json_get(request, "claimant")), error);
+    return yielded ? json_object_new_object() : NULL;
+}
+
 static json_object *begin_pause(Service *service, const json_object *request, GError **error)
 {
     uint64_t held = lease_counts(service->balancer->leases)->active;
@@ -80,6 +88,13 @@ static json_object *history(Service *service, const json_object *request, GError
     return reply;
 }
 
+static json_object *recent(Service *service, const json_object *request, GError **error)
+{
+    json_object *reply = json_object_new_object();
+    status_describe_history(reply, service->balancer, (uint64_t)MAX(json_get_int(request, "since_usec"), 0));
+    return reply;
+}
+
 static json_object *trials(Service *service, const json_object *request, GError **error)
 {
     json_object *reply = json_object_new_object();
@@ -126,10 +141,12 @@ static const struct {
     {"reload", reload, "reload"},
     {"suspend", suspend, "suspend"},
     {"resume", resume, "resume"},
+    {"claim", claim, "claim threads from the service"},
     {"pause", begin_pause, "pause"},
     {"unpause", end_pause, "resume"},
     {"explain", explain, "ask about a thread"},
     {"history", history, "see the history"},
+    {"recent", recent, "see the history"},
     {"trials", trials, "see the trials"},
     {"model", show_model, "see the model"},
     {"load-model", load_model, "load a model"},

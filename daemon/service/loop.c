@@ -15,7 +15,7 @@
 #define HURRIED_REST_FACTOR 1
 #define MAX_FORCED_REST_USEC (250 * USEC_PER_MSEC)
 #define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
-/* Whoever suspends us must keep asking, so that its death cannot leave us off. */
+/* Whoever suspends us, or claims threads, must keep asking, so that its death cannot leave us off. */
 #define SUSPENSION_USEC (5 * USEC_PER_SEC)
 #define SCHEDULER_CHECK_USEC USEC_PER_SEC
 
@@ -62,6 +62,24 @@ void service_suspend(Service *service)
     uint64_t rest_usec = service->balancer->standing_by ? SCHEDULER_CHECK_USEC : SUSPENSION_USEC;
     sd_event_source_set_time(service->timer, clock_now_usec() + rest_usec);
     sd_event_source_set_enabled(service->timer, service->balancer->paused ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+bool service_yield(Service *service, const Scope *claim, pid_t claimant, GError **error)
+{
+    uint64_t now_usec = clock_now_usec();
+    bool stands = now_usec < service->claimed_until_usec;
+    if (stands && claimant != service->claimant)
+        return fail(error, "another plbctl compare has claimed threads from the service: wait for that to end");
+    bool ends = scope_is_system(claim);
+    if (stands == ends)
+        log_info(ends ? "plbctl compare has given its threads back" : "leaving some threads to plbctl compare");
+    service->claimant = claimant;
+    service->claimed_until_usec = ends ? 0 : now_usec + SUSPENSION_USEC;
+    if (ends)
+        thread_info_claim(service->balancer->thread_info, claim, 0);
+    else
+        balancer_yield(service->balancer, claim, service->claimed_until_usec);
+    return true;
 }
 
 /* Under sched_ext the load balancer that we forecast does not run, and the kernel keeps none of the averages that we
@@ -142,7 +160,9 @@ bool service_reload(Service *service, GError **error)
         if (!service_watch_news(service, &service->failure))
             sd_event_exit(service->loop, 0);
         balancer_review_settings(service->balancer);
-        log_info("reloaded the settings");
+        log_info("reloaded the settings%s", json_length(service->balancer->changes) ? "" : ", and nothing changed");
+        JSON_FOREACH (change, service->balancer->changes)
+            log_info("changed: %s", json_object_get_string(change));
     } else {
         log_error("%s; the old settings stay", cause->message);
     }

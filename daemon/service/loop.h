@@ -15,8 +15,12 @@ typedef struct {
     sd_event_source *news;
     Control *control;
     Balancer *balancer;
+    int roots[SCOPE_MAX_ROOTS]; /* a pidfd for each of the scope's processes */
+    int ended_roots;
     uint64_t rested_usec;
     uint64_t scheduler_checked_usec;
+    pid_t claimant;
+    uint64_t claimed_until_usec;
     GError *failure;
 } Service;
 
@@ -29,6 +33,9 @@ int service_on_timer(sd_event_source *source, uint64_t usec, void *context);
 /* A suspension lapses by itself. A pause does not, and neither of these ends one. */
 void service_suspend(Service *service);
 void service_resume(Service *service);
+/* Leaves the threads of `claim` to another plbd. That lapses as a suspension does, and a claim with no root ends it.
+ * Fails while another claimant's stands. */
+bool service_yield(Service *service, const Scope *claim, pid_t claimant, GError **error);
 /* Fails if a thread is left narrowed, or if the pause will not outlast a restart; it is paused all the same. */
 bool service_pause(Service *service, GError **error);
 bool service_unpause(Service *service, GError **error);

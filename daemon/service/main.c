@@ -3,10 +3,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/service/service.h"
 #include "daemon/settings/options.h"
@@ -26,26 +24,6 @@ typedef struct {
     uint64_t deadline_ns;
     uint64_t period_ns;
 } SchedulingAttributes;
-
-static bool choose_scope(const ScopeOptions *options, Scope *scope, char **cgroup, GError **error)
-{
-    if (scope_options_count(options) != 1)
-        return fail_usage(error, "give exactly one scope: --system, --pid PID or --cgroup PATH");
-    if (options->system) {
-        *scope = (Scope){.kind = SCOPE_SYSTEM};
-    } else if (options->pid) {
-        uint64_t pid = 0;
-        if (!text_to_u64(options->pid, INT32_MAX, &pid) || pid == 0)
-            return fail_usage(error, "--pid %.40s is not a process id", options->pid);
-        *scope = (Scope){.kind = SCOPE_PID, .pid = (pid_t)pid};
-    } else {
-        *scope = (Scope){.kind = SCOPE_CGROUP};
-        if (!cgroup_resolve(options->cgroup, cgroup, &scope->cgroup_id, error))
-            return false;
-        scope->cgroup = *cgroup;
-    }
-    return true;
-}
 
 /* We run for microseconds, but a held thread waits for as long as we do. Where it is not allowed, we do without. */
 static void ask_for_prompt_turns(void)
@@ -69,7 +47,6 @@ static bool run(int argc, char **argv, GError **error)
     g_autofree char *state_directory = NULL;
     g_autofree char *trace = NULL;
     g_autofree char *decisions = NULL;
-    g_autofree char *cgroup = NULL;
     gboolean version = FALSE;
     gboolean verbose = FALSE;
     ServiceOptions options = {.origin = &origin, .report_descriptor = -1};
@@ -107,7 +84,9 @@ static bool run(int argc, char **argv, GError **error)
         return fail_usage(error, "--decisions goes only with --record");
     if (state_directory && !g_file_test(state_directory, G_FILE_TEST_IS_DIR))
         return fail_usage(error, "--state-dir %s is not a directory: make it first", state_directory);
-    if (!choose_scope(&scope, &options.scope, &cgroup, error))
+    if (!scope_options_are_given(&scope))
+        return fail_usage(error, "give a scope: --system, --pid PID or --cgroup PATH");
+    if (!scope_options_resolve(&scope, &options.scope, error))
         return false;
 
     log_set_threshold(verbose ? LOG_DEBUG : options.report_descriptor >= 0 ? LOG_WARNING : LOG_INFO);

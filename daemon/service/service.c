@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/proc.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/service/crashes.h"
 #include "daemon/service/loop.h"
@@ -24,6 +25,8 @@ static void service_clear(Service *service)
     sd_event_unref(service->loop);
     g_clear_pointer(&service->balancer, balancer_free);
     g_clear_error(&service->failure);
+    for (int i = 0; i < SCOPE_MAX_ROOTS && service->roots[i] > 0; i++)
+        close(service->roots[i]);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Service, service_clear)
@@ -60,10 +63,37 @@ static bool watch_signals(Service *service, GError **error)
     return true;
 }
 
-static bool stop_when(Service *service, int descriptor, uint32_t events, GError **error)
+static int on_root_ended(sd_event_source *source, int descriptor, uint32_t events, void *context)
 {
-    return descriptor < 0 || service_check(sd_event_add_io(service->loop, NULL, descriptor, events, on_ended, service),
-                                           "watch for the end", error);
+    Service *service = context;
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    const Scope *scope = &service->options->scope;
+    bool is_last = ++service->ended_roots == scope->pid_count && scope->cgroup_count == 0;
+    return is_last ? sd_event_exit(service->loop, 0) : 0;
+}
+
+static bool watch_for_the_end(Service *service, GError **error)
+{
+    const ServiceOptions *options = service->options;
+    for (int i = 0; i < options->scope.pid_count; i++) {
+        int root = service->roots[i] = pidfd_open(options->scope.pids[i], 0);
+        if (!service_check(root < 0 ? -errno
+                                    : sd_event_add_io(service->loop, NULL, root, EPOLLIN, on_root_ended, service),
+                           "watch the process", error))
+            return false;
+    }
+    return options->report_descriptor < 0 ||
+           service_check(sd_event_add_io(service->loop, NULL, options->report_descriptor, 0, on_ended, service),
+                         "watch for the end", error);
+}
+
+/* A plbctl that has started the command is a subreaper, and adopts its orphans. Those of other processes go elsewhere.
+ */
+static bool has_reaper(const ServiceOptions *options)
+{
+    ProcStat root;
+    return options->report_descriptor >= 0 && options->scope.pid_count == 1 && options->scope.cgroup_count == 0 &&
+           proc_read_stat(options->scope.pids[0], &root) && root.parent == getppid();
 }
 
 static bool open_recordings(Balancer *balancer, const ServiceOptions *options, GError **error)
@@ -79,18 +109,16 @@ static bool open_recordings(Balancer *balancer, const ServiceOptions *options, G
     return balancer->trace || !options->trace_path;
 }
 
-static bool start(Service *service, Setup *setup, int root_descriptor, GError **error)
+static bool start(Service *service, Setup *setup, GError **error)
 {
     const ServiceOptions *options = service->options;
     if (!service_check(sd_event_new(&service->loop), "make the event loop", error) || !watch_signals(service, error) ||
-        !stop_when(service, root_descriptor, EPOLLIN, error) ||
-        !stop_when(service, options->report_descriptor, 0, error))
+        !watch_for_the_end(service, error))
         return false;
     service->balancer = balancer_new(&options->scope, setup, options->runtime_directory, error);
     if (!service->balancer)
         return false;
-    /* plbctl is a subreaper. */
-    if (options->report_descriptor >= 0 && options->scope.kind == SCOPE_PID)
+    if (has_reaper(options))
         lease_table_set_reaper(service->balancer->leases, getppid());
     service->balancer->paused = !options->trace_path && setup_is_paused(options->state_directory);
     if (service->balancer->paused)
@@ -127,16 +155,6 @@ static void announce(const Service *service)
     report(service, "");
 }
 
-static bool open_root(const Scope *scope, int *descriptor, GError **error)
-{
-    if (scope->kind != SCOPE_PID)
-        return true;
-    *descriptor = pidfd_open(scope->pid, 0);
-    if (*descriptor < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
-        return fail_usage(error, "there is no process %d: give the pid of a process, not of a thread", scope->pid);
-    return *descriptor >= 0 || fail_errno(error, "cannot watch process %d", scope->pid);
-}
-
 /* A daemon that keeps dying must not keep taking leases. */
 static void mind_crashes(const ServiceOptions *options, Settings *settings)
 {
@@ -151,16 +169,14 @@ static void mind_crashes(const ServiceOptions *options, Settings *settings)
 bool service_run(const ServiceOptions *options, GError **error)
 {
     g_auto(Setup) setup = {0};
-    auto_close int root = -1;
-    if (!open_root(&options->scope, &root, error) ||
-        !setup_load(options->origin, options->state_directory, &setup, error))
+    if (!setup_load(options->origin, options->state_directory, &setup, error))
         return false;
     auto_close int lock = runtime_lock(options->runtime_directory, NULL, error);
     g_auto(Service) service = {.options = options};
     if (lock < 0)
         return false;
     mind_crashes(options, setup.settings);
-    if (!start(&service, &setup, root, error))
+    if (!start(&service, &setup, error))
         return false;
 
     announce(&service);
@@ -169,6 +185,8 @@ bool service_run(const ServiceOptions *options, GError **error)
     if (!balancer_stop(service.balancer, error))
         return false;
     g_autoptr(json_object) status = status_describe(service.balancer, false);
+    if (options->report_descriptor >= 0)
+        status_describe_history(json_set_object(status, "history"), service.balancer, 0);
     /* Whoever started us has died, and cannot clear up. */
     if (!report(&service, json_compact(status)))
         runtime_remove_private(options->runtime_directory);

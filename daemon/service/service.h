@@ -13,10 +13,10 @@ typedef struct {
     const char *state_directory;
     const char *trace_path;     /* or NULL */
     const char *decisions_path; /* only with a trace; or NULL */
-    /* Gets an empty line when the daemon is ready, and its last status at the end. The daemon stops if the other
-     * end is closed. -1 for none. */
+    /* Gets an empty line when the daemon is ready, and at the end its last status, with `history`. The daemon stops
+     * if the other end is closed. -1 for none. */
     int report_descriptor;
 } ServiceOptions;
 
-/* Returns after a stop signal, or when the scope's process has exited, with every mask given back. */
+/* Returns after a stop signal, or when the scope's last process has exited, with every mask given back. */
 bool service_run(const ServiceOptions *options, GError **error);

@@ -6,21 +6,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
-#include "base/text.h"
 #include "daemon/service/trial_report.h"
 
 #define MAX_LISTED_THREADS 2000
-
-static void describe_scope(json_object *status, const Scope *scope)
-{
-    static const char *const kinds[] = {[SCOPE_SYSTEM] = "system", [SCOPE_PID] = "pid", [SCOPE_CGROUP] = "cgroup"};
-    json_object *object = json_set_object(status, "scope");
-    json_set_text(object, "kind", kinds[scope->kind]);
-    if (scope->kind == SCOPE_PID)
-        json_set_int(object, "pid", scope->pid);
-    if (scope->kind == SCOPE_CGROUP)
-        json_set_text(object, "cgroup", scope->cgroup);
-}
 
 static void describe_migrations(json_object *status, const Sources *sources)
 {
@@ -52,6 +40,7 @@ static void describe_leases(json_object *status, const Balancer *balancer)
     json_object *leases = json_set_object(status, "leases");
     json_set_int(leases, "active", (int64_t)counts->active);
     json_set_int(leases, "taken", (int64_t)counts->taken);
+    json_set_int(leases, "taken_on_paper", (int64_t)counts->taken_on_paper);
     json_set_int(leases, "moved", (int64_t)counts->moved);
     json_set_int(leases, "released", (int64_t)counts->released);
     json_set_int(leases, "overridden", (int64_t)counts->overridden);
@@ -158,13 +147,12 @@ static void describe_settings(json_object *status, const Balancer *balancer)
         json_object *entry = json_append_object(described);
         json_set_text(entry, "name", g_array_index(rules, Rule, i).name);
         json_set_text(entry, "origin", g_array_index(rules, Rule, i).origin);
+        json_set_text(entry, "mode", mode_names[g_array_index(rules, Rule, i).profile.mode]);
         json_set_bool(entry, "matched", thread_info_rule_has_matched(balancer->thread_info, i));
     }
     json_object *warnings = json_set_array(status, "warnings");
-    for (guint i = 0; balancer->warnings && i < balancer->warnings->len; i++) {
-        g_autofree char *warning = text_safe(balancer->warnings->pdata[i]);
-        json_object_array_add(warnings, json_object_new_string(warning));
-    }
+    for (guint i = 0; balancer->warnings && i < balancer->warnings->len; i++)
+        json_append_text(warnings, balancer->warnings->pdata[i]);
 }
 
 json_object *status_describe(const Balancer *balancer, bool with_threads)
@@ -173,7 +161,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     json_object *status = json_object_new_object();
     json_set_text(status, "version", PLBD_VERSION);
     json_set_int(status, "pid", getpid());
-    describe_scope(status, &balancer->scope);
+    scope_describe(&balancer->scope, json_set_object(status, "scope"));
     json_set_text(status, "mode", mode_names[settings->profile.mode]);
     json_set_bool(status, "suspended", balancer->suspended);
     json_set_bool(status, "paused", balancer->paused);
@@ -194,6 +182,8 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     forecaster_describe(balancer->engine->forecaster, json_set_object(status, "forecast"));
     describe_settings(status, balancer);
     describe_threads(status, balancer, with_threads);
+    if (with_threads && balancer->changes)
+        json_object_object_add(status, "reload_changes", json_object_get(balancer->changes));
     return status;
 }
 
@@ -209,7 +199,18 @@ json_object *status_describe_publicly(const Balancer *balancer)
         json_set_object(status, "reasons");
         json_set_array(status, "rules");
         json_set_object(json_get(status, "cpu_time"), "barred");
+        json_set_object(json_get(status, "cpu_time"), "reasons");
         json_set_object(json_get(status, "leases"), "actions");
     }
     return status;
+}
+
+void status_describe_history(json_object *object, const Balancer *balancer, uint64_t since_usec)
+{
+    ActionFilter filter = {.within_usec = since_usec ? advance(since_usec, clock_read_usec(CLOCK_REALTIME)) + 1 : 0};
+    action_log_list(balancer->action_log, &filter, json_set_array(object, "actions"));
+    json_object *trials = json_set_array(object, "trials");
+    JSON_FOREACH (trial, balancer->trial_log)
+        if ((uint64_t)json_get_int(trial, "time_usec") >= since_usec)
+            json_object_array_add(trials, json_object_get(trial));
 }

@@ -10,3 +10,5 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
 json_object *status_describe(const Balancer *balancer, bool with_threads);
 /* For any user: it tells nothing of other users' threads that the kernel would hide. */
 json_object *status_describe_publicly(const Balancer *balancer);
+/* The `actions` and `trials` that it remembers, from that time by the wall clock. */
+void status_describe_history(json_object *object, const Balancer *balancer, uint64_t since_usec);

@@ -40,6 +40,7 @@ typedef struct {
     uint32_t setting_stamp;
     uid_t uid;
     CgroupFacts *cgroup;
+    bool is_claimed;
 
     int rule;
     /* What it was matched with. */
@@ -60,7 +61,10 @@ typedef struct {
 } ThreadFacts;
 
 struct ThreadInfo {
-    CpuSet baselines[2]; /* the scope's root's, then PID 1's */
+    CpuSet baselines[SCOPE_MAX_ROOTS + 1]; /* those of the scope's roots, then PID 1's */
+    int baseline_count;
+    Scope claim;
+    uint64_t claimed_until_usec; /* 0 if there is no claim */
     CpuSetPool *masks;
     ThreadTable *threads;
     Programs *programs;
@@ -111,8 +115,9 @@ ThreadInfo *thread_info_new(const Scope *scope, const char *runtime_directory)
     info->cgroups = g_hash_table_new(g_str_hash, g_str_equal);
     info->matched_rules = array_new(bool);
     info->mask_changes = array_new(MaskChange);
-    read_baseline(scope->kind == SCOPE_PID ? scope->pid : 1, &info->baselines[0]);
-    read_baseline(1, &info->baselines[1]);
+    info->baseline_count = scope->pid_count + 1;
+    for (int i = 0; i < info->baseline_count; i++)
+        read_baseline(i < scope->pid_count ? scope->pids[i] : 1, &info->baselines[i]);
     return info;
 }
 
@@ -130,6 +135,16 @@ void thread_info_free(ThreadInfo *info)
 void thread_info_invalidate(ThreadInfo *info)
 {
     info->valid_from_usec = info->now_usec + 1;
+}
+
+bool thread_info_claim(ThreadInfo *info, const Scope *claim, uint64_t until_usec)
+{
+    bool is_new = info->claimed_until_usec == 0 || memcmp(&info->claim, claim, sizeof *claim) != 0;
+    if (is_new)
+        thread_info_invalidate(info);
+    info->claim = *claim;
+    info->claimed_until_usec = until_usec;
+    return is_new;
 }
 
 void thread_info_forget_rules(ThreadInfo *info)
@@ -186,6 +201,7 @@ static void examine(ThreadInfo *info, ThreadFacts *thread, const ThreadSample *s
     drop_thread(thread, NULL);
     thread->cgroup = cgroup;
     thread->uid = status.uid;
+    thread->is_claimed = info->claimed_until_usec > 0 && scope_contains(&info->claim, sample->id.tid);
     thread->examined_usec = info->now_usec;
     thread->setting_stamp = sample->setting_stamp;
     thread->matched_revision = 0;
@@ -221,7 +237,7 @@ static bool match_rule(ThreadInfo *info, ThreadFacts *thread, const ThreadSample
 /* Sets `allowed` to the baseline that explains the thread's mask. False if none does. */
 static bool explain_mask(ThreadInfo *info, ThreadFacts *thread, const CpuSet *mask)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(info->baselines); i++) {
+    for (int i = 0; i < info->baseline_count; i++) {
         CpuSet expected;
         hold_effective_mask(&info->baselines[i], thread->cgroup->cpuset, &expected);
         thread->allowed = cpuset_pool_intern(info->masks, &expected);
@@ -308,6 +324,7 @@ static void annotate(ThreadInfo *info, ThreadSample *sample, const Settings *set
         if (thread->mask_is_stale)
             read_mask(info, thread, sample, is_narrowed(leases, sample->id));
         sample->traits |= identify(info, thread, sample, settings) | (thread->has_own_mask ? TRAIT_OWN_MASK : 0) |
+                          (thread->is_claimed ? TRAIT_CLAIMED : 0) |
                           (info->now_usec < thread->cgroup->throttled_until_usec ? TRAIT_THROTTLED : 0);
         sample->cgroup_hash = thread->cgroup->hash;
         sample->quota = thread->cgroup->quota;
@@ -353,6 +370,10 @@ static void gather_facts(ThreadInfo *info, const Snapshot *snapshot, const Setti
 const GArray *thread_info_update(ThreadInfo *info, const Snapshot *snapshot, const Settings *settings,
                                  const LeaseTable *leases)
 {
+    if (info->claimed_until_usec > 0 && snapshot->time_usec >= info->claimed_until_usec) {
+        info->claimed_until_usec = 0;
+        thread_info_invalidate(info);
+    }
     info->now_usec = snapshot->time_usec;
     info->needs_user_names = rules_need_user_names(settings);
     g_array_set_size(info->matched_rules, settings->rules->len);

@@ -14,7 +14,7 @@ typedef struct {
     bool has_other_cpuset; /* than the one for which its lease was decided */
 } MaskChange;
 
-/* Call after the restore: the masks that PID 1 and the scope's root have now are the ones that count as original. */
+/* Call after the restore: the masks that PID 1 and the scope's roots have now are the ones that count as original. */
 ThreadInfo *thread_info_new(const Scope *scope, const char *runtime_directory);
 void thread_info_free(ThreadInfo *info);
 
@@ -22,6 +22,8 @@ void thread_info_free(ThreadInfo *info);
 void thread_info_invalidate(ThreadInfo *info);
 /* The same, for new settings. */
 void thread_info_forget_rules(ThreadInfo *info);
+/* Until then, the threads of `claim` have TRAIT_CLAIMED. False if this only renews the claim that stands. */
+bool thread_info_claim(ThreadInfo *info, const Scope *claim, uint64_t until_usec);
 /* Whether some thread was left unexamined that a tick soon will know more of. */
 bool thread_info_is_incomplete(const ThreadInfo *info);
 /* Whether the rule has applied to an active thread since the settings were read. */

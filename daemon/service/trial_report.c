@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#define KEPT_TRIALS 256
+
 void trial_report_count(json_object *object, const Engine *engine)
 {
     json_set_int(object, "run", (int64_t)(engine->trials_kept + engine->trials_rejected));
@@ -62,7 +64,7 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
     }
 }
 
-void trial_report_log(const TrialResult *result)
+static void log_result(const TrialResult *result)
 {
     g_autofree char *home = cpuset_format(result->home);
     log_debug(
@@ -71,4 +73,23 @@ void trial_report_log(const TrialResult *result)
         signal_names[result->signal], result->pairs, 1e3 * result->arms[ARM_HELD].seconds,
         result->serves ? "serving, " : "", result->delay.ratio, trial_result_is_kept(result) ? "kept" : "rejected",
         finding_names[result->finding]);
+}
+
+void trial_log_add(json_object *trial_log, const TrialResult *result, const Decision *decision,
+                   const Snapshot *snapshot)
+{
+    log_result(result);
+    if (json_length(trial_log) == KEPT_TRIALS)
+        json_object_array_del_idx(trial_log, 0, 1);
+    json_object *entry = json_append_object(trial_log);
+    trial_report_describe(entry, result);
+    json_object_object_del(entry, "seconds_ago");
+    json_set_int(entry, "time_usec", (int64_t)clock_read_usec(CLOCK_REALTIME));
+    json_set_int(entry, "size", result->threads);
+    guint member = 0;
+    while (member < decision->outcomes->len &&
+           g_array_index(decision->outcomes, Outcome, member).group != result->group)
+        member++;
+    bool is_known = member < decision->outcomes->len;
+    json_set_text(entry, "name", is_known ? g_array_index(snapshot->threads, ThreadSample, member).name : NULL);
 }

@@ -8,4 +8,6 @@ void trial_report_count(json_object *object, const Engine *engine);
 void trial_report_describe(json_object *object, const TrialResult *result);
 /* Each active group's latest trial. `snapshot` is the one of the engine's latest decision. */
 void trial_report_list(json_object *array, const Engine *engine, const Snapshot *snapshot);
-void trial_report_log(const TrialResult *result);
+/* Logs a result of the decision, and adds it to an array that keeps the latest ones. */
+void trial_log_add(json_object *trial_log, const TrialResult *result, const Decision *decision,
+                   const Snapshot *snapshot);

@@ -108,9 +108,14 @@ void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object
     json_set_number(object, "eligible", 1 - by_kind[KIND_BARRED] / total);
     json_set_number(object, "held", by_kind[KIND_HELD] / total);
     json_object *barred = json_set_object(object, "barred");
-    for (int reason = 0; reason < REASON_COUNT; reason++)
-        if (reason_kinds[reason] == KIND_BARRED && unit_stats->run_by_reason[reason] / total >= LEAST_SHOWN_SHARE)
-            json_set_number(barred, reason_names[reason], unit_stats->run_by_reason[reason] / total);
+    json_object *reasons = json_set_object(object, "reasons");
+    for (int reason = 0; reason < REASON_COUNT; reason++) {
+        double share = unit_stats->run_by_reason[reason] / total;
+        if (share >= LEAST_SHOWN_SHARE)
+            json_set_number(reasons, reason_names[reason], share);
+        if (share >= LEAST_SHOWN_SHARE && reason_kinds[reason] == KIND_BARRED)
+            json_set_number(barred, reason_names[reason], share);
+    }
 }
 
 static void describe_account(gpointer unit, gpointer value, gpointer array)

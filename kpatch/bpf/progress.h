@@ -9,7 +9,15 @@ __u64 responses_since_ns;
 
 static __always_inline void count_send(int length)
 {
-    struct probe_thread *thread = length > 0 ? find_thread(local_tid(bpf_get_current_task_btf())) : NULL;
+    if (length <= 0)
+        return;
+    if (only_measure) {
+        struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
+        if (cpu && is_in_scope((const void *)bpf_get_current_task()))
+            cpu->sends++;
+        return;
+    }
+    struct probe_thread *thread = find_thread(local_tid(bpf_get_current_task_btf()));
     if (thread) {
         thread->sends++;
         thread->sent_bytes += length;

@@ -10,9 +10,11 @@
 #define CPU_BOUND_RUNNABLE 900
 
 /* Set before loading. */
-const volatile __u32 scope_kind;
-const volatile __u64 scope_cgroup_id;
+const volatile bool scope_has_trees;
+const volatile __u32 scope_cgroup_count;
+const volatile __u64 scope_cgroup_ids[PROBE_MAX_CGROUPS];
 const volatile __u32 cpu_limit = 1;
+const volatile bool only_measure;
 
 /* Set by the program `locate`. */
 __u32 namespace_level;
@@ -56,7 +58,7 @@ struct {
     __type(value, __u32);
 } free_slots SEC(".maps");
 
-/* The pids of PROBE_SCOPE_TREE. */
+/* The pids in the scope's trees. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
@@ -102,18 +104,33 @@ static __always_inline __u32 local_pid(const struct task_struct *task)
     return local_tid(BPF_CORE_READ(task, group_leader));
 }
 
+static __always_inline bool is_in_tree(const struct task_struct *task)
+{
+    __u32 pid = local_pid(task);
+    return scope_has_trees && bpf_map_lookup_elem(&tree, &pid) != NULL;
+}
+
+/* Global, so that the verifier goes through it once, and not at every depth of every call. */
+__noinline int is_scope_cgroup(__u64 id)
+{
+    for (__u32 i = 0; i < PROBE_MAX_CGROUPS && i < scope_cgroup_count; i++)
+        if (id == scope_cgroup_ids[i])
+            return true;
+    return false;
+}
+
 static __noinline bool is_in_scope(const struct task_struct *task)
 {
     __u32 pid = local_pid(task);
     if (pid == 0 || (BPF_CORE_READ(task, flags) & PF_KTHREAD))
         return false;
-    if (scope_kind == PROBE_SCOPE_TREE)
-        return bpf_map_lookup_elem(&tree, &pid) != NULL;
-    if (scope_kind == PROBE_SCOPE_SYSTEM)
+    if (scope_has_trees && bpf_map_lookup_elem(&tree, &pid))
         return true;
+    if (scope_cgroup_count == 0)
+        return !scope_has_trees;
     const struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
     for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
-        if (BPF_CORE_READ(cgroup, kn, id) == scope_cgroup_id)
+        if (is_scope_cgroup(BPF_CORE_READ(cgroup, kn, id)))
             return true;
         cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
     }

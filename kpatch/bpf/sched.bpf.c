@@ -11,11 +11,10 @@ char LICENSE[] SEC("license") = "GPL";
 /* Of 1024: a thread that is runnable less than this is not worth a slot unless it wakes others often. */
 #define MIN_RUNNABLE 8
 
-/* Set before loading. */
-const volatile bool only_measure;
-
-/* With only_measure: the run-queue wait of the threads in scope that have exited, which /proc has forgotten. */
+/* With only_measure: the sums of the threads in scope that have exited, which /proc has forgotten. */
 __u64 exited_wait_ns;
+__u64 exited_user_ns;
+__u64 exited_writes;
 
 /* Set by the daemon. */
 __u32 report_births;
@@ -183,20 +182,21 @@ static __always_inline void report_birth(__u32 parent, const struct task_struct 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
-    if (!is_in_scope(parent)) {
+    __u32 pid = local_pid(child);
+    __u8 present = 1;
+    if (is_in_tree(parent)) {
+        if (bpf_map_update_elem(&tree, &pid, &present, BPF_ANY) != 0)
+            lost_births++;
+    } else if (scope_has_trees && child->pid == child->tgid) {
         /* A process that was a zombie when it was entered has had no exit for us to see, and this has its pid. */
-        __u32 stranger = local_pid(child);
-        if (scope_kind == PROBE_SCOPE_TREE && child->pid == child->tgid)
-            bpf_map_delete_elem(&tree, &stranger);
+        bpf_map_delete_elem(&tree, &pid);
+    }
+    if (!is_in_scope(parent)) {
         /* It may have left the cgroup a moment ago, with our mask. */
-        if (scope_kind == PROBE_SCOPE_CGROUP && local_tid(parent) != 0)
+        if (scope_cgroup_count > 0 && local_tid(parent) != 0)
             report_birth(local_tid(parent), child, false);
         return 0;
     }
-    __u32 pid = local_pid(child);
-    __u8 present = 1;
-    if (scope_kind == PROBE_SCOPE_TREE && bpf_map_update_elem(&tree, &pid, &present, BPF_ANY) != 0)
-        lost_births++;
     struct probe_thread *thread = admit(parent);
     if (thread)
         thread->last_fork_ns = child->start_boottime;
@@ -226,7 +226,11 @@ int BPF_PROG(on_exit, struct task_struct *task)
 {
     __u32 pid = local_pid(task);
     if (only_measure && is_in_scope(task)) {
-        __sync_fetch_and_add(&exited_wait_ns, task->sched_info.run_delay);
+        struct probe_counters last;
+        read_counters(task, &last);
+        __sync_fetch_and_add(&exited_wait_ns, last.wait_ns);
+        __sync_fetch_and_add(&exited_user_ns, last.user_ns);
+        __sync_fetch_and_add(&exited_writes, last.messages);
         report_track(PROBE_EVENT_EXIT, task, bpf_get_smp_processor_id(), 0);
     }
     if (task->signal->live.counter == 0)

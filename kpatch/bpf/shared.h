@@ -12,17 +12,12 @@
 #define PROBE_BLOCK_SLOTS 16
 #define PROBE_BLOCKS (PROBE_MAX_THREADS / PROBE_BLOCK_SLOTS)
 #define PROBE_MAX_PROCESSES 32768
+#define PROBE_MAX_CGROUPS 16
 #define PROBE_NAME_SIZE 16
 /* A packet seldom wakes more threads than this. */
 #define PROBE_WAKES_PER_PACKET 4
 #define PROBE_NO_PEER (-1)
 #define PROBE_BYSTANDER 0x80000000U
-
-enum probe_scope {
-    PROBE_SCOPE_SYSTEM,
-    PROBE_SCOPE_TREE,
-    PROBE_SCOPE_CGROUP,
-};
 
 /* The kernel's own running totals for a thread, and ours. */
 struct probe_counters {
@@ -109,6 +104,7 @@ struct probe_cpu {
     __u32 queue_left; /* runnable threads just after the last switch */
     __s32 wakes_to_skip;
     __u64 syscalls; /* while they are watched */
+    __u64 sends;    /* by threads in scope, for a probe that only measures */
 
     /* Addresses: the packet last queued here for local delivery, its sender, and that of the one being delivered. */
     __u64 packet;

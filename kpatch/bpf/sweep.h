@@ -144,7 +144,7 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
         thread->last_ran_ns = sweep->now_ns;
 
     __u32 setting_stamp = mix((__u64)BPF_CORE_READ(task, cgroups), (__u64)BPF_CORE_READ(task, real_cred));
-    bool left_scope = scope_kind == PROBE_SCOPE_CGROUP && setting_stamp != thread->setting_stamp && !is_in_scope(task);
+    bool left_scope = scope_cgroup_count > 0 && setting_stamp != thread->setting_stamp && !is_in_scope(task);
     if (is_gone(task, thread) || left_scope || since(thread->last_ran_ns, sweep->now_ns) > RETIRE_AFTER_NS) {
         retire(thread, key);
         return 0;

@@ -2,10 +2,12 @@
 """Fixtures for tests that run real processes. plbd manages only processes that a test has started."""
 
 import os
+import subprocess
 
 import pytest
 
 from live.rig import Daemon, Load, bpf_lack
+from support import PLBCTL
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +69,17 @@ def start_daemon(tmp_path, two_cpus):
     yield start
     for daemon in daemons:
         daemon.close()
+
+
+@pytest.fixture
+def start_compare():
+    processes = []
+
+    def start(*arguments):
+        processes.append(subprocess.Popen([PLBCTL, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.terminate()
+        process.communicate()

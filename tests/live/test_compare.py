@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from live.rig import IS_HELD, STEADY, await_held, is_narrowed
 from support import DEFAULTS, PLBCTL, eventually, overrides, plbctl, plbctl_json
 
 NOT_MEASURED = {"off": None, "on": None, "ratio": None, "interval": [None, None]}
+WITHOUT_BPF = (shutil.which("setpriv"), "--bounding-set=-bpf,-sys_admin")
+IS_BALANCED = "grep -qx plbctl /proc/$PPID/comm"
 # Moves itself 200 times and exits, so that nothing is left in /proc to read.
 HOPPER = "import os; cpus = sorted(os.sched_getaffinity(0)); [os.sched_setaffinity(0, [c]) for c in cpus * 100]"
 # Stays busy long enough for a service to hold it, until a file appears, and under `plbctl run` until it is held.
@@ -63,25 +66,14 @@ def held(start_load, start_daemon):
     return daemon, load.tids[0]
 
 
-@pytest.fixture
-def start_compare():
-    processes = []
-
-    def start(*arguments):
-        processes.append(subprocess.Popen([PLBCTL, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        process.terminate()
-        process.communicate()
-
-
-def test_known_migrations_are_counted_in_both_arms(needs_perf, needs_bpf, two_cpus):
+def test_known_migrations_are_counted_in_both_arms(needs_bpf, two_cpus):
     domains = "topology.domains=" + " ".join(map(str, two_cpus))
     report = compare("--runs", 2, "--set", domains, "--", "/usr/bin/python3", "-c", HOPPER)
     for figure in ("migrations", "cross_cache_migrations"):
         assert min(report[figure]["off"], report[figure]["on"]) >= 199
+    for arm in ("off", "on"):
+        parts = [cause[arm] for cause in report["migrations_by_cause"].values()]
+        assert report["cross_cache_migrations"][arm] <= report["migrations"][arm] == pytest.approx(sum(parts))
     for figure in ("migrations", "seconds", "wait_seconds"):
         low, high = report[figure]["interval"]
         assert low <= report[figure]["ratio"] <= high
@@ -109,20 +101,58 @@ def test_the_command_keeps_its_locale_and_its_output_stays_out_of_the_json():
     assert done.stderr.count(f"de_DE.UTF-8\n{os.environ['PATH']}\n") == 2
     assert "pair 1 of 1: off" in done.stderr
     report = json.loads(done.stdout)
-    assert report["verdict"] == "inconclusive"
+    assert report["verdict"] == "plbd held nothing"
     assert report["seconds"]["interval"] == [None, None]
 
 
 @pytest.mark.parametrize("perf", ["missing", "refused"])
-def test_without_perf_migrations_are_not_measured(tmp_path, perf):
+def test_without_bpf_or_perf_migrations_are_not_measured(needs_root, tmp_path, perf):
     environment = with_program(tmp_path, "perf", "exit 255") if perf == "refused" else {"PATH": str(tmp_path)}
     environment["PLBD_RUNTIME_DIR"] = os.environ["PLBD_RUNTIME_DIR"]
-    report = compare("--runs", 1, "--", "/bin/true", env=environment)
+    command = [*WITHOUT_BPF, PLBCTL, "compare", *DEFAULTS, "--runs", "1"]
+    report = json.loads(subprocess.check_output([*command, "--json", "/bin/true"], env=environment))
     for figure in ("migrations", "ipc"):
         assert report[figure].items() >= NOT_MEASURED.items()
         assert "perf" in report[figure]["not_measured"]
     assert report["seconds"]["off"] > 0
-    assert "not measured: perf" in plbctl("compare", *DEFAULTS, "--runs", 1, "/bin/true", env=environment).stdout
+    assert b"not measured: perf" in subprocess.check_output([*command, "/bin/true"], env=environment)
+
+
+def test_without_bpf_perf_counts_the_migrations(needs_perf):
+    command = [*WITHOUT_BPF, PLBCTL, "compare", "--json", *DEFAULTS, "--runs", "1", sys.executable, "-c", HOPPER]
+    report = json.loads(subprocess.check_output(command))
+    assert "no BPF" in report["cross_cache_migrations"]["not_measured"]
+    if "not_measured" in report["migrations"]:
+        pytest.skip("perf needs CAP_SYS_ADMIN here, which would allow BPF too")
+    assert min(report["migrations"]["off"], report["migrations"]["on"]) >= 199
+
+
+def test_a_command_is_judged_by_each_figure_that_it_prints():
+    script = f"""if {IS_BALANCED}; then echo 'tps = 150'; echo ' 99%  1.30ms' >&2
+                 else printf 'tps = 1\\ntps = 100\\r\\n\\377 99%%  900us\\n'; fi; timeout 0.6 sh -c 'while :; do :; done' || :"""
+    metrics = ["--metric", "tps = ([0-9.]+)", "--metric", r"99%\s+([0-9.]+)"]
+    held = [*DEFAULTS, *overrides(STEADY), "--runs", 2]
+    done = plbctl("compare", "--json", *held, *metrics, "--", "sh", "-c", script, errors="replace")
+    report = json.loads(done.stdout)
+    assert [(metric["name"], metric["goal"], round(metric["ratio"], 2)) for metric in report["metrics"]] == [
+        ("tps", "higher", 1.5),
+        ("99%", "lower", 1.44),
+    ]
+    assert (report["metric"]["name"], report["verdict"], done.stderr.count("tps = 150")) == ("tps", "worse", 2)
+    turned = plbctl("compare", *held, *metrics, "--metric-goal", "higher", "--", "sh", "-c", script, errors="replace")
+    assert "Verdict:     better" in turned.stdout
+    assert turned.stdout.splitlines()[-1].startswith("Run it as: plbctl run --config /dev/null --set thresholds.risk=0")
+
+
+def test_a_metric_that_matches_nothing_ends_the_first_run():
+    done = plbctl("compare", *DEFAULTS, "--metric", "tps = ([0-9.]+)", "--", "echo", "TPS: 5", expect=1)
+    assert (done.stderr.count("TPS: 5"), "matches nothing" in done.stderr) == (1, True)
+
+
+def test_a_command_of_fixed_length_is_pointed_to_metric():
+    report = compare("--runs", 1, "--", "sleep", "4")
+    assert (report["verdict"], report["recommendation"]["action"]) == ("plbd held nothing", "measure again")
+    assert "--metric" in report["recommendation"]["text"]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +171,14 @@ def test_a_failing_command_gives_no_result(command, status):
         ("--live 1s -- true", "give one thing"),
         ("--runs 0 -- true", "1 to 1000"),
         ("--runs many -- true", "1 to 1000"),
-        ("--unit a.service -- true", "only with --live"),
+        ("--metric-command true -- true", "only with --live"),
+        ("--metric ( -- true", "regular expression"),
+        ("--metric-goal lower -- true", "only with --metric"),
+        ("--live 1s --metric x", "needs --metric-command"),
+        ("--live 1s --unit no-such-unit", "no unit named no-such-unit"),
+        ("--live 1s --pid=", "is that program running"),
+        ("--live 1s --pid 2147483647", "there is no process"),
+        ("--live 1s --cgroup /no/such", "cgroup"),
         ("--config /dev/null --set thresholds.risk=50 -- true", "out of range"),
         ("--live soon", "--live soon"),
         ("--live 10ms", "too short"),
@@ -197,7 +234,7 @@ def test_live_frees_the_thread_when_off_and_holds_it_when_on(held):
     assert "Verdict:     better" in plbctl(*arguments, "--metric-goal", "lower").stdout
 
 
-def test_live_measures_the_daemons_scope(needs_perf, needs_bpf, start_load, start_daemon):
+def test_live_measures_the_daemons_scope(needs_bpf, start_load, start_daemon):
     daemon = start_daemon(start_load("sleepers 1"))
     outsider = f"/usr/bin/python3 -c '{HOPPER}'; echo $PLB_WINDOW_SECONDS"
     report = plbctl_json(*live(daemon, "200ms", "--runs", 1, "--metric-command", outsider))
@@ -233,9 +270,20 @@ def test_the_service_comes_back_however_compare_ends(held, start_compare, ending
     await_held(tid)
 
 
-def test_live_needs_a_service_that_covers_the_unit(held):
-    assert "no plbd is running" in plbctl("compare", "--live", "1s", expect=1).stderr
-    assert "leave out --unit" in plbctl(*live(held[0], "1s", "--unit", "a.service"), expect=2).stderr
+def test_live_needs_a_scope_or_a_service():
+    assert "without --pid, --unit or --cgroup" in plbctl("compare", "--live", "1s", expect=1).stderr
+
+
+@pytest.mark.parametrize("mode", ["observe", "off"])
+def test_a_service_that_does_not_balance_is_named_before_the_run(start_load, start_daemon, mode):
+    daemon = start_daemon(start_load("hogs 1"), *STEADY, f"balancer.mode={mode}")
+    done = plbctl(*live(daemon, "1s", "--runs", 1))
+    assert done.stderr.index(f"the service is in {mode} mode") < done.stderr.index("pair 1")
+    assert f"plbd held nothing (it was in {mode} mode)" in done.stdout
+
+
+def test_a_lease_that_stood_before_the_comparison_counts(held):
+    assert plbctl_json(*live(held[0], "1s", "--runs", 1))["leases_taken"] >= 1
 
 
 def test_another_user_can_neither_suspend_nor_get_a_clean_arm(needs_root, start_load, start_daemon):

@@ -4,6 +4,7 @@
 import os
 import pty
 import re
+import re
 import signal
 import subprocess
 
@@ -26,7 +27,7 @@ def ask_json(daemon, command, *words):
 
 
 def findings(*options):
-    report = plbctl_json("doctor", *DEFAULTS, *options)
+    report = plbctl_json("doctor", "--watch", "0s", *DEFAULTS, *options)
     return report["outlook"], {check["name"]: check for check in report["checks"]}
 
 
@@ -37,6 +38,14 @@ def test_doctor_needs_no_service_and_gives_a_fix_for_each_lack(needs_bpf):
     assert all(bool(check["fix"]) == (check["state"] != "ok") for check in checks.values())
 
 
+@pytest.mark.parametrize("lacking", ["", "-bpf,-perfmon,-sys_admin,-sys_nice"])
+def test_doctor_does_not_tell_root_to_be_root(needs_root, lacking):
+    prefix = ["setpriv", f"--bounding-set={lacking}"] if lacking else []
+    environment = {name: value for name, value in os.environ.items() if name != "SUDO_USER"}
+    text = subprocess.check_output([*prefix, PLBCTL, "doctor", *DEFAULTS], text=True, env=environment)
+    assert ("CAP_BPF" in text or not lacking, re.findall(r"sudo|\broot\b", text)) == (True, [])
+
+
 def test_doctor_finds_other_movers_a_hypervisor_and_wrong_settings(tmp_path, needs_bpf):
     def lay(name, text):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -44,7 +53,7 @@ def test_doctor_finds_other_movers_a_hypervisor_and_wrong_settings(tmp_path, nee
 
     lay("proc/7/comm", "numadx\n")
     lay("proc/cpuinfo", "flags\t: fpu hypervisor\n")
-    report = plbctl_json("doctor", *DEFAULTS, "--root", tmp_path)
+    report = plbctl_json("doctor", "--watch", "0s", *DEFAULTS, "--root", tmp_path)
     assert (report["outlook"], "virtual machine" in report["reason"]) == ("uncertain", True)
     assert "numad" not in [check["name"] for check in report["checks"]]
     lay("proc/8/comm", "numad\n")
@@ -64,7 +73,7 @@ def test_doctor_finds_other_movers_a_hypervisor_and_wrong_settings(tmp_path, nee
 def test_doctor_has_colour_only_on_a_terminal_that_wants_it(no_color, coloured):
     ours, theirs = pty.openpty()
     subprocess.run(
-        [PLBCTL, "doctor", *DEFAULTS],
+        [PLBCTL, "doctor", "--watch", "0s", *DEFAULTS],
         stdout=theirs,
         env=os.environ | {"TERM": "xterm", "NO_COLOR": no_color},
         check=True,
@@ -134,7 +143,9 @@ def test_explain_names_the_setting_and_the_rule_and_history_outlasts_the_thread(
         (["explain", "1x"], 2, "give a thread's id"),
         (["explain", "2000000000"], 1, "there is no thread"),
         (["history", "--since", "5"], 2, "--since 5"),
-        (["top"], 2, "needs a terminal"),
+        (["top", "--json"], 2, "status --json"),
+        (["top", "-n", "some"], 2, "not a count"),
+        (["doctor", "--watch", "5"], 2, "--watch 5"),
         (["model", "load"], 2, "give show, load FILE or reset"),
     ],
 )
@@ -174,3 +185,43 @@ def test_a_pause_frees_all_and_lasts_through_a_reload_and_a_restart(start_load, 
     assert ask_json(daemon, "resume")["was_paused"]
     await_held(*load.tids)
     assert "not paused" in ask(daemon, "resume").stdout
+
+
+def test_explain_takes_the_name_of_a_process_or_a_thread(start_load, start_daemon):
+    load = start_load("hogs 2")
+    load.ask(f"name {load.tids[0]} a-rather-long-n")
+    daemon = start_daemon(load, *STEADY)
+    await_held(*load.tids)
+    eventually(lambda: daemon.thread(load.tids[0])["name"].startswith("a-rather"), "it has seen the name")
+    assert {thread["tid"] for thread in ask_json(daemon, "explain", "puppet")["threads"][:2]} == set(load.tids)
+    assert [thread["tid"] for thread in ask_json(daemon, "explain", "A-rather-long-name")["threads"]] == load.tids[:1]
+    assert all(str(tid) in ask(daemon, "explain", "puppet").stdout for tid in load.tids)
+    assert "such as puppet" in ask(daemon, "explain", "pupet", expect=2).stderr
+
+
+def test_top_prints_every_thread_into_a_pipe(start_load, start_daemon):
+    load = start_load("hogs 2")
+    daemon = start_daemon(load, *STEADY)
+    await_held(*load.tids)
+    rows = [line.split() for line in ask(daemon, "top", "--sort", "tid").stdout.splitlines()]
+    assert [int(row[0]) for row in rows if "at_risk" in row or "crowded" in row] == sorted(load.tids)
+    text = ask(daemon, "top", "--batch", "--iterations", 3, "--interval", "100ms").stdout
+    assert (text.count("REASON"), "\x1b" in text) == (3, False)
+
+
+def test_a_reload_says_what_changed(start_load, start_daemon, tmp_path):
+    config = tmp_path / "plbd.conf"
+    rules = ["[rule a]\nprocess = a\n", "[rule b]\nprocess = b\n"]
+    config.write_text("".join(rules) + "[rule old]\nthread = x\n")
+    daemon = start_daemon(start_load(), config=config)
+    assert "Nothing changed" in ask(daemon, "reload").stdout
+    config.write_text("[thresholds]\nlease = 2s\n[balancer]\ntrials = no\n" + rules[1] + "mode = off\n" + rules[0])
+    changes = [line.strip() for line in ask(daemon, "reload").stdout.splitlines()[1:]]
+    assert changes == [
+        "[balancer] trials: yes -> no",
+        "[thresholds] lease: 1s -> 2s",
+        "[rule b] mode: unset -> off",
+        "[rule old] thread: x -> unset",
+        "the rules are in another order",
+    ]
+    assert all(f"changed: {change}" in daemon.log for change in changes)

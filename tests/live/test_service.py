@@ -47,7 +47,7 @@ def ask(daemon, request):
         (["--pid", "1x"], "not a process id"),
         (["--pid", "0"], "not a process id"),
         (["--pid", "2147483647"], "there is no process"),
-        (["--pid", "2147483647", "--cgroup", "/x"], "exactly one scope"),
+        (["--pid", "2147483647", "--system"], "exactly one scope"),
         (["--cgroup", "/no/such/group"], "cgroup"),
         (["--nonsense"], "Unknown option"),
     ],

@@ -9,9 +9,11 @@
 
 #include <cmocka.h>
 
+#include "ctl/compare/judgement.h"
+#include "ctl/compare/page.h"
 #include "ctl/compare/perf_stat.h"
 #include "ctl/compare/report.h"
-#include "ctl/compare/statistics.h"
+#include "ctl/units.h"
 
 /* Unlike assert_float_equal(), it fails for NAN. */
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-3)
@@ -85,6 +87,14 @@ static void test_hybrid_pmus_are_summed(void **state)
                 2.5);
 }
 
+static void test_instructions_in_user_mode_are_told_from_all(void **state)
+{
+    PerfCounts counts = perf_stat_parse("600;;instructions;1\n300;;cycles;1\n200;;instructions:u;1\n");
+    assert_true(counts.ipc == 2 && counts.user_instructions == 200);
+    counts = perf_stat_parse("200;;instructions:u;1\n100;;cycles:u;1\n200;;instructions:u;1\n");
+    assert_true(counts.ipc == 2 && counts.user_instructions == 200);
+}
+
 static void test_what_perf_did_not_count_is_never_zero(void **state)
 {
     const char *outputs[] = {
@@ -100,14 +110,23 @@ static void test_what_perf_did_not_count_is_never_zero(void **state)
     }
 }
 
-static void test_the_metric_is_the_last_figure(void **state)
+static void assert_printed(const char *output, const char *expected)
 {
-    g_autofree char *name = NULL;
-    double value = 0;
-    assert_true(metric_parse("12\n p99_us = 4.5e2\r\ndone\n", &name, &value, NULL));
-    assert_string_equal(name, "p99_us");
-    assert_near(value, 450);
-    assert_false(metric_parse("nan\ninf\n-1\n0,1,2\n=3\nx=\n\n", &name, &value, NULL));
+    g_autoptr(GArray) figures = metric_parse_lines(output, NULL);
+    g_autoptr(GString) found = g_string_new(NULL);
+    for (guint i = 0; figures && i < figures->len; i++)
+        g_string_append_printf(found, "%s:%.10g ", g_array_index(figures, NamedFigure, i).name,
+                               g_array_index(figures, NamedFigure, i).value);
+    assert_string_equal(g_strchomp(found->str), expected);
+}
+
+static void test_the_last_figure_comes_first_and_every_name_is_kept(void **state)
+{
+    assert_printed("12\n p99_us = 4.5e2\r\ndone\n", "p99_us:450");
+    assert_printed("a=1\nb=2\na=3\nc=4\n", "c:4 b:2 a:3");
+    assert_printed("ops=1200, p99_us=480\n", "p99_us:480 ops:1200");
+    assert_printed("a=7\na=1,250\n5\n", "metric:5");
+    assert_printed("nan\ninf\n-1\n0,1,2\n=3\nx=\n\n", "");
 }
 
 static void test_a_figure_is_read_as_its_locale_means_it(void **state)
@@ -122,21 +141,17 @@ static void test_a_figure_is_read_as_its_locale_means_it(void **state)
         {"1'250.5", 1250.5},    {"1.250", 1.25},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
-        g_autofree char *output = g_strdup_printf("ops=1\nops=%s\ncaf\xe9\n", figures[i].text);
-        g_autofree char *name = NULL;
-        double value = 0;
-        assert_true(metric_parse(output, &name, &value, NULL));
-        assert_near(value, figures[i].meant);
+        g_autofree char *output = g_strdup_printf("ops=1\nops=%s\ncaf\u00e9\n", figures[i].text);
+        g_autofree char *expected = g_strdup_printf("ops:%.10g", figures[i].meant);
+        assert_printed(output, expected);
     }
 }
 
 static void test_no_earlier_line_stands_in_for_a_figure_with_two_readings(void **state)
 {
     for (const char **output = (const char *[]){"1\n1,250\n", "ops=0\nops=1 250", NULL}; *output; output++) {
-        g_autofree char *name = NULL;
         g_autoptr(GError) error = NULL;
-        double value = 0;
-        assert_false(metric_parse(*output, &name, &value, &error));
+        assert_null(metric_parse_lines(*output, &error));
         assert_non_null(strstr(error->message, "250, which can be read in two ways"));
     }
 }
@@ -149,36 +164,231 @@ static void test_times_are_better_lower_and_rates_higher(void **state)
         assert_int_equal(metric_guess_goal(*name), GOAL_HIGHER);
 }
 
-static void assert_verdict(double seconds_ratio, double migrations_ratio, const char *verdict)
+static void test_a_pattern_finds_its_last_match_and_names_itself(void **state)
 {
-    g_autoptr(Trial) trial = trial_new(4);
-    for (unsigned pair = 0; pair < trial->pairs; pair++) {
-        trial->readings[FIGURE_SECONDS][ARM_OFF][pair] = 1;
-        trial->readings[FIGURE_SECONDS][ARM_ON][pair] = seconds_ratio + (pair % 2 ? 0.01 : -0.01);
-        trial->readings[FIGURE_MIGRATIONS][ARM_OFF][pair] = 1000;
-        trial->readings[FIGURE_MIGRATIONS][ARM_ON][pair] = 1000 * migrations_ratio;
+    const struct {
+        const char *regex, *output, *name;
+        double value;
+        Goal goal;
+    } cases[] = {
+        {"tps = ([0-9.]+)", "tps = 1.5 (a)\ntps = 812.25 (without)\n", "tps", 812.25, GOAL_HIGHER},
+        {"latency average = ([0-9.]+)", "latency average = 0.071 ms\r\n", "latency average", 0.071, GOAL_LOWER},
+        {"Requests/sec:\\s+(\\S+)", "Requests/sec:  21,442.50\n", "Requests/sec", 21442.5, GOAL_HIGHER},
+        {"^\\s+99%\\s+([0-9.]+)", "  50% 1us\n  99%  812.00us\n", "99%", 812, GOAL_LOWER},
+        {"([0-9.]+) requests per second", "GET: 9.5\rGET: 70.5 requests per second", "requests per second", 70.5,
+         GOAL_HIGHER},
+        {"(GET|SET),(?<p99>[0-9.]+)", "GET,3.5.", "p99", 3.5, GOAL_LOWER},
+        {"[0-9]+$", "7\n42\n", "metric", 42, GOAL_HIGHER},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        MetricPattern *pattern = metric_pattern_new(cases[i].regex, NULL);
+        double value = 0;
+        assert_true(metric_pattern_find(pattern, cases[i].output, &value, NULL));
+        assert_string_equal(pattern->name, cases[i].name);
+        assert_near(value, cases[i].value);
+        assert_int_equal(metric_pattern_goal(pattern), cases[i].goal);
+        metric_pattern_free(pattern);
     }
-    g_autoptr(json_object) report = report_describe(trial);
+}
+
+static void test_a_time_keeps_its_first_unit_and_no_other_unit_may_change(void **state)
+{
+    MetricPattern *time = metric_pattern_new("99% ([0-9.]+)", NULL);
+    MetricPattern *rate = metric_pattern_new("rate (\\S+)", NULL);
+    double value = 0;
+    assert_true(metric_pattern_find(time, "99% 900.00us", &value, NULL));
+    assert_true(metric_pattern_find(time, "99% 1.20ms", &value, NULL));
+    assert_near(value, 1200);
+    assert_true(metric_pattern_find(rate, "rate 900 now", &value, NULL));
+    for (const char **output = (const char *[]){"rate 1.2k", "rate fast", "rate -3", "rate 1,250", "none", NULL};
+         *output; output++)
+        assert_false(metric_pattern_find(rate, *output, &value, NULL));
+    metric_pattern_free(time);
+    metric_pattern_free(rate);
+}
+
+static void fill(Series *series, double off, double on, double noise)
+{
+    for (int pair = 0; pair < MAX_PAIRS; pair++) {
+        series->readings[ARM_OFF][pair] = off;
+        series->readings[ARM_ON][pair] = on + (pair % 2 ? noise : -noise);
+    }
+}
+
+/* Of a command whose threads were held. */
+static Comparison *held_comparison(unsigned pairs)
+{
+    static char *command[] = {"job", NULL};
+    static const SettingsOrigin origin = {0};
+    Comparison *comparison = comparison_new(&(Subject){command, .origin = &origin}, (Schedule){pairs});
+    comparison->has_meter = true;
+    comparison->activity.leases_taken = 1;
+    comparison->activity.shares[REASON_FASTER] = 1;
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 10, 0);
+    return comparison;
+}
+
+static void assert_report(const Comparison *comparison, const char *verdict, const char *action, const char *words)
+{
+    g_autoptr(json_object) report = report_describe(comparison);
     assert_string_equal(json_get_text(report, "verdict"), verdict);
+    assert_string_equal(json_get_text(json_get(report, "recommendation"), "action"), action);
+    assert_non_null(strstr(json_compact(report), words));
+}
+
+static void assert_verdict(double seconds_ratio, double migrations_ratio, const char *verdict, const char *action)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 1, seconds_ratio, 0.01);
+    fill(&comparison->figures[FIGURE_MIGRATIONS], 1000, 1000 * migrations_ratio, 0);
+    assert_report(comparison, verdict, action, "");
 }
 
 static void test_time_outranks_the_count(void **state)
 {
-    assert_verdict(1.2, 0.1, "worse");
-    assert_verdict(0.8, 3, "better");
-    assert_verdict(1, 0.1, "fewer migrations");
-    assert_verdict(1, 3, "more migrations");
-    assert_verdict(1, 1, "no measurable difference");
-    assert_verdict(1, NAN, "no measurable difference");
-    assert_verdict(NAN, 0.1, "inconclusive");
+    assert_verdict(1.2, 0.1, "worse", "leave off");
+    assert_verdict(0.8, 3, "better", "enable");
+    assert_verdict(1, 0.1, "fewer migrations", "optional");
+    assert_verdict(1, 3, "more migrations", "leave off");
+    assert_verdict(1, 1, "no measurable difference", "leave off");
+    assert_verdict(1, NAN, "no measurable difference", "leave off");
+    assert_verdict(NAN, 0.1, "inconclusive", "measure again");
+}
+
+static void test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_settle_it(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 11, 3);
+    fill(&comparison->figures[FIGURE_MIGRATIONS], 1000, 10, 0);
+    assert_report(comparison, "inconclusive", "measure again", "would settle it: give --runs ");
+    g_auto(Judgement) judgement = judgement_make(comparison);
+    assert_in_range(judgement.pairs_needed, 70, 120);
+    comparison->schedule.pairs = (unsigned)judgement.pairs_needed;
+    assert_report(comparison, "worse", "leave off", "");
+}
+
+static void test_where_nothing_was_held_no_difference_is_plbds(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 8, 0.01);
+    comparison->activity.shares[REASON_FASTER] = 0;
+    comparison->activity.shares[REASON_NO_GAIN] = 1;
+    assert_report(comparison, "better", "leave off", "kept next to none");
+    comparison->activity.shares[REASON_TOO_BIG] = 3;
+    comparison->activity.leases_taken = 0;
+    assert_report(comparison, "plbd held nothing", "leave off", "75% of CPU time was too_big");
+    comparison->activity.leases_taken = comparison->activity.leases_on_paper = 5;
+    assert_report(comparison, "plbd held nothing", "leave off", "observe mode");
+}
+
+static void test_start_up_does_not_make_a_command_of_fixed_length_worse(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 10.02, 10.2, 0.01);
+    for (int pair = 0; pair < 4; pair++)
+        comparison->own_seconds[ARM_OFF][pair] = comparison->own_seconds[ARM_ON][pair] = 10 + 0.1 * (pair % 2);
+    assert_report(comparison, "inconclusive", "measure again", "--metric 'tps");
+    comparison->own_seconds[ARM_ON][0] = 10.5;
+    assert_report(comparison, "worse", "leave off", "");
+}
+
+static void test_one_worse_metric_outweighs_a_better_one(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(comparison_add_metric(comparison, "tps", GOAL_UNSET), 100, 150, 1);
+    Series *p99 = comparison_add_metric(comparison, "p99_us", GOAL_UNSET);
+    fill(p99, 100, 130, 1);
+    assert_report(comparison, "worse", "leave off", "tps is 50% higher with plbd; p99_us is 30% higher");
+    fill(p99, 100, 100, 30);
+    assert_report(comparison, "better", "enable", "still open");
+}
+
+static void test_windows_are_whole_seconds_and_fill_the_time(void **state)
+{
+    for (uint64_t seconds = 8; seconds <= 4000; seconds += 1 + seconds / 20) {
+        for (int has_metric_command = 0; has_metric_command <= 1; has_metric_command++) {
+            Schedule schedule = schedule_plan(seconds * USEC_PER_SEC, 0, has_metric_command);
+            assert_true(schedule.window_usec >= USEC_PER_SEC && schedule.window_usec % USEC_PER_SEC == 0);
+            uint64_t now_usec = 0;
+            for (unsigned slot = 0; slot < 2 * schedule.pairs; slot++)
+                now_usec =
+                    schedule_window_start(&schedule, 0, slot, now_usec + 100 * USEC_PER_MSEC) + schedule.window_usec;
+            assert_in_range(now_usec, seconds * USEC_PER_SEC - 100, seconds * USEC_PER_SEC);
+        }
+    }
+}
+
+static void test_progress_is_messages_then_instructions_then_user_time(void **state)
+{
+    const Work silent = {10, 50, 8, NAN};
+    const Work counted = {10, 50, 8, 3e9};
+    const Work talking = {10, 50000, 8, 3e9};
+    assert_near(progress_per_second(&silent, progress_choose_signal(&silent, &silent)), 0.8);
+    assert_near(progress_per_second(&counted, progress_choose_signal(&counted, &counted)), 3e8);
+    assert_near(progress_per_second(&talking, progress_choose_signal(&talking, &talking)), 5000);
+}
+
+static void test_no_axis_of_the_page_is_negative(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(2);
+    comparison->has_meter = false;
+    fill(&comparison->figures[FIGURE_SECONDS], 1, 5, 4.9);
+    g_autoptr(GString) page = page_render(comparison, "job");
+    assert_non_null(strstr(page->str, ">0</text>"));
+    assert_false(g_regex_match_simple(">-[0-9]|=\"-[0-9]", page->str, 0, 0));
+}
+
+static void test_a_thread_has_one_row_and_plbds_own_have_none(void **state)
+{
+    Timeline *timelines[] = {timeline_new(), timeline_new()};
+    for (int arm = 0; arm < ARM_COUNT; arm++) {
+        const ThreadSighting seen[] = {{10, .name = "server"},       {10, .name = "server"},
+                                       {20 + arm, .name = "client"}, {30 + arm, .name = "perf"},
+                                       {40, .name = "plbd"},         {50 + arm, .name = "plbctl"}};
+        g_array_append_vals(timelines[arm]->after, seen, G_N_ELEMENTS(seen));
+        ARRAY_FOREACH (ThreadSighting, sighting, timelines[arm]->after)
+            sighting->run_ns = 1000;
+        timelines[arm]->perf = 30 + arm;
+    }
+    guint total = 0;
+    g_autoptr(GArray) rows = timelines_pair_busiest(timelines, 10, &total);
+    assert_int_equal(total, 2);
+    assert_string_equal(g_array_index(rows, LanePair, 0).label, "client #1");
+    assert_int_equal(g_array_index(rows, LanePair, 0).lanes[ARM_ON].last.tid, 21);
+    assert_string_equal(g_array_index(rows, LanePair, 1).label, "server 10");
+    timeline_free(timelines[0]);
+    timeline_free(timelines[1]);
+}
+
+static void test_a_units_short_name_finds_it_or_suggests_it(void **state)
+{
+    const char *const units[] = {
+        "redis-server.service", "postgresql@15-main.service", "php-fpm.service", "php-job.service",
+        "nginx.service",        "nginx-exporter.service",     "system.slice",    NULL};
+    const char *const found[][2] = {{"redis", "redis-server.service"},
+                                    {"Redis.service", "redis-server.service"},
+                                    {"postgresql", "postgresql@15-main.service"},
+                                    {"nginx", "nginx.service"},
+                                    {"system.slice", "system.slice"}};
+    const char *const suggested[][2] = {{"php", "php-fpm.service or php-job.service"},
+                                        {"postgres", "postgresql@15-main.service"},
+                                        {"ngnix", "nginx.service"},
+                                        {"system", "system.slice"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(found); i++)
+        assert_string_equal(units_match(found[i][0], units, NULL), found[i][1]);
+    for (size_t i = 0; i < G_N_ELEMENTS(suggested); i++) {
+        g_autoptr(GError) error = NULL;
+        assert_null(units_match(suggested[i][0], units, &error));
+        assert_non_null(strstr(error->message, suggested[i][1]));
+    }
 }
 
 static void test_each_arm_goes_first_in_half_of_the_pairs(void **state)
 {
-    g_autoptr(Trial) trial = trial_new(100);
+    g_autoptr(Comparison) comparison = held_comparison(100);
     unsigned on_first = 0;
-    for (unsigned pair = 0; pair < trial->pairs; pair++)
-        on_first += trial->first[pair] == ARM_ON;
+    for (unsigned pair = 0; pair < 100; pair++)
+        on_first += comparison->first[pair] == ARM_ON;
     assert_int_equal(on_first, 50);
 }
 
@@ -191,12 +401,24 @@ int main(void)
         cmocka_unit_test(test_one_pair_or_a_missing_reading_gives_no_interval),
         cmocka_unit_test(test_perf_counts_are_read),
         cmocka_unit_test(test_hybrid_pmus_are_summed),
+        cmocka_unit_test(test_instructions_in_user_mode_are_told_from_all),
         cmocka_unit_test(test_what_perf_did_not_count_is_never_zero),
-        cmocka_unit_test(test_the_metric_is_the_last_figure),
+        cmocka_unit_test(test_the_last_figure_comes_first_and_every_name_is_kept),
         cmocka_unit_test(test_a_figure_is_read_as_its_locale_means_it),
         cmocka_unit_test(test_no_earlier_line_stands_in_for_a_figure_with_two_readings),
         cmocka_unit_test(test_times_are_better_lower_and_rates_higher),
+        cmocka_unit_test(test_a_pattern_finds_its_last_match_and_names_itself),
+        cmocka_unit_test(test_a_time_keeps_its_first_unit_and_no_other_unit_may_change),
         cmocka_unit_test(test_time_outranks_the_count),
+        cmocka_unit_test(test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_settle_it),
+        cmocka_unit_test(test_where_nothing_was_held_no_difference_is_plbds),
+        cmocka_unit_test(test_start_up_does_not_make_a_command_of_fixed_length_worse),
+        cmocka_unit_test(test_one_worse_metric_outweighs_a_better_one),
+        cmocka_unit_test(test_windows_are_whole_seconds_and_fill_the_time),
+        cmocka_unit_test(test_progress_is_messages_then_instructions_then_user_time),
+        cmocka_unit_test(test_no_axis_of_the_page_is_negative),
+        cmocka_unit_test(test_a_thread_has_one_row_and_plbds_own_have_none),
+        cmocka_unit_test(test_a_units_short_name_finds_it_or_suggests_it),
         cmocka_unit_test(test_each_arm_goes_first_in_half_of_the_pairs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,8 @@
 
 import json
 
+import pytest
+
 from live.rig import STEADY
 from vm.guest import ALL_CPUS
 from vm.system import Puppet, as_user, await_true
@@ -45,3 +47,38 @@ def test_a_pause_and_a_loaded_model_outlast_a_restart_and_an_empty_run(guest, se
     assert (checks["service"]["finding"], checks["verdicts"]["state"]) == ("paused", "ok")
     guest.run("plbctl resume")
     service.await_held(hog)
+
+
+def test_a_unit_is_found_by_its_short_name(guest, service):
+    service.start(*STEADY)
+    (hog,) = Puppet(guest, "cache-server").ask("hogs 1")
+    service.await_held(hog)
+    assert json.loads(guest.run("plbctl explain --json load-cache"))["threads"][0]["tid"] == hog
+    assert hog in [action["tid"] for action in json.loads(guest.run("plbctl history --json --unit load-cache"))["actions"]]
+    assert "did you mean load-cache-server.service" in guest.attempt("plbctl compare --live 5s --unit cache")[1]
+
+
+def test_with_no_service_compare_tries_units_and_processes_together_and_no_other(guest, service):
+    service.configure(*STEADY)
+    hogs = [Puppet(guest, name).ask("hogs 1")[0] for name in ("cache-server", "client", "other")]
+    client = guest.run("systemctl show --value -p MainPID load-client")
+    held = " ".join(f"/proc/{hog}/status" for hog in hogs)
+    metric = f"sleep 2; echo held=$(grep -h Cpus_allowed_list {held} | grep -vc 0-7)"
+    command = f"plbctl compare --json --runs 2 --live 24s --unit load-cache --pid {client} --metric-command '{metric}'"
+    report = json.loads(guest.run(f"{command} 2>/dev/null"))
+    assert report["metric"]["readings"] == {"off": [0, 0], "on": [2, 2]}
+    assert "unit = load-cache-server.service" in report["recommendation"]["settings"]
+    assert (set(guest.masks(*hogs)), guest.run("ls -d /run/plbd-run-* 2>/dev/null || :")) == ({ALL_CPUS}, "")
+
+
+@pytest.mark.each_kernel
+def test_doctor_names_a_unit_that_talks_and_its_command_measures_progress(guest, service):
+    Puppet(guest, "talker").ask("rally")
+    (workload,) = (
+        entry
+        for entry in json.loads(guest.run("plbctl doctor --json"))["workloads"]
+        if {"name": "load-talker.service", "unit": "load-talker.service"} in entry["members"]
+    )
+    assert workload["command"] == "plbctl compare --live 2min --unit load-talker.service"
+    report = json.loads(guest.run(workload["command"].replace("2min", "12s --runs 1 --json") + " 2>/dev/null"))
+    assert (report["progress"]["signal"], report["progress"]["off"] > 200) == ("messages", True)

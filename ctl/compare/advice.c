@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "ctl/compare/advice.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "ctl/compare/drop_in.h"
+#include "daemon/settings/options.h"
+
+/* With less of the CPU time held, plbd has in effect let go of everything. */
+#define LEAST_HELD_SHARE 0.05
+
+const char *const advice_names[ADVICE_COUNT] = {"enable", "optional", "leave off", "measure again"};
+
+static void append_rerun(GString *text, const Comparison *comparison, size_t pairs)
+{
+    const Series *time = &comparison->figures[FIGURE_SECONDS];
+    double pair_seconds = comparison_is_live(comparison) ? 2 * usec_to_seconds(comparison->schedule.slot_usec)
+                                                         : time->readings[ARM_OFF][0] + time->readings[ARM_ON][0];
+    double seconds = (double)pairs * pair_seconds;
+    g_autofree char *length =
+        seconds > 120 ? g_strdup_printf("%.0fmin", ceil(seconds / 60)) : g_strdup_printf("%.0fs", ceil(seconds));
+    if (pairs > MAX_PAIRS)
+        g_string_append_printf(text, "Not even %d pairs would settle it: it needs a steadier load.", MAX_PAIRS);
+    else if (comparison_is_live(comparison))
+        g_string_append_printf(text, "About %s would settle it: give --live %s --runs %zu.", length, length, pairs);
+    else
+        g_string_append_printf(text, "About %s would settle it: give --runs %zu.", length, pairs);
+}
+
+static void append_how_to_enable(GString *text, const Comparison *comparison)
+{
+    const Subject *subject = &comparison->subject;
+    if (!scope_is_system(&subject->scope)) {
+        g_string_append_printf(text, "Save the settings below, then: systemctl %s plbd",
+                               comparison->service_runs ? "reload" : "enable --now");
+    } else if (subject->command) {
+        g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+        options_add_settings_words(subject->origin, builder);
+        g_strv_builder_add(builder, "--");
+        g_strv_builder_addv(builder, (const char **)subject->command);
+        g_auto(GStrv) words = g_strv_builder_end(builder);
+        g_string_append(text, "Run it as: plbctl run");
+        for (char **word = words; *word; word++) {
+            g_autofree char *quoted = text_quote(*word);
+            g_string_append_printf(text, " %s", quoted);
+        }
+    } else {
+        g_string_append(text, "Keep the service as it is.");
+    }
+}
+
+/* Says what kept this comparison from answering the question, if anything did. */
+static bool append_obstacle(GString *text, const Comparison *comparison, const Judgement *judgement)
+{
+    const Subject *subject = &comparison->subject;
+    const Activity *activity = &comparison->activity;
+    bool is_service = !subject->command && scope_is_system(&subject->scope);
+    if (comparison->idle_mode)
+        g_string_append_printf(text, "Give %s--set balancer.mode=balance.", is_service ? "--unit NAME " : "");
+    else if (judgement->is_fixed_length)
+        g_string_append(text,
+                        "The command takes the same time in every run.\nIf it runs for a fixed time, judge it by a "
+                        "figure that it prints, as in --metric 'tps = ([0-9.]+)'.\nIf its work is fixed, plbd "
+                        "does not speed it up.");
+    else if (comparison->partner_names->len > 0)
+        g_string_append_printf(text,
+                               "These threads talk to %s, and plbd gains most by placing partners together.\nAdd%s",
+                               comparison->partner_names->str, comparison->partner_options->str);
+    else if (activity->trials_kept + activity->trials_rejected == 0 && activity_share(activity, REASON_TRIAL) > 0)
+        g_string_append(text, "plbd's first trial had no time to end: it needs a few seconds in each run or window.");
+    else if (!comparison->has_meter && geteuid() != 0 && judgement->outcome != OUTCOME_FEWER_MIGRATIONS)
+        g_string_append(text, "Use sudo: without BPF, plbd cannot see which threads talk.");
+    return text->len > 0;
+}
+
+static AdviceKind choose(GString *text, const Comparison *comparison, const Judgement *judgement)
+{
+    Outcome outcome = judgement->outcome;
+    bool kept_any = activity_held_share(&comparison->activity) >= LEAST_HELD_SHARE;
+    if (outcome == OUTCOME_BETTER && kept_any) {
+        g_string_append(text, "plbd speeds this up.\n");
+        if (judgement->pairs_needed > 0) {
+            g_string_append(text, "Another of your figures is still open. ");
+            append_rerun(text, comparison, judgement->pairs_needed);
+            g_string_append_c(text, '\n');
+        }
+        append_how_to_enable(text, comparison);
+        return ADVICE_ENABLE;
+    }
+    if (append_obstacle(text, comparison, judgement))
+        return ADVICE_MEASURE_AGAIN;
+    if (outcome == OUTCOME_FEWER_MIGRATIONS && kept_any) {
+        g_string_append(text,
+                        "plbd removes migrations here, and gains no speed. Use it only if those matter to you.\n");
+        if (comparison->signal)
+            g_string_append(text, "Progress does not show latency: check that first, with --metric-command.\n");
+        append_how_to_enable(text, comparison);
+        return ADVICE_OPTIONAL;
+    }
+    if (outcome == OUTCOME_INCONCLUSIVE && kept_any) {
+        if (judgement->pairs_needed > 0)
+            append_rerun(text, comparison, judgement->pairs_needed);
+        else
+            g_string_append(text, "Give a figure to judge by, with --metric or --metric-command.");
+        return ADVICE_MEASURE_AGAIN;
+    }
+    g_string_append(text, outcome == OUTCOME_WORSE          ? "plbd does this more harm than good."
+                          : outcome == OUTCOME_HELD_NOTHING ? "plbd has nothing to do for this load."
+                          : kept_any                        ? "plbd gains nothing here."
+                                     : "plbd tried placements for this load and kept next to none, so a "
+                                       "longer run is unlikely to find a gain.");
+    if (comparison->signal && kept_any && outcome != OUTCOME_WORSE)
+        g_string_append(text,
+                        "\nAt a fixed rate of requests progress cannot rise: --metric-command can judge by latency.");
+    if (comparison->subject.command && scope_is_system(&comparison->subject.scope))
+        g_string_append(text,
+                        "\nIf the command is the client of a server on this machine, add --unit or --pid for that.");
+    return ADVICE_LEAVE_OFF;
+}
+
+Advice advice_make(const Comparison *comparison, const Judgement *judgement)
+{
+    Advice advice = {.text = g_string_new(NULL)};
+    advice.kind = choose(advice.text, comparison, judgement);
+    if (scope_is_system(&comparison->subject.scope) || advice.kind == ADVICE_MEASURE_AGAIN)
+        return advice;
+    bool balances = advice.kind != ADVICE_LEAVE_OFF;
+    if (!balances)
+        g_string_append(advice.text, "\nWhere plbd runs for other work, the settings below keep it away from this.");
+    advice.settings = drop_in_format(&comparison->subject, balances, balances && !comparison->service_runs);
+    return advice;
+}
+
+void advice_clear(Advice *advice)
+{
+    g_string_free(advice->text, TRUE);
+    g_free(advice->settings);
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "ctl/compare/judgement.h"
+
+#include <math.h>
+
+/* An interval that includes no change says "no difference" only if it lies within this much of that. */
+#define NEGLIGIBLE_CHANGE 0.05
+/* Runs within this much of each other take the same time: a part of it, or else the steps of a program's timer. */
+#define SAME_TIME_PART 0.025
+#define SAME_TIME_SECONDS 0.04
+/* Below this, any command passes for one of a fixed length. */
+#define MIN_FIXED_SECONDS 0.25
+
+const char *const outcome_names[OUTCOME_COUNT] = {
+    "better",           "worse", "fewer migrations", "more migrations", "no measurable difference", "inconclusive",
+    "plbd held nothing"};
+
+/* What the deciding figures show between them. */
+typedef struct {
+    GString *text;
+    bool better, worse, unsettled, measured;
+    size_t pairs_needed;
+} Evidence;
+
+Estimate series_estimate(const Series *series, unsigned pairs)
+{
+    return estimate_paired(series->readings[ARM_OFF], series->readings[ARM_ON], pairs, series->counts);
+}
+
+static bool takes_the_same_time(const Comparison *comparison)
+{
+    if (comparison_is_live(comparison) || comparison->metrics->len > 0)
+        return false;
+    double shortest = INFINITY;
+    double longest = 0;
+    for (int arm = 0; arm < ARM_COUNT; arm++) {
+        for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++) {
+            shortest = fmin(shortest, comparison->own_seconds[arm][pair]);
+            longest = fmax(longest, comparison->own_seconds[arm][pair]);
+        }
+    }
+    return shortest >= MIN_FIXED_SECONDS && longest - shortest <= MAX(SAME_TIME_PART * shortest, SAME_TIME_SECONDS);
+}
+
+static void weigh(Evidence *evidence, const Comparison *comparison, const Series *series)
+{
+    const char *name = series == &comparison->figures[FIGURE_SECONDS]    ? "the command's time"
+                       : series == &comparison->figures[FIGURE_PROGRESS] ? "progress"
+                                                                         : series->name;
+    Estimate estimate = series_estimate(series, comparison->schedule.pairs);
+    GString *text = evidence->text;
+    g_string_append_printf(text, "%s%s ", text->len ? "; " : "", name);
+    bool is_zero = estimate.off == 0 && estimate.shift == SHIFT_NONE;
+    if (estimate.shift == SHIFT_UNKNOWN || is_zero) {
+        g_string_append(text, is_zero ? "was zero without plbd" : "was not measured");
+        return;
+    }
+    evidence->measured = true;
+    if (estimate.shift != SHIFT_NONE) {
+        *((estimate.shift == SHIFT_UP) == (series->goal == GOAL_HIGHER) ? &evidence->better : &evidence->worse) = true;
+        g_string_append(text, "is ");
+        if (isfinite(estimate.ratio))
+            g_string_append_printf(text, "%.*f%% ", fabs(estimate.ratio - 1) < 0.1, 100 * fabs(estimate.ratio - 1));
+        g_string_append_printf(text, "%s with plbd", estimate.shift == SHIFT_UP ? "higher" : "lower");
+    } else if (estimate.low >= 1 - NEGLIGIBLE_CHANGE && estimate.high <= 1 + NEGLIGIBLE_CHANGE) {
+        g_string_append_printf(text, "is the same to within %.0f%%", 100 * NEGLIGIBLE_CHANGE);
+    } else {
+        evidence->unsettled = true;
+        size_t needed = estimate_pairs_needed(&estimate, comparison->schedule.pairs, NEGLIGIBLE_CHANGE);
+        evidence->pairs_needed = MAX(evidence->pairs_needed, needed);
+        g_string_append_printf(text, "may be anywhere from %+.0f%% to %+.0f%%", 100 * (estimate.low - 1),
+                               100 * (estimate.high - 1));
+    }
+}
+
+static char *explain_holding_nothing(const Comparison *comparison)
+{
+    const Activity *activity = &comparison->activity;
+    if (comparison->idle_mode)
+        return g_strdup_printf("it was in %s mode", comparison->idle_mode);
+    if (activity->leases_on_paper > 0)
+        return g_strdup("the threads that it would have held are in observe mode");
+    g_autoptr(GArray) reasons = activity_main_reasons(activity);
+    GString *text = g_string_new(reasons->len > 0 ? NULL : "no thread was busy for long enough to be seen");
+    ARRAY_FOREACH (Reason, reason, reasons)
+        g_string_append_printf(text, "%s%.0f%% of CPU time was %s: %s", text->len ? "; " : "",
+                               100 * activity_share(activity, *reason), reason_names[*reason],
+                               reason_meanings[*reason]);
+    return g_string_free(text, FALSE);
+}
+
+/* Pinning lowers the count by construction, so only speed can make it "better". */
+static Outcome conclude(const Evidence *evidence, Shift migrations)
+{
+    if (evidence->worse || evidence->better)
+        return evidence->worse ? OUTCOME_WORSE : OUTCOME_BETTER;
+    if (evidence->unsettled || !evidence->measured)
+        return OUTCOME_INCONCLUSIVE;
+    return migrations == SHIFT_DOWN ? OUTCOME_FEWER_MIGRATIONS
+           : migrations == SHIFT_UP ? OUTCOME_MORE_MIGRATIONS
+                                    : OUTCOME_NO_DIFFERENCE;
+}
+
+Judgement judgement_make(const Comparison *comparison)
+{
+    unsigned pairs = comparison->schedule.pairs;
+    bool is_fixed = takes_the_same_time(comparison);
+    if (!activity_held_any(&comparison->activity))
+        return (Judgement){OUTCOME_HELD_NOTHING, explain_holding_nothing(comparison), .is_fixed_length = is_fixed};
+    if (is_fixed)
+        return (Judgement){OUTCOME_INCONCLUSIVE, g_strdup("the command takes the same time in every run"), 0, true};
+    if (pairs < 2)
+        return (Judgement){OUTCOME_INCONCLUSIVE, g_strdup("one pair gives no interval"), DEFAULT_PAIRS};
+
+    Evidence evidence = {g_string_new(NULL)};
+    g_autoptr(GPtrArray) deciding = comparison_list_deciding(comparison);
+    for (guint i = 0; i < deciding->len; i++)
+        weigh(&evidence, comparison, deciding->pdata[i]);
+    Shift migrations = series_estimate(&comparison->figures[FIGURE_MIGRATIONS], pairs).shift;
+    Outcome outcome = conclude(&evidence, migrations);
+    if (outcome == OUTCOME_INCONCLUSIVE && migrations == SHIFT_DOWN)
+        g_string_append(evidence.text, "; there are fewer migrations, but a count alone proves nothing");
+    return (Judgement){outcome, g_string_free(evidence.text, FALSE), evidence.pairs_needed};
+}
+
+void judgement_clear(Judgement *judgement)
+{
+    g_free(judgement->reason);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the readings of a finished comparison say. */
+#pragma once
+
+#include "ctl/compare/comparison.h"
+#include "ctl/compare/statistics.h"
+
+typedef enum {
+    OUTCOME_BETTER,
+    OUTCOME_WORSE,
+    OUTCOME_FEWER_MIGRATIONS,
+    OUTCOME_MORE_MIGRATIONS,
+    OUTCOME_NO_DIFFERENCE,
+    OUTCOME_INCONCLUSIVE,
+    OUTCOME_HELD_NOTHING,
+    OUTCOME_COUNT,
+} Outcome;
+
+extern const char *const outcome_names[OUTCOME_COUNT];
+
+typedef struct {
+    Outcome outcome;
+    char *reason;
+    size_t pairs_needed;  /* to settle the figures that are not; 0 if all are, or more pairs would not do it */
+    bool is_fixed_length; /* the command is judged by a time that never changes */
+} Judgement;
+
+Estimate series_estimate(const Series *series, unsigned pairs);
+Judgement judgement_make(const Comparison *comparison);
+void judgement_clear(Judgement *judgement);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Judgement, judgement_clear)
