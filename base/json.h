@@ -36,7 +36,7 @@ json_object *json_at(const json_object *array, size_t index);
 /* Up to the first null, if the array has one. */
 #define JSON_FOREACH(element, array) \
     for (size_t element##_index = 0, element##_once = 1; element##_once; element##_once = 0) \
-        for (json_object * element; (element = json_at(array, element##_index)); element##_index++)
+        for (json_object * (element); ((element) = json_at(array, element##_index)); element##_index++)
 
 /* The text must be one JSON object. */
 json_object *json_parse_object(const char *text, size_t length, GError **error);

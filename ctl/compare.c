@@ -2,10 +2,12 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/command.h"
+#include "ctl/compare/job.h"
 #include "ctl/compare/live.h"
 #include "ctl/compare/page.h"
 #include "ctl/compare/report.h"
 #include "ctl/compare/runs.h"
+#include "ctl/priority.h"
 #include "ctl/units.h"
 #include "daemon/settings/value.h"
 
@@ -183,8 +185,8 @@ bool command_compare(Call *call, GError **error)
 {
     g_auto(CompareOptions) options = {.patterns = g_ptr_array_new_with_free_func((GDestroyNotify)metric_pattern_free),
                                       .goals = array_new(GivenGoal)};
-    Subject subject;
-    Schedule schedule;
+    Subject subject = {0};
+    Schedule schedule = {0};
     if (!parse_options(call, &options, error) || !choose_schedule(&options, &schedule, error) ||
         !choose_subject(call, &options, &subject, error) ||
         (options.page_path && !check_writable(options.page_path, error)))
@@ -192,6 +194,8 @@ bool command_compare(Call *call, GError **error)
     g_autoptr(Comparison) comparison = comparison_new(&subject, schedule);
     for (int arm = 0; options.page_path && arm < ARM_COUNT; arm++)
         comparison->timelines[arm] = timeline_new();
+    priority_raise();
+    jobs_begin();
     if (!(options.duration ? live_compare : runs_compare)(comparison, error))
         return false;
     g_autoptr(json_object) report = call->json ? report_describe(comparison) : NULL;

@@ -5,6 +5,7 @@
 #include "ctl/command.h"
 #include "ctl/doctor/findings.h"
 #include "ctl/doctor/workloads.h"
+#include "ctl/priority.h"
 #include "ctl/review.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/settings/value.h"
@@ -131,6 +132,7 @@ bool command_doctor(Call *call, GError **error)
     uint64_t watch_usec = 0;
     if (!duration_parse(watch ?: "2s", &watch_usec, NULL) || watch_usec > MAX_WATCH_USEC)
         return fail_usage(error, "--watch %.40s is not a time from 0s to 10min", watch);
+    priority_raise();
     g_autoptr(json_object) report = json_object_new_object();
     json_object *checks = json_set_array(report, "checks");
     g_autoptr(Topology) topology = check_domains(checks, &origin);

@@ -29,7 +29,7 @@ const char *units_match(const char *name, const char *const *units, GError **err
 {
     g_autofree char *stem = g_ascii_strdown(name, -1);
     if (g_str_has_suffix(stem, ".service"))
-        *strrchr(stem, '.') = '\0';
+        stem[strlen(stem) - strlen(".service")] = '\0';
     g_autoptr(GPtrArray) beginning = g_ptr_array_new();
     g_autoptr(GPtrArray) containing = g_ptr_array_new();
     for (const char *const *unit = units; *stem && *unit; unit++) {

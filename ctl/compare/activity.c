@@ -63,12 +63,17 @@ double activity_share(const Activity *activity, Reason reason)
     return total > 0 ? activity->shares[reason] / total : 0;
 }
 
-double activity_held_share(const Activity *activity)
+double activity_kind_share(const Activity *activity, ReasonKind kind)
 {
     double share = 0;
-    for (Reason reason = 0; activity_held_any(activity) && reason < REASON_COUNT; reason++)
-        share += reason_kinds[reason] == KIND_HELD ? activity_share(activity, reason) : 0;
+    for (Reason reason = 0; reason < REASON_COUNT; reason++)
+        share += reason_kinds[reason] == kind ? activity_share(activity, reason) : 0;
     return share;
+}
+
+double activity_held_share(const Activity *activity)
+{
+    return activity_held_any(activity) ? activity_kind_share(activity, KIND_HELD) : 0;
 }
 
 static gint compare_shares(gconstpointer left, gconstpointer right, gpointer activity)

@@ -27,6 +27,7 @@ bool activity_held_any(const Activity *activity);
 /* The share of CPU time in threads that were held, and not just for a trial. */
 double activity_held_share(const Activity *activity);
 double activity_share(const Activity *activity, Reason reason);
+double activity_kind_share(const Activity *activity, ReasonKind kind);
 /* The reasons with the greatest shares, as a GArray of Reason. */
 GArray *activity_main_reasons(const Activity *activity);
 /* As in "4 gain, 1 loss". */

@@ -9,6 +9,7 @@
 
 /* With less of the CPU time held, plbd has in effect let go of everything. */
 #define LEAST_HELD_SHARE 0.05
+#define MOST_CPU_TIME 0.5
 
 const char *const advice_names[ADVICE_COUNT] = {"enable", "optional", "leave off", "measure again"};
 
@@ -58,6 +59,11 @@ static bool append_obstacle(GString *text, const Comparison *comparison, const J
     bool is_service = !subject->command && scope_is_system(&subject->scope);
     if (comparison->idle_mode)
         g_string_append_printf(text, "Give %s--set balancer.mode=balance.", is_service ? "--unit NAME " : "");
+    else if (activity_share(activity, REASON_OFF) > MOST_CPU_TIME ||
+             (activity->leases_on_paper > 0 && !activity_held_any(activity)))
+        g_string_append(text,
+                        "The settings do not balance these threads. Give --set balancer.mode=balance, or if a rule "
+                        "is the cause, --set 'rule NAME.mode=balance'.");
     else if (judgement->is_fixed_length)
         g_string_append(text,
                         "The command takes the same time in every run.\nIf it runs for a fixed time, judge it by a "
@@ -72,6 +78,33 @@ static bool append_obstacle(GString *text, const Comparison *comparison, const J
     else if (!comparison->has_meter && geteuid() != 0 && judgement->outcome != OUTCOME_FEWER_MIGRATIONS)
         g_string_append(text, "Use sudo: without BPF, plbd cannot see which threads talk.");
     return text->len > 0;
+}
+
+static void append_why_not(GString *text, const Comparison *comparison, const Judgement *judgement, bool kept_any)
+{
+    Outcome outcome = judgement->outcome;
+    if (outcome == OUTCOME_WORSE) {
+        g_string_append(text, "plbd does this more harm than good.");
+    } else if (activity_kind_share(&comparison->activity, KIND_BARRED) > MOST_CPU_TIME) {
+        g_string_append(text,
+                        "plbd may not hold most of these threads. docs/troubleshooting.md says what can change that.");
+    } else if (outcome == OUTCOME_HELD_NOTHING) {
+        g_string_append(text, "plbd has nothing to do for this load.");
+    } else if (!kept_any) {
+        g_string_append(text,
+                        "plbd kept next to none of the placements that it tried, so it has nothing to gain here.");
+    } else if (outcome == OUTCOME_INCONCLUSIVE) {
+        g_string_append(text, "plbd gains little or nothing here, and whether it does harm is open.\n");
+        append_rerun(text, comparison, judgement->pairs_needed);
+    } else {
+        g_string_append(text, "plbd gains nothing here.");
+    }
+    if (comparison->signal && kept_any && outcome != OUTCOME_WORSE)
+        g_string_append(text,
+                        "\nAt a fixed rate of requests progress cannot rise: --metric-command can judge by latency.");
+    if (comparison->subject.command && scope_is_system(&comparison->subject.scope))
+        g_string_append(text,
+                        "\nIf the command is the client of a server on this machine, add --unit or --pid for that.");
 }
 
 static AdviceKind choose(GString *text, const Comparison *comparison, const Judgement *judgement)
@@ -98,24 +131,14 @@ static AdviceKind choose(GString *text, const Comparison *comparison, const Judg
         append_how_to_enable(text, comparison);
         return ADVICE_OPTIONAL;
     }
-    if (outcome == OUTCOME_INCONCLUSIVE && kept_any) {
+    if (outcome == OUTCOME_INCONCLUSIVE && kept_any && !judgement->rules_out_gain) {
         if (judgement->pairs_needed > 0)
             append_rerun(text, comparison, judgement->pairs_needed);
         else
             g_string_append(text, "Give a figure to judge by, with --metric or --metric-command.");
         return ADVICE_MEASURE_AGAIN;
     }
-    g_string_append(text, outcome == OUTCOME_WORSE          ? "plbd does this more harm than good."
-                          : outcome == OUTCOME_HELD_NOTHING ? "plbd has nothing to do for this load."
-                          : kept_any                        ? "plbd gains nothing here."
-                                     : "plbd tried placements for this load and kept next to none, so a "
-                                       "longer run is unlikely to find a gain.");
-    if (comparison->signal && kept_any && outcome != OUTCOME_WORSE)
-        g_string_append(text,
-                        "\nAt a fixed rate of requests progress cannot rise: --metric-command can judge by latency.");
-    if (comparison->subject.command && scope_is_system(&comparison->subject.scope))
-        g_string_append(text,
-                        "\nIf the command is the client of a server on this machine, add --unit or --pid for that.");
+    append_why_not(text, comparison, judgement, kept_any);
     return ADVICE_LEAVE_OFF;
 }
 

@@ -84,7 +84,8 @@ static bool read_by_patterns(Comparison *comparison, unsigned pair, Arm arm, con
         if (!metric_pattern_find(pattern, output, &value, error))
             return false;
         if (i == comparison->metrics->len)
-            comparison_add_metric(comparison, pattern->name, metric_pattern_goal(pattern));
+            comparison_add_metric(comparison, pattern->name, metric_pattern_goal(pattern))->unit =
+                *pattern->unit ? pattern->unit : NULL;
         ((Series *)comparison->metrics->pdata[i])->readings[arm][pair] = value;
     }
     return true;

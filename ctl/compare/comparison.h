@@ -34,6 +34,7 @@ typedef struct {
     char *name;
     Goal goal;
     bool counts;
+    const char *unit;                      /* as a command printed it; or NULL */
     char *lack;                            /* why it is not measured, where that is known */
     double readings[ARM_COUNT][MAX_PAIRS]; /* NAN where it is not */
 } Series;

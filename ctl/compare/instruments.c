@@ -137,7 +137,6 @@ bool instruments_open(Instruments *instruments, Comparison *comparison, const Sc
                       GError **error)
 {
     bool is_live = comparison_is_live(comparison);
-    jobs_begin();
     *instruments =
         (Instruments){.directory = runtime_make_private(error), .scope = *scope, .perf_follows_scope = is_live};
     if (!instruments->directory)

@@ -15,7 +15,7 @@ typedef struct {
     Meter *meter; /* or NULL */
 } Instruments;
 
-/* Notes in the comparison what is lacking. `topology` is as topology_to_json() gives it. */
+/* Call after jobs_begin(). Notes in the comparison what is lacking. `topology` is as topology_to_json() gives it. */
 bool instruments_open(Instruments *instruments, Comparison *comparison, const Scope *scope, const json_object *topology,
                       GError **error);
 void instruments_clear(Instruments *instruments);

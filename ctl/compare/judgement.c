@@ -18,7 +18,7 @@ const char *const outcome_names[OUTCOME_COUNT] = {
 /* What the deciding figures show between them. */
 typedef struct {
     GString *text;
-    bool better, worse, unsettled, measured;
+    bool better, worse, unsettled, measured, may_gain;
     size_t pairs_needed;
 } Evidence;
 
@@ -66,6 +66,7 @@ static void weigh(Evidence *evidence, const Comparison *comparison, const Series
         g_string_append_printf(text, "is the same to within %.0f%%", 100 * NEGLIGIBLE_CHANGE);
     } else {
         evidence->unsettled = true;
+        evidence->may_gain |= (series->goal == GOAL_HIGHER ? estimate.high - 1 : 1 - estimate.low) > NEGLIGIBLE_CHANGE;
         size_t needed = estimate_pairs_needed(&estimate, comparison->schedule.pairs, NEGLIGIBLE_CHANGE);
         evidence->pairs_needed = MAX(evidence->pairs_needed, needed);
         g_string_append_printf(text, "may be anywhere from %+.0f%% to %+.0f%%", 100 * (estimate.low - 1),
@@ -120,7 +121,8 @@ Judgement judgement_make(const Comparison *comparison)
     Outcome outcome = conclude(&evidence, migrations);
     if (outcome == OUTCOME_INCONCLUSIVE && migrations == SHIFT_DOWN)
         g_string_append(evidence.text, "; there are fewer migrations, but a count alone proves nothing");
-    return (Judgement){outcome, g_string_free(evidence.text, FALSE), evidence.pairs_needed};
+    return (Judgement){outcome, g_string_free(evidence.text, FALSE), evidence.pairs_needed,
+                       .rules_out_gain = evidence.measured && !evidence.better && !evidence.may_gain};
 }
 
 void judgement_clear(Judgement *judgement)

@@ -23,6 +23,7 @@ typedef struct {
     char *reason;
     size_t pairs_needed;  /* to settle the figures that are not; 0 if all are, or more pairs would not do it */
     bool is_fixed_length; /* the command is judged by a time that never changes */
+    bool rules_out_gain;  /* beyond a negligible one, whatever else is still open */
 } Judgement;
 
 Estimate series_estimate(const Series *series, unsigned pairs);

@@ -180,10 +180,9 @@ bool metric_pattern_find(MetricPattern *pattern, const char *output, double *val
         return fail(error, "--metric '%.80s' matches nothing in the output above", source);
     g_autofree char *captured = g_strndup(output + start, (gsize)(end - start));
     g_autofree char *number = extract("^(\\s*[-+.]?\\d(.*\\d)?)", captured);
-    *value = NAN;
     if (number && !read_number(number + strspn(number, " \t"), value, error))
         return false;
-    if (isnan(*value))
+    if (!number || isnan(*value))
         return fail(error, "--metric '%.80s' found \"%.40s\", which is no figure: put brackets around the number alone",
                     source, captured);
     return convert(pattern, output + start + strlen(number), value, error);

@@ -8,7 +8,7 @@
 #include "ctl/compare/report.h"
 #include "ctl/summary.h"
 
-#define MAX_SHOWN_TRIALS 20
+#define MAX_TRIAL_ROWS 20
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>plbctl compare</title>"
@@ -64,6 +64,41 @@ static void add_plots(GString *page, const Comparison *comparison)
         add_lack(page, &comparison->figures[FIGURE_CROSSINGS]);
 }
 
+/* Groups that share the CPUs are tried together, and get one result. */
+static bool share_a_result(const json_object *first, const json_object *second)
+{
+    for (const char *const *key = (const char *const[]){"pair", "gain", "finding", NULL}; *key; key++)
+        if (!json_object_equal(json_get(first, *key), json_get(second, *key)))
+            return false;
+    return true;
+}
+
+/* Returns the index of the next row's first trial. */
+static size_t add_trial_row(GString *page, const json_object *trials, size_t start)
+{
+    const json_object *trial = json_at(trials, start);
+    size_t end = start;
+    int64_t threads = 0;
+    bool has_one_home = true;
+    for (const json_object *other; (other = json_at(trials, end)) && share_a_result(trial, other); end++) {
+        threads += json_get_int(other, "size");
+        has_one_home &= json_object_equal(json_get(trial, "home"), json_get(other, "home"));
+    }
+    g_string_append_printf(page, "<tr><td>%s</td><td>", json_get_text(trial, "pair"));
+    html_append_text(page, json_get_text(trial, "name"));
+    if (end - start > 1)
+        g_string_append_printf(page, " and %zu more", end - start - 1);
+    g_string_append_printf(page, "</td><td>%" G_GINT64_FORMAT "</td>", threads);
+    g_autofree char *gain = summary_format_gain(trial);
+    g_autofree char *result =
+        g_strconcat(json_get_bool(trial, "kept") ? "kept: " : "rejected: ", json_get_text(trial, "finding"), NULL);
+    add_element(page, "td", has_one_home ? json_get_text(trial, "home") : "several");
+    add_element(page, "td", json_get_text(trial, "signal"));
+    add_element(page, "td", gain);
+    add_element(page, "td", result);
+    return end;
+}
+
 static void add_trials(GString *page, const json_object *trials)
 {
     g_string_append(page, "\n<h2>Trials</h2>");
@@ -72,21 +107,12 @@ static void add_trials(GString *page, const json_object *trials)
         return;
     }
     g_string_append(page, "<table><tr><th>Pair<th>Group<th>Threads<th>Home<th>Signal<th>Gain<th>Result");
-    for (size_t i = 0; i < MIN(json_length(trials), MAX_SHOWN_TRIALS); i++) {
-        const json_object *trial = json_at(trials, i);
-        g_string_append(page, "<tr>");
-        for (const char *const *key = (const char *const[]){"pair", "name", "size", "home", "signal", NULL}; *key;
-             key++)
-            add_element(page, "td", json_get_text(trial, *key));
-        g_autofree char *gain = summary_format_gain(trial);
-        g_autofree char *result =
-            g_strconcat(json_get_bool(trial, "kept") ? "kept: " : "rejected: ", json_get_text(trial, "finding"), NULL);
-        add_element(page, "td", gain);
-        add_element(page, "td", result);
-    }
+    size_t shown = 0;
+    for (int row = 0; row < MAX_TRIAL_ROWS && shown < json_length(trials); row++)
+        shown = add_trial_row(page, trials, shown);
     g_string_append(page, "</table>");
-    if (json_length(trials) > MAX_SHOWN_TRIALS)
-        g_string_append_printf(page, "<p>These are the first %d of %zu.</p>", MAX_SHOWN_TRIALS, json_length(trials));
+    if (shown < json_length(trials))
+        g_string_append_printf(page, "<p>These are the first %zu of %zu.</p>", shown, json_length(trials));
 }
 
 GString *page_render(const Comparison *comparison, const char *subject)

@@ -62,6 +62,7 @@ static void describe_figures(json_object *report, const Comparison *comparison)
         const Series *series = comparison->metrics->pdata[i];
         json_object *metric = describe_series(json_append_object(metrics), series, pairs);
         json_set_text(metric, "name", series->name);
+        json_set_text(metric, "unit", series->unit);
         json_set_text(metric, "goal", goal_name(series));
         if (i == 0)
             json_object_object_add(report, "metric", json_object_get(metric));
@@ -120,7 +121,8 @@ json_object *report_describe(const Comparison *comparison)
 static void append_series(GString *table, const Series *series, unsigned pairs, bool with_goal)
 {
     Estimate result = series_estimate(series, pairs);
-    g_string_append_printf(table, "%-20s", series->name);
+    g_autofree char *label = series->unit ? g_strdup_printf("%s (%s)", series->name, series->unit) : NULL;
+    g_string_append_printf(table, "%-20s", label ?: series->name);
     if (isnan(result.off)) {
         g_string_append_printf(table, "not measured: %s\n", find_lack(series));
         return;

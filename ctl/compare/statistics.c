@@ -66,6 +66,7 @@ Estimate estimate_paired(const double *off, const double *on, size_t pairs, bool
 
 size_t estimate_pairs_needed(const Estimate *estimate, size_t pairs, double negligible)
 {
+    g_assert(pairs > 1 && pairs < MOST_PAIRS_NEEDED);
     double change = fabs(estimate->ratio - 1);
     double deviation = (estimate->high - estimate->ratio) * sqrt((double)pairs) / student_t(pairs - 1);
     double wanted = MAX(change, negligible - change) / POWER_FACTOR;

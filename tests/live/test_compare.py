@@ -105,6 +105,11 @@ def test_the_command_keeps_its_locale_and_its_output_stays_out_of_the_json():
     assert report["seconds"]["interval"] == [None, None]
 
 
+def test_the_command_keeps_its_priority():
+    done = plbctl("compare", *DEFAULTS, "--runs", 1, "--", "sh", "-c", "echo nice $(nice)")
+    assert done.stderr.count(f"nice {os.nice(0)}\n") == 2
+
+
 @pytest.mark.parametrize("perf", ["missing", "refused"])
 def test_without_bpf_or_perf_migrations_are_not_measured(needs_root, tmp_path, perf):
     environment = with_program(tmp_path, "perf", "exit 255") if perf == "refused" else {"PATH": str(tmp_path)}

@@ -4,7 +4,6 @@
 import os
 import pty
 import re
-import re
 import signal
 import subprocess
 

@@ -267,6 +267,13 @@ static void test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_
     assert_report(comparison, "worse", "leave off", "");
 }
 
+static void test_no_longer_run_is_advised_where_only_the_harm_is_open(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 10.4, 0.3);
+    assert_report(comparison, "inconclusive", "leave off", "would settle it");
+}
+
 static void test_where_nothing_was_held_no_difference_is_plbds(void **state)
 {
     g_autoptr(Comparison) comparison = held_comparison(4);
@@ -278,7 +285,12 @@ static void test_where_nothing_was_held_no_difference_is_plbds(void **state)
     comparison->activity.leases_taken = 0;
     assert_report(comparison, "plbd held nothing", "leave off", "75% of CPU time was too_big");
     comparison->activity.leases_taken = comparison->activity.leases_on_paper = 5;
-    assert_report(comparison, "plbd held nothing", "leave off", "observe mode");
+    assert_report(comparison, "plbd held nothing", "measure again", "observe mode");
+    comparison->activity.leases_taken = comparison->activity.leases_on_paper = 0;
+    comparison->activity.shares[REASON_RUNTIME] = 10;
+    assert_report(comparison, "plbd held nothing", "leave off", "may not hold most");
+    comparison->activity.shares[REASON_OFF] = 100;
+    assert_report(comparison, "plbd held nothing", "measure again", "mode=balance");
 }
 
 static void test_start_up_does_not_make_a_command_of_fixed_length_worse(void **state)
@@ -411,6 +423,7 @@ int main(void)
         cmocka_unit_test(test_a_time_keeps_its_first_unit_and_no_other_unit_may_change),
         cmocka_unit_test(test_time_outranks_the_count),
         cmocka_unit_test(test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_settle_it),
+        cmocka_unit_test(test_no_longer_run_is_advised_where_only_the_harm_is_open),
         cmocka_unit_test(test_where_nothing_was_held_no_difference_is_plbds),
         cmocka_unit_test(test_start_up_does_not_make_a_command_of_fixed_length_worse),
         cmocka_unit_test(test_one_worse_metric_outweighs_a_better_one),

@@ -54,7 +54,9 @@ def test_a_unit_is_found_by_its_short_name(guest, service):
     (hog,) = Puppet(guest, "cache-server").ask("hogs 1")
     service.await_held(hog)
     assert json.loads(guest.run("plbctl explain --json load-cache"))["threads"][0]["tid"] == hog
-    assert hog in [action["tid"] for action in json.loads(guest.run("plbctl history --json --unit load-cache"))["actions"]]
+    assert hog in [
+        action["tid"] for action in json.loads(guest.run("plbctl history --json --unit load-cache"))["actions"]
+    ]
     assert "did you mean load-cache-server.service" in guest.attempt("plbctl compare --live 5s --unit cache")[1]
 
 
