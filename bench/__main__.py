@@ -4,7 +4,18 @@
 import argparse
 from pathlib import Path
 
-from bench import daemon_cost, inference_cost, machine, policy_cost, reaction, results, scenarios, service_cost, table
+from bench import (
+    daemon_cost,
+    inference_cost,
+    machine,
+    manual,
+    policy_cost,
+    reaction,
+    results,
+    scenarios,
+    service_cost,
+    table,
+)
 from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, measure
 
 PARTS = ("workloads", "reaction", "cost", "service-cost", "delay", "fairness", "policy", "simulated", "inference")
@@ -21,6 +32,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--scenarios", type=int, default=1000, metavar="N", help="simulated; default: 1000")
     parser.add_argument("--rule", action="store_true", help="add an arm in which the simple rule replaces the model")
     parser.add_argument("--control", action="store_true", help="add a second stock arm, which shows the noise")
+    parser.add_argument("--publish", type=Path, metavar="RUNS", help="only write the manual's figures from this file")
     options = parser.parse_args()
     if (options.pairs is not None and options.pairs < 1) or options.seconds < 1:
         parser.error("give at least 1 pair, of at least 1 second")
@@ -54,6 +66,12 @@ def run_workloads(options: argparse.Namespace, cpus: tuple[int, int]) -> None:
 
 def main() -> None:
     options = parse_options()
+    if options.publish:
+        try:
+            manual.publish(options.publish)
+        except (OSError, ValueError) as error:
+            raise SystemExit(str(error)) from None
+        return
     parts = options.part or (["workloads"] if options.only else PARTS)
     cpus = machine.enter()
     print(f"On {machine.describe()}. Every run is kept in {Path('runs.jsonl').resolve()}.")

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from bench import manual, results
 from plb_model import cli
 from support import BUILD, PLBCTL, PLBD, ROOT, plbctl, plbctl_json
 
@@ -59,6 +60,31 @@ def test_every_reason_and_metric_is_in_the_docs():
     assert min(len(reasons), len(metrics)) > 20
     assert set(reasons) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/decisions.md").read_text()))
     assert set(metrics) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/monitoring.md").read_text()))
+
+
+def test_every_link_leads_somewhere_and_every_page_is_in_the_index():
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    for source in (ROOT / "README.md", *pages):
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", source.read_text()):
+            target = source.parent / name if name else source
+            assert target.exists(), f"{source.name} links to {name}"
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, f"{source.name} links to {name}#{anchor}"
+    index = (ROOT / "README.md").read_text().split("## Manual")[1]
+    assert [path.name for path in pages if f"(docs/{path.name})" not in index] == []
+
+
+def test_the_figures_are_those_of_the_benchmarks_results():
+    for path, part in manual.generated_parts(manual.PUBLISHED).items():
+        assert manual.GENERATED.findall(path.read_text()) == [part]
+
+
+def test_results_of_two_builds_make_no_table(tmp_path):
+    first, second, *_ = manual.PUBLISHED.read_text().splitlines()
+    (tmp_path / "runs").write_text(f"{first}\n{second.replace(results.read(manual.PUBLISHED)[0].digest, 'other')}\n")
+    with pytest.raises(ValueError, match="one machine, build"):
+        results.read(tmp_path / "runs")
 
 
 @pytest.mark.parametrize(
