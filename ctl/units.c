@@ -40,7 +40,7 @@ const char *units_match(const char *name, const char *const *units, GError **err
         /* A slice is far more than a name without its type suggests. */
         if (rest && strchr("-@.", *rest) && !g_str_has_suffix(lower, ".slice"))
             g_ptr_array_add(beginning, (gpointer)*unit);
-        if (strstr(lower, stem))
+        if (strcasestr(*unit, stem))
             g_ptr_array_add(containing, (gpointer)*unit);
     }
     return beginning->len == 1 ? beginning->pdata[0]

@@ -134,7 +134,8 @@ def test_without_bpf_perf_counts_the_migrations(needs_perf):
 
 def test_a_command_is_judged_by_each_figure_that_it_prints():
     script = f"""if {IS_BALANCED}; then echo 'tps = 150'; echo ' 99%  1.30ms' >&2
-                 else printf 'tps = 1\\ntps = 100\\r\\n\\377 99%%  900us\\n'; fi; timeout 0.6 sh -c 'while :; do :; done' || :"""
+                 else printf 'tps = 1\\ntps = 100\\r\\n\\377 99%%  900us\\n'; fi
+                 timeout 0.6 sh -c 'while :; do :; done' || :"""
     metrics = ["--metric", "tps = ([0-9.]+)", "--metric", r"99%\s+([0-9.]+)"]
     held = [*DEFAULTS, *overrides(STEADY), "--runs", 2]
     done = plbctl("compare", "--json", *held, *metrics, "--", "sh", "-c", script, errors="replace")
