@@ -76,6 +76,12 @@ double activity_held_share(const Activity *activity)
     return activity_held_any(activity) ? activity_kind_share(activity, KIND_HELD) : 0;
 }
 
+bool activity_kept_any(const Activity *activity)
+{
+    return activity_held_any(activity) &&
+           (activity->trials_kept > 0 || activity->trials_rejected == 0 || activity_held_share(activity) > 0);
+}
+
 static gint compare_shares(gconstpointer left, gconstpointer right, gpointer activity)
 {
     const double *shares = ((const Activity *)activity)->shares;

@@ -24,6 +24,8 @@ void activity_add_counts(Activity *activity, const json_object *status, const js
 void activity_add_reading(Activity *activity, unsigned pair, const json_object *status, const json_object *history);
 
 bool activity_held_any(const Activity *activity);
+/* Whether it held threads for more than trials that it then rejected. */
+bool activity_kept_any(const Activity *activity);
 /* The share of CPU time in threads that were held, and not just for a trial. */
 double activity_held_share(const Activity *activity);
 double activity_share(const Activity *activity, Reason reason);

@@ -3,12 +3,12 @@
 
 #include <math.h>
 
+#include "base/proc.h"
 #include "base/text.h"
 #include "ctl/compare/drop_in.h"
+#include "daemon/lease/hold.h"
 #include "daemon/settings/options.h"
 
-/* With less of the CPU time held, plbd has in effect let go of everything. */
-#define LEAST_HELD_SHARE 0.05
 #define MOST_CPU_TIME 0.5
 
 const char *const advice_names[ADVICE_COUNT] = {"enable", "optional", "leave off", "measure again"};
@@ -29,10 +29,35 @@ static void append_rerun(GString *text, const Comparison *comparison, size_t pai
         g_string_append_printf(text, "About %s would settle it: give --runs %zu.", length, pairs);
 }
 
+/* Our plbd takes a root's mask for granted, where the service would see one that its owner has chosen. */
+static pid_t find_pinned_root(const Scope *scope)
+{
+    CpuSet usual;
+    if (!proc_read_affinity(1, &usual))
+        cpuset_fill(&usual);
+    for (int i = 0; i < scope->pid_count; i++) {
+        g_auto(Cgroups) cgroups = {0};
+        CpuSet mask, cpuset, expected;
+        if (!proc_read_affinity(scope->pids[i], &mask) || !cgroups_read(scope->pids[i], &cgroups))
+            continue;
+        cgroups_effective_cpus(&cgroups, &cpuset);
+        hold_effective_mask(&usual, &cpuset, &expected);
+        if (!cpuset_equal(&mask, &expected) && !cpuset_equal(&mask, &cpuset))
+            return scope->pids[i];
+    }
+    return 0;
+}
+
 static void append_how_to_enable(GString *text, const Comparison *comparison)
 {
     const Subject *subject = &comparison->subject;
     if (!scope_is_system(&subject->scope)) {
+        pid_t pinned = find_pinned_root(&subject->scope);
+        if (pinned)
+            g_string_append_printf(text,
+                                   "Process %d has a CPU mask of its own, and the service leaves such threads alone. "
+                                   "Confine it by a cpuset instead, as with AllowedCPUs=.\n",
+                                   pinned);
         g_string_append_printf(text, "Save the settings below, then: systemctl %s plbd",
                                comparison->service_runs ? "reload" : "enable --now");
     } else if (subject->command) {
@@ -57,13 +82,12 @@ static bool append_obstacle(GString *text, const Comparison *comparison, const J
     const Subject *subject = &comparison->subject;
     const Activity *activity = &comparison->activity;
     bool is_service = !subject->command && scope_is_system(&subject->scope);
-    if (comparison->idle_mode)
-        g_string_append_printf(text, "Give %s--set balancer.mode=balance.", is_service ? "--unit NAME " : "");
-    else if (activity_share(activity, REASON_OFF) > MOST_CPU_TIME ||
-             (activity->leases_on_paper > 0 && !activity_held_any(activity)))
-        g_string_append(text,
-                        "The settings do not balance these threads. Give --set balancer.mode=balance, or if a rule "
-                        "is the cause, --set 'rule NAME.mode=balance'.");
+    bool is_switched_off = activity_share(activity, REASON_OFF) > MOST_CPU_TIME || activity->leases_on_paper > 0;
+    if (comparison->idle_mode || (is_switched_off && !activity_held_any(activity)))
+        g_string_append_printf(text, "The settings do not balance these threads. Give %s--set balancer.mode=balance%s.",
+                               is_service ? "--unit NAME " : "",
+                               comparison->idle_mode ? ""
+                                                     : ", or if a rule is the cause, --set 'rule NAME.mode=balance'");
     else if (judgement->is_fixed_length)
         g_string_append(text,
                         "The command takes the same time in every run.\nIf it runs for a fixed time, judge it by a "
@@ -91,8 +115,7 @@ static void append_why_not(GString *text, const Comparison *comparison, const Ju
     } else if (outcome == OUTCOME_HELD_NOTHING) {
         g_string_append(text, "plbd has nothing to do for this load.");
     } else if (!kept_any) {
-        g_string_append(text,
-                        "plbd kept next to none of the placements that it tried, so it has nothing to gain here.");
+        g_string_append(text, "plbd kept none of the placements that it tried, so it has nothing to gain here.");
     } else if (outcome == OUTCOME_INCONCLUSIVE) {
         g_string_append(text, "plbd gains little or nothing here, and whether it does harm is open.\n");
         append_rerun(text, comparison, judgement->pairs_needed);
@@ -110,7 +133,7 @@ static void append_why_not(GString *text, const Comparison *comparison, const Ju
 static AdviceKind choose(GString *text, const Comparison *comparison, const Judgement *judgement)
 {
     Outcome outcome = judgement->outcome;
-    bool kept_any = activity_held_share(&comparison->activity) >= LEAST_HELD_SHARE;
+    bool kept_any = activity_kept_any(&comparison->activity);
     if (outcome == OUTCOME_BETTER && kept_any) {
         g_string_append(text, "plbd speeds this up.\n");
         if (judgement->pairs_needed > 0) {
@@ -146,6 +169,9 @@ Advice advice_make(const Comparison *comparison, const Judgement *judgement)
 {
     Advice advice = {.text = g_string_new(NULL)};
     advice.kind = choose(advice.text, comparison, judgement);
+    if (judgement->takes_same_time && !judgement->is_fixed_length)
+        g_string_append(advice.text,
+                        "\nThe command takes the same time in every run. If that time is fixed, judge it by --metric.");
     if (scope_is_system(&comparison->subject.scope) || advice.kind == ADVICE_MEASURE_AGAIN)
         return advice;
     bool balances = advice.kind != ADVICE_LEAVE_OFF;

@@ -71,7 +71,7 @@ void comparison_free(Comparison *comparison)
 Series *comparison_add_metric(Comparison *comparison, const char *name, Goal goal)
 {
     Series *series = g_new(Series, 1);
-    series_init(series, name, goal ?: metric_guess_goal(name), false);
+    series_init(series, name, goal ?: metric_goal_by_name(name), false);
     g_ptr_array_add(comparison->metrics, series);
     return series;
 }
@@ -111,7 +111,8 @@ bool comparison_read_metrics(Comparison *comparison, unsigned pair, Arm arm, con
         Series *series = find_metric(comparison, figure->name) ?: comparison_add_metric(comparison, figure->name, goal);
         series->readings[arm][pair] = figure->value;
     }
-    const Series *main_metric = comparison->metrics->pdata[0];
+    Series *main_metric = comparison->metrics->pdata[0];
+    main_metric->goal = main_metric->goal ?: GOAL_HIGHER;
     return !isnan(main_metric->readings[arm][pair]) ||
            fail(error, "the metric command printed %s, and now does not: print it every time", main_metric->name);
 }
@@ -132,7 +133,9 @@ void comparison_derive_progress(Comparison *comparison)
 GPtrArray *comparison_list_deciding(const Comparison *comparison)
 {
     GPtrArray *deciding = g_ptr_array_new();
-    g_ptr_array_extend(deciding, comparison->metrics, NULL, NULL);
+    for (guint i = 0; i < comparison->metrics->len; i++)
+        if (((const Series *)comparison->metrics->pdata[i])->goal != GOAL_UNSET)
+            g_ptr_array_add(deciding, comparison->metrics->pdata[i]);
     Figure speed = comparison_is_live(comparison) ? FIGURE_PROGRESS : FIGURE_SECONDS;
     if (deciding->len == 0)
         g_ptr_array_add(deciding, (gpointer)&comparison->figures[speed]);

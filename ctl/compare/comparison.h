@@ -85,7 +85,8 @@ Series *comparison_add_metric(Comparison *comparison, const char *name, Goal goa
 bool comparison_read_metrics(Comparison *comparison, unsigned pair, Arm arm, const char *output, GError **error);
 /* Turns the work of every window into readings of progress. */
 void comparison_derive_progress(Comparison *comparison);
-/* The Series that decide: the user's, or else the progress or the time. The array does not own them. */
+/* The Series that decide: the user's that have a goal, or else the progress or the time. The array does not own them.
+ */
 GPtrArray *comparison_list_deciding(const Comparison *comparison);
 /* Says at once if this mode keeps plbd from holding threads. */
 void comparison_note_mode(Comparison *comparison, const char *mode, bool some_rule_balances);

@@ -2,6 +2,7 @@
 #include "ctl/compare/judgement.h"
 
 #include <math.h>
+#include <string.h>
 
 /* An interval that includes no change says "no difference" only if it lies within this much of that. */
 #define NEGLIGIBLE_CHANGE 0.05
@@ -10,6 +11,8 @@
 #define SAME_TIME_SECONDS 0.04
 /* Below this, any command passes for one of a fixed length. */
 #define MIN_FIXED_SECONDS 0.25
+/* What a client with a timer takes to start and to report. */
+#define TIMER_OVERRUN_SECONDS 0.15
 
 const char *const outcome_names[OUTCOME_COUNT] = {
     "better",           "worse", "fewer migrations", "more migrations", "no measurable difference", "inconclusive",
@@ -44,9 +47,9 @@ static bool takes_the_same_time(const Comparison *comparison)
 
 static void weigh(Evidence *evidence, const Comparison *comparison, const Series *series)
 {
-    const char *name = series == &comparison->figures[FIGURE_SECONDS]    ? "the command's time"
-                       : series == &comparison->figures[FIGURE_PROGRESS] ? "progress"
-                                                                         : series->name;
+    const char *name = series->name == comparison->figures[FIGURE_SECONDS].name ? "the command's time"
+                       : series == &comparison->figures[FIGURE_PROGRESS]        ? "progress"
+                                                                                : series->name;
     Estimate estimate = series_estimate(series, comparison->schedule.pairs);
     GString *text = evidence->text;
     g_string_append_printf(text, "%s%s ", text->len ? "; " : "", name);
@@ -102,27 +105,51 @@ static Outcome conclude(const Evidence *evidence, Shift migrations)
                                     : OUTCOME_NO_DIFFERENCE;
 }
 
-Judgement judgement_make(const Comparison *comparison)
+/* plbd's start and stop would make every command of a fixed length worse, so they are left out of such a one's time. */
+static void weigh_own_time(Evidence *evidence, const Comparison *comparison)
 {
-    unsigned pairs = comparison->schedule.pairs;
-    bool is_fixed = takes_the_same_time(comparison);
-    if (!activity_held_any(&comparison->activity))
-        return (Judgement){OUTCOME_HELD_NOTHING, explain_holding_nothing(comparison), .is_fixed_length = is_fixed};
-    if (is_fixed)
-        return (Judgement){OUTCOME_INCONCLUSIVE, g_strdup("the command takes the same time in every run"), 0, true};
-    if (pairs < 2)
-        return (Judgement){OUTCOME_INCONCLUSIVE, g_strdup("one pair gives no interval"), DEFAULT_PAIRS};
+    g_autofree Series *own = g_memdup2(&comparison->figures[FIGURE_SECONDS], sizeof(Series));
+    memcpy(own->readings, comparison->own_seconds, sizeof own->readings);
+    Estimate estimate = series_estimate(own, comparison->schedule.pairs);
+    if (fabs(estimate.on - estimate.off) <= SAME_TIME_SECONDS)
+        memcpy(own->readings[ARM_ON], own->readings[ARM_OFF], sizeof own->readings[ARM_ON]);
+    weigh(evidence, comparison, own);
+}
 
+static void judge_by_figures(Judgement *judgement, const Comparison *comparison)
+{
     Evidence evidence = {g_string_new(NULL)};
     g_autoptr(GPtrArray) deciding = comparison_list_deciding(comparison);
-    for (guint i = 0; i < deciding->len; i++)
+    if (judgement->takes_same_time)
+        weigh_own_time(&evidence, comparison);
+    for (guint i = 0; !judgement->takes_same_time && i < deciding->len; i++)
         weigh(&evidence, comparison, deciding->pdata[i]);
-    Shift migrations = series_estimate(&comparison->figures[FIGURE_MIGRATIONS], pairs).shift;
-    Outcome outcome = conclude(&evidence, migrations);
-    if (outcome == OUTCOME_INCONCLUSIVE && migrations == SHIFT_DOWN)
+    Shift migrations = series_estimate(&comparison->figures[FIGURE_MIGRATIONS], comparison->schedule.pairs).shift;
+    judgement->outcome = conclude(&evidence, migrations);
+    if (judgement->outcome == OUTCOME_INCONCLUSIVE && migrations == SHIFT_DOWN)
         g_string_append(evidence.text, "; there are fewer migrations, but a count alone proves nothing");
-    return (Judgement){outcome, g_string_free(evidence.text, FALSE), evidence.pairs_needed,
-                       .rules_out_gain = evidence.measured && !evidence.better && !evidence.may_gain};
+    judgement->reason = g_string_free(evidence.text, FALSE);
+    judgement->pairs_needed = evidence.pairs_needed;
+    judgement->rules_out_gain = evidence.measured && !evidence.better && !evidence.may_gain;
+}
+
+Judgement judgement_make(const Comparison *comparison)
+{
+    Judgement judgement = {OUTCOME_INCONCLUSIVE, .takes_same_time = takes_the_same_time(comparison)};
+    double seconds = estimate_mean(comparison->own_seconds[ARM_OFF], comparison->schedule.pairs).value;
+    judgement.is_fixed_length = judgement.takes_same_time && fabs(seconds - round(seconds)) <= TIMER_OVERRUN_SECONDS;
+    if (!activity_held_any(&comparison->activity)) {
+        judgement.outcome = OUTCOME_HELD_NOTHING;
+        judgement.reason = explain_holding_nothing(comparison);
+    } else if (judgement.is_fixed_length) {
+        judgement.reason = g_strdup("the command takes the same time in every run");
+    } else if (comparison->schedule.pairs < 2) {
+        judgement.reason = g_strdup("one pair gives no interval");
+        judgement.pairs_needed = DEFAULT_PAIRS;
+    } else {
+        judge_by_figures(&judgement, comparison);
+    }
+    return judgement;
 }
 
 void judgement_clear(Judgement *judgement)

@@ -22,7 +22,8 @@ typedef struct {
     Outcome outcome;
     char *reason;
     size_t pairs_needed;  /* to settle the figures that are not; 0 if all are, or more pairs would not do it */
-    bool is_fixed_length; /* the command is judged by a time that never changes */
+    bool takes_same_time; /* the command is judged by a time that hardly changes */
+    bool is_fixed_length; /* and that time is whole seconds, as a timer's is */
     bool rules_out_gain;  /* beyond a negligible one, whatever else is still open */
 } Judgement;
 

@@ -93,12 +93,14 @@ GArray *metric_parse_lines(const char *output, GError **error)
     return NULL;
 }
 
-Goal metric_guess_goal(const char *name)
+Goal metric_goal_by_name(const char *name)
 {
-    bool is_rate = g_regex_match_simple("(per[_ -]|/)(ns|us|ms|s|sec|second)$", name, G_REGEX_CASELESS, 0);
-    bool is_time = g_regex_match_simple("latency|(^|[_. -])(ns|us|usec|ms|msec|s|seconds|time|p[0-9]+)$", name,
+    if (g_regex_match_simple("(per[_ -]|/)(ns|us|ms|s|sec|second)$|^(ops|iops|tps|qps|rps|throughput)$", name,
+                             G_REGEX_CASELESS, 0))
+        return GOAL_HIGHER;
+    bool is_time = g_regex_match_simple("latency|(^|[_. -])(ns|us|usec|ms|msec|s|seconds|time|p[0-9.]+)$", name,
                                         G_REGEX_CASELESS, 0);
-    return is_time && !is_rate ? GOAL_LOWER : GOAL_HIGHER;
+    return is_time ? GOAL_LOWER : GOAL_UNSET;
 }
 
 /* The first group of the first match; or NULL. */
@@ -190,5 +192,7 @@ bool metric_pattern_find(MetricPattern *pattern, const char *output, double *val
 
 Goal metric_pattern_goal(const MetricPattern *pattern)
 {
-    return pattern->goal ?: unit_seconds(pattern->unit) > 0 ? GOAL_LOWER : metric_guess_goal(pattern->name);
+    return pattern->goal
+               ?: unit_seconds(pattern->unit) > 0 ? GOAL_LOWER
+                                                  : (metric_goal_by_name(pattern->name) ?: GOAL_HIGHER);
 }

@@ -20,8 +20,8 @@ typedef struct {
 /* A GArray of NamedFigure, never empty. It begins with the last NUMBER or NAME=NUMBER that is not negative; a bare one
  * is named "metric". The last figure of each other name follows. */
 GArray *metric_parse_lines(const char *output, GError **error);
-/* Lower for a name that suggests a time, such as p99_us or latency; else higher. */
-Goal metric_guess_goal(const char *name);
+/* Lower for a name that suggests a time, such as p99_us or latency; higher for a rate; else unset. */
+Goal metric_goal_by_name(const char *name);
 
 typedef struct {
     GRegex *regex;

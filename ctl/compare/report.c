@@ -21,7 +21,7 @@ static const char *find_lack(const Series *series)
 
 static const char *goal_name(const Series *series)
 {
-    return series->goal == GOAL_LOWER ? "lower" : "higher";
+    return series->goal == GOAL_LOWER ? "lower" : series->goal == GOAL_HIGHER ? "higher" : NULL;
 }
 
 static bool uses_progress(const Comparison *comparison)
@@ -133,8 +133,10 @@ static void append_series(GString *table, const Series *series, unsigned pairs, 
         g_string_append_printf(table, " %+8.1f%%", 100 * (result.ratio - 1));
     if (isfinite(result.low))
         g_string_append_printf(table, "  %+.1f%% to %+.1f%%", 100 * (result.low - 1), 100 * (result.high - 1));
-    if (with_goal)
+    if (with_goal && series->goal != GOAL_UNSET)
         g_string_append_printf(table, "  (%s is better)", goal_name(series));
+    else if (with_goal)
+        g_string_append(table, "  (not judged)");
     g_string_append_c(table, '\n');
 }
 

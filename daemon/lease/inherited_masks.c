@@ -23,7 +23,7 @@ static bool is_held_process(const Hold *hold, const ProcStat *process)
 /* /proc does not say who adopts orphans. Those that do are PID 1, a known subreaper, or outside the orphan's cgroup. */
 static bool may_have_adopted(const ProcStat *parent, uint32_t child_cgroup_hash)
 {
-    static const char *const reapers[] = {"systemd", "tini", "docker-init", "conmon", NULL};
+    static const char *const reapers[] = {"systemd", "tini", "docker-init", "conmon", "plbctl", NULL};
     return parent->id.tid == 1 || g_strv_contains(reapers, parent->name) ||
            hold_cgroup_hash(parent->id.tid) != child_cgroup_hash;
 }

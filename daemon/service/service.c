@@ -87,8 +87,7 @@ static bool watch_for_the_end(Service *service, GError **error)
                          "watch for the end", error);
 }
 
-/* A plbctl that has started the command is a subreaper, and adopts its orphans. Those of other processes go elsewhere.
- */
+/* plbctl adopts the orphans of a command that it has started, and of no other process. */
 static bool has_reaper(const ServiceOptions *options)
 {
     ProcStat root;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The arithmetic and the parsers of plbctl compare. */
 #include <math.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -158,10 +159,11 @@ static void test_no_earlier_line_stands_in_for_a_figure_with_two_readings(void *
 
 static void test_times_are_better_lower_and_rates_higher(void **state)
 {
-    for (const char **name = (const char *[]){"p99_us", "Latency", "seconds", "p99", "run_time", NULL}; *name; name++)
-        assert_int_equal(metric_guess_goal(*name), GOAL_LOWER);
-    for (const char **name = (const char *[]){"metric", "ops", "ops_per_ms", "req/s", "items", NULL}; *name; name++)
-        assert_int_equal(metric_guess_goal(*name), GOAL_HIGHER);
+    for (const char **name = (const char *[]){"p99_us", "Latency", "seconds", "p99.9", "run_time", NULL}; *name; name++)
+        assert_int_equal(metric_goal_by_name(*name), GOAL_LOWER);
+    for (const char **name = (const char *[]){"ops", "ops_per_ms", "req/s", NULL}; *name; name++)
+        assert_int_equal(metric_goal_by_name(*name), GOAL_HIGHER);
+    assert_int_equal(metric_goal_by_name("timeouts"), GOAL_UNSET);
 }
 
 static void test_a_pattern_finds_its_last_match_and_names_itself(void **state)
@@ -280,7 +282,10 @@ static void test_where_nothing_was_held_no_difference_is_plbds(void **state)
     fill(&comparison->figures[FIGURE_SECONDS], 10, 8, 0.01);
     comparison->activity.shares[REASON_FASTER] = 0;
     comparison->activity.shares[REASON_NO_GAIN] = 1;
-    assert_report(comparison, "better", "leave off", "kept next to none");
+    comparison->activity.trials_rejected = 8;
+    assert_report(comparison, "better", "leave off", "kept none");
+    comparison->activity.trials_kept = 1;
+    assert_report(comparison, "better", "enable", "");
     comparison->activity.shares[REASON_TOO_BIG] = 3;
     comparison->activity.leases_taken = 0;
     assert_report(comparison, "plbd held nothing", "leave off", "75% of CPU time was too_big");
@@ -304,6 +309,33 @@ static void test_start_up_does_not_make_a_command_of_fixed_length_worse(void **s
     assert_report(comparison, "worse", "leave off", "");
 }
 
+static void test_a_steady_command_that_runs_by_no_timer_gets_a_verdict(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 10.4, 10.6, 0.01);
+    fill(&comparison->figures[FIGURE_MIGRATIONS], 1000, 10, 0);
+    for (int pair = 0; pair < 4; pair++) {
+        comparison->own_seconds[ARM_OFF][pair] = 10.4;
+        comparison->own_seconds[ARM_ON][pair] = 10.403;
+    }
+    assert_report(comparison, "fewer migrations", "optional", "--metric");
+    for (int pair = 0; pair < 4; pair++)
+        comparison->own_seconds[ARM_ON][pair] = 10.6;
+    assert_report(comparison, "worse", "leave off", "time is 1.9% higher");
+}
+
+static void test_an_earlier_figure_decides_only_if_its_name_gives_its_goal(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(2);
+    g_autoptr(GPtrArray) no_patterns = g_ptr_array_new();
+    comparison->subject.patterns = no_patterns;
+    for (unsigned pair = 0; pair < 2; pair++) {
+        assert_true(comparison_read_metrics(comparison, pair, ARM_OFF, "timeouts=40\nitems=100\n", NULL));
+        assert_true(comparison_read_metrics(comparison, pair, ARM_ON, "timeouts=1\nitems=150\n", NULL));
+    }
+    assert_report(comparison, "better", "enable", "timeouts");
+}
+
 static void test_one_worse_metric_outweighs_a_better_one(void **state)
 {
     g_autoptr(Comparison) comparison = held_comparison(4);
@@ -313,6 +345,24 @@ static void test_one_worse_metric_outweighs_a_better_one(void **state)
     assert_report(comparison, "worse", "leave off", "tps is 50% higher with plbd; p99_us is 30% higher");
     fill(p99, 100, 100, 30);
     assert_report(comparison, "better", "enable", "still open");
+}
+
+static void test_the_advice_says_that_the_service_leaves_a_pinned_process_alone(void **state)
+{
+    cpu_set_t original, one;
+    assert_int_equal(sched_getaffinity(0, sizeof original, &original), 0);
+    if (CPU_COUNT(&original) < 2) {
+        print_message("pinning needs two CPUs\n");
+        skip();
+    }
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    comparison->subject.scope = scope_of_process(getpid());
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 8, 0.01);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_report(comparison, "better", "enable", "has a CPU mask of its own");
+    sched_setaffinity(0, sizeof original, &original);
 }
 
 static void test_windows_are_whole_seconds_and_fill_the_time(void **state)
@@ -426,7 +476,10 @@ int main(void)
         cmocka_unit_test(test_no_longer_run_is_advised_where_only_the_harm_is_open),
         cmocka_unit_test(test_where_nothing_was_held_no_difference_is_plbds),
         cmocka_unit_test(test_start_up_does_not_make_a_command_of_fixed_length_worse),
+        cmocka_unit_test(test_a_steady_command_that_runs_by_no_timer_gets_a_verdict),
+        cmocka_unit_test(test_an_earlier_figure_decides_only_if_its_name_gives_its_goal),
         cmocka_unit_test(test_one_worse_metric_outweighs_a_better_one),
+        cmocka_unit_test(test_the_advice_says_that_the_service_leaves_a_pinned_process_alone),
         cmocka_unit_test(test_windows_are_whole_seconds_and_fill_the_time),
         cmocka_unit_test(test_progress_is_messages_then_instructions_then_user_time),
         cmocka_unit_test(test_no_axis_of_the_page_is_negative),
