@@ -40,7 +40,7 @@ bool scope_add_cgroup(Scope *scope, const char *path, GError **error)
     return true;
 }
 
-bool scope_cgroups_contain(const Scope *scope, pid_t tid)
+static bool cgroups_contain(const Scope *scope, pid_t tid)
 {
     g_auto(Cgroups) cgroups = {0};
     if (scope->cgroup_count == 0 || !cgroups_read(tid, &cgroups))
@@ -65,7 +65,7 @@ static bool trees_contain(const Scope *scope, pid_t tid)
 
 bool scope_contains(const Scope *scope, pid_t tid)
 {
-    return scope_is_system(scope) || scope_cgroups_contain(scope, tid) || trees_contain(scope, tid);
+    return scope_is_system(scope) || cgroups_contain(scope, tid) || trees_contain(scope, tid);
 }
 
 GArray *scope_list_processes(const Scope *scope)

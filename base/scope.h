@@ -31,8 +31,6 @@ bool scope_add_pid(Scope *scope, pid_t pid, GError **error);
 bool scope_add_cgroup(Scope *scope, const char *path, GError **error);
 
 bool scope_has_root(const Scope *scope, pid_t pid);
-/* Whether the thread is in one of the cgroups. */
-bool scope_cgroups_contain(const Scope *scope, pid_t tid);
 /* Going by /proc, where a process whose parent has exited is no longer in its tree. */
 bool scope_contains(const Scope *scope, pid_t tid);
 /* A GArray of pid_t. */

@@ -6,11 +6,6 @@
 #include "daemon/settings/changes.h"
 #include "model/model.h"
 
-static void print_value(const char *key, json_object *value)
-{
-    printf("%s = %s\n", key, settings_spell_value(value));
-}
-
 /* What it prints is itself a settings file. */
 static void print_settings(const Settings *settings, json_object *sections)
 {
@@ -21,13 +16,10 @@ static void print_settings(const Settings *settings, json_object *sections)
         printf("# Read %s\n", path);
     }
     json_object_object_foreach (sections, heading, section) {
-        printf("\n[%s]\n", heading);
-        json_object_object_foreach (section, key, value) {
-            for (size_t i = 0; i < json_length(value); i++)
-                print_value(key, json_object_array_get_idx(value, i));
-            if (!json_object_is_type(value, json_type_array))
-                print_value(key, value);
-        }
+        g_autoptr(GString) lines = g_string_new(NULL);
+        json_object_object_foreach (section, key, value)
+            settings_append_lines(lines, key, value);
+        printf("\n[%s]\n%s", heading, lines->str);
     }
 }
 

@@ -13,7 +13,7 @@
 #define LEAST_CPUS 0.05
 #define LEAST_WAKEUPS 100
 #define LEAST_MIGRATIONS 1
-/* Of the wake-ups . Less is a logger or a health check, and joins nobody. */
+/* Of the quieter side's wake-ups. Less is a logger or a health check, and joins nobody. */
 #define LEAST_LINK_SHARE 0.05
 #define TURN_TAKING_WAKEUPS 5000
 

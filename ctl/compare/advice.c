@@ -81,7 +81,7 @@ static bool append_obstacle(GString *text, const Comparison *comparison, const J
 {
     const Subject *subject = &comparison->subject;
     const Activity *activity = &comparison->activity;
-    bool is_service = !subject->command && scope_is_system(&subject->scope);
+    bool is_service = subject_is_service(subject);
     bool is_switched_off = activity_share(activity, REASON_OFF) > MOST_CPU_TIME || activity->leases_on_paper > 0;
     if (comparison->idle_mode || (is_switched_off && !activity_held_any(activity)))
         g_string_append_printf(text, "The settings do not balance these threads. Give %s--set balancer.mode=balance%s.",

@@ -147,7 +147,7 @@ void comparison_note_mode(Comparison *comparison, const char *mode, bool some_ru
     if (g_str_equal(mode, mode_names[MODE_BALANCE]))
         return;
     const Subject *subject = &comparison->subject;
-    bool is_service = !subject->command && scope_is_system(&subject->scope);
+    bool is_service = subject_is_service(subject);
     comparison->idle_mode = some_rule_balances ? NULL : g_intern_string(mode);
     log_warning("%s in %s mode, so it will hold %s; to try it all the same, give %s--set balancer.mode=balance",
                 is_service ? "the service is" : "the settings put plbd", mode,

@@ -80,6 +80,17 @@ static inline bool comparison_is_live(const Comparison *comparison)
     return comparison->schedule.window_usec > 0;
 }
 
+/* Whether it is the running service that is switched. */
+static inline bool subject_is_service(const Subject *subject)
+{
+    return !subject->command && scope_is_system(&subject->scope);
+}
+
+static inline const char *series_lack(const Series *series)
+{
+    return series->lack ?: "some runs gave no reading";
+}
+
 Series *comparison_add_metric(Comparison *comparison, const char *name, Goal goal);
 /* Takes the user's figures from what the command, or the metric command, has printed. */
 bool comparison_read_metrics(Comparison *comparison, unsigned pair, Arm arm, const char *output, GError **error);

@@ -66,14 +66,6 @@ static char *name_after(const char *selector)
     return g_strcanon(g_strdup(stem + (stem[0] == '/' && stem[1])), NAME_CHARACTERS, '-');
 }
 
-static void append_setting(GString *text, const char *key, json_object *value)
-{
-    JSON_FOREACH (line, value)
-        g_string_append_printf(text, "%s = %s\n", key, settings_spell_value(line));
-    if (!json_object_is_type(value, json_type_array))
-        g_string_append_printf(text, "%s = %s\n", key, settings_spell_value(value));
-}
-
 static bool may_be_in_a_rule(const char *heading, const char *key)
 {
     for (const SettingRow *row = setting_rows; row->key; row++)
@@ -98,7 +90,7 @@ static void append_differences(const SettingsOrigin *origin, bool nothing_else, 
             bool in_rule = may_be_in_a_rule(heading, key);
             if (!json_object_equal(value, json_get(json_get(before, heading), key)) &&
                 !(in_rule && g_str_equal(key, "mode")))
-                append_setting(in_rule ? in_rules : lines, key, value);
+                settings_append_lines(in_rule ? in_rules : lines, key, value);
         }
         if (lines->len > 0)
             g_string_append_printf(sections, "\n[%s]\n%s", heading, lines->str);

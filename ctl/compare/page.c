@@ -33,7 +33,7 @@ static void add_element(GString *page, const char *tag, const char *text)
 
 static void add_lack(GString *page, const Series *series)
 {
-    g_autofree char *text = g_strconcat("Not measured: ", series->lack ?: "some runs gave no reading", NULL);
+    g_autofree char *text = g_strconcat("Not measured: ", series_lack(series), NULL);
     add_element(page, "p", text);
 }
 

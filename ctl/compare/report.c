@@ -14,11 +14,6 @@ static const char *const figure_keys[FIGURE_COUNT] = {
     [FIGURE_WAIT] = "wait_seconds",     [FIGURE_PROGRESS] = "progress",
 };
 
-static const char *find_lack(const Series *series)
-{
-    return series->lack ?: "some runs gave no reading";
-}
-
 static const char *goal_name(const Series *series)
 {
     return series->goal == GOAL_LOWER ? "lower" : series->goal == GOAL_HIGHER ? "higher" : NULL;
@@ -39,7 +34,7 @@ static json_object *describe_series(json_object *object, const Series *series, u
     json_object_array_add(interval, json_new_number(result.low));
     json_object_array_add(interval, json_new_number(result.high));
     if (isnan(result.off))
-        json_set_text(object, "not_measured", find_lack(series));
+        json_set_text(object, "not_measured", series_lack(series));
     json_object *readings = json_set_object(object, "readings");
     for (int arm = 0; arm < ARM_COUNT; arm++) {
         json_object *values = json_set_array(readings, arm_names[arm]);
@@ -124,7 +119,7 @@ static void append_series(GString *table, const Series *series, unsigned pairs, 
     g_autofree char *label = series->unit ? g_strdup_printf("%s (%s)", series->name, series->unit) : NULL;
     g_string_append_printf(table, "%-20s", label ?: series->name);
     if (isnan(result.off)) {
-        g_string_append_printf(table, "not measured: %s\n", find_lack(series));
+        g_string_append_printf(table, "not measured: %s\n", series_lack(series));
         return;
     }
     int decimals = result.off >= 10000 ? 0 : series->counts || result.off >= 100 ? 1 : 3;

@@ -1,17 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/settings/changes.h"
 
-const char *settings_spell_value(json_object *value)
+static const char *spell_value(json_object *value)
 {
     if (json_object_is_type(value, json_type_boolean))
         return json_object_get_boolean(value) ? "yes" : "no";
     return value ? json_object_get_string(value) : "unset";
 }
 
+void settings_append_lines(GString *text, const char *key, json_object *value)
+{
+    JSON_FOREACH (line, value)
+        g_string_append_printf(text, "%s = %s\n", key, spell_value(line));
+    if (!json_object_is_type(value, json_type_array))
+        g_string_append_printf(text, "%s = %s\n", key, spell_value(value));
+}
+
 static void note(json_object *changes, const char *heading, const char *key, json_object *before, json_object *after)
 {
     g_autofree char *change =
-        g_strdup_printf("[%s] %s: %s -> %s", heading, key, settings_spell_value(before), settings_spell_value(after));
+        g_strdup_printf("[%s] %s: %s -> %s", heading, key, spell_value(before), spell_value(after));
     if (!json_object_equal(before, after))
         json_append_text(changes, change);
 }

@@ -6,5 +6,5 @@
 
 /* A JSON array of sentences, such as "[thresholds] risk: 0.2 -> 0.3". */
 json_object *settings_list_changes(const Settings *before, const Settings *after);
-/* A value of settings_to_json(), as a settings file spells it. The value owns the text. */
-const char *settings_spell_value(json_object *value);
+/* Appends a value of settings_to_json() as a settings file has it: a line, or one for each of an array. */
+void settings_append_lines(GString *text, const char *key, json_object *value);
