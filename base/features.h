@@ -6,6 +6,7 @@
 #define FEATURE_SOURCES(X) \
     X(SCHEDULER, "scheduler") \
     X(BPF, "bpf") \
+    X(TIMING, "timing") \
     X(VERDICTS, "verdicts") \
     X(PMU, "pmu")
 
@@ -40,6 +41,10 @@
     X(LOAD_IMBALANCE, "load_imbalance", "share", BPF, 1, "how much more load its CPU has than the lightest") \
     X(PULLER_FAILURES, "puller_failures", "log_count", BPF, 2, "failed balances in a row on the lightest CPU") \
     X(PULLER_INTERVAL, "puller_interval", "log_ms", BPF, 0, "the lightest CPU's interval between balances") \
+    X(HAS_TIMING, "has_timing", "flag", TIMING, 0, "the times of balances are seen") \
+    X(FORCED_PULL, "forced_pull", "log_ms", TIMING, 0, "time until another CPU may pull it while cache-hot") \
+    X(PULL_DUE, "pull_due", "share", TIMING, 0, "its part in a pull that falls due within 100 ms") \
+    X(LOAD_SHARE, "load_share", "share", TIMING, 0, "its part in the load of its queue") \
     X(HAS_VERDICTS, "has_verdicts", "flag", VERDICTS, 0, "the balancer's verdicts are seen") \
     X(VERDICT_RATE, "verdict_rate", "log_hz", VERDICTS, 0, "how often the balancer considered it, lately") \
     X(HOT_REFUSALS, "hot_refusals", "log_count", VERDICTS, 1, "pulls refused as cache-hot in the last tick") \
@@ -91,9 +96,9 @@ typedef struct {
 #define FORECAST_HORIZON_USEC 100000
 
 typedef enum {
-    FORECAST_AUTO, /* the model, unless it does worse than the rule */
-    FORECAST_MODEL,
-    FORECAST_RULE, /* "it migrated recently" */
+    FORECAST_AUTO,  /* the model and what is learned on site, unless they do worse than the rule */
+    FORECAST_MODEL, /* as it was trained */
+    FORECAST_RULE,  /* "it migrated recently" */
 } ForecastMode;
 
 extern const char *const feature_source_names[SOURCE_COUNT];

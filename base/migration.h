@@ -56,6 +56,7 @@ typedef enum {
     SCORING_AUTO,
     SCORING_KERNEL,
     SCORING_DAEMON,
+    SCORING_OFF,
 } Scoring;
 
 extern const char *const balance_verdict_names[BALANCE_VERDICT_COUNT];

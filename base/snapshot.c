@@ -37,7 +37,7 @@ void snapshot_begin(Snapshot *snapshot, uint64_t now_usec)
     g_array_set_size(snapshot->threads, 0);
     g_array_set_size(snapshot->wakes, 0);
     g_array_set_size(snapshot->decisions, 0);
-    snapshot->has_verdicts = false;
+    snapshot->has_timing = snapshot->has_verdicts = false;
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus)
         *cpu = (CpuSample){0};
 }

@@ -44,6 +44,7 @@ typedef struct {
     uint32_t outside_wakes; /* by a timer, a device or a thread out of scope; estimated from samples */
     uint32_t migrations[CAUSE_COUNT];
     uint32_t weight;             /* by nice and cgroup weight */
+    float load_share;            /* of the load that its cgroup has on its CPU, by the kernel's averages */
     uint64_t process_start_usec; /* or its last exec, if that was seen */
     uint64_t last_load_usec;     /* when its process last mapped code from a file; 0 if that was not seen */
     uint64_t last_fork_usec;     /* 0 if none was seen */
@@ -53,6 +54,7 @@ typedef struct {
 
     uint32_t verdicts; /* how often the load balancer considered it */
     uint32_t hot_refusals;
+    int puller;          /* the CPU that did so last, if there are `verdicts` */
     float balancer_risk; /* of a forced migration, going by the latest refusal; 0 if none was scored */
 
     /* Progress. Sends on sockets, and instructions, are counted only while it is on trial. */
@@ -97,6 +99,7 @@ typedef struct {
     uint32_t balance_failures;      /* the most in any of its scheduling domains */
     uint32_t balance_interval_msec; /* of the lowest of those */
     float load;                     /* the kernel's average, in threads of nice 0 */
+    float forced_pull_msec;         /* until its first balance that may take a cache-hot thread */
     Bystanders bystanders;
     uint64_t switches; /* of all threads; 0 if not traced */
     uint64_t packets;  /* received, from anywhere; likewise */
@@ -117,7 +120,8 @@ typedef struct {
 typedef struct {
     uint64_t time_usec;
     uint64_t span_usec;
-    bool traced; /* by BPF; else causes, wake-ups, stranded time and balancer state are unknown */
+    bool traced;     /* by BPF; else causes, wake-ups, stranded time and balancer state are unknown */
+    bool has_timing; /* forced_pull_msec and load_share, which an older trace lacks */
     bool has_verdicts;
     bool wakes_unsampled; /* for this span, to save their cost */
     bool soft;            /* leases are preferences, which a thread cannot see and its children do not inherit */

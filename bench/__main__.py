@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench import (
     daemon_cost,
+    dial,
     inference_cost,
     machine,
     manual,
@@ -18,7 +19,18 @@ from bench import (
 )
 from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, measure
 
-PARTS = ("workloads", "reaction", "cost", "service-cost", "delay", "fairness", "policy", "simulated", "inference")
+PARTS = (
+    "workloads",
+    "reaction",
+    "cost",
+    "service-cost",
+    "delay",
+    "fairness",
+    "policy",
+    "simulated",
+    "inference",
+    "dial",
+)
 
 
 def parse_options() -> argparse.Namespace:
@@ -98,6 +110,9 @@ def main() -> None:
     if "inference" in parts:
         print()
         inference_cost.main()
+    if "dial" in parts:
+        print()
+        dial.main(options.pairs or 10, options.seconds)
 
 
 if __name__ == "__main__":

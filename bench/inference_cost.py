@@ -2,12 +2,14 @@
 """Batch inference in C beside scikit-learn's, and one score of the balancer's network in BPF."""
 
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+from bench.machine import BUILD
 from inference import DECISION, Floats, input_names, predict_in_c, score_in_bpf
 from plb_model import learners, model
 from plb_model.traces import TARGETS
@@ -47,5 +49,9 @@ def main() -> None:
             ours, theirs = compare(kinds, names, rows, Path(folder) / "model.json")
             figures = ", ".join(f"{name} {cost:.0f}" for name, cost in ours.items())
             print(f"  {' and '.join(kinds):20}{figures}; scikit-learn {theirs:.0f}")
+    for threads in (ROWS, 100, 10):
+        command = [str(BUILD / "bench" / "forecast_cost"), str(threads)]
+        features, rest = np.median([np.loadtxt([subprocess.check_output(command)]) for _ in range(ROUNDS)], axis=0)
+        print(f"With {threads} threads, each takes {features:.0f} ns for features, and {rest:.0f} to infer and learn")
     cost = statistics.median(score_in_bpf(np.zeros(0, DECISION))[0] for _ in range(ROUNDS))
     print(f"One score of a balancer's decision, by BPF's test run: {cost:.0f} ns (at most 500)")

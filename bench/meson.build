@@ -1,3 +1,6 @@
-foreach name : ['barrier', 'closed_loop', 'phases', 'requests', 'wake_delay']
+foreach name : ['barrier', 'closed_loop', 'phases', 'requests', 'spells', 'wake_delay']
   executable(name, name + '.c', dependencies: [base, cc.find_library('m'), dependency('threads')])
+endforeach
+foreach name : ['forecast', 'forecast_cost']
+  executable(name, name + '.c', dependencies: model)
 endforeach

@@ -26,11 +26,13 @@ WORKLOADS = [
     services.fixed_rate("nginx", 20, with_batch=True),
     services.fixed_rate("PostgreSQL", 20, with_batch=False),
 ]
+# A run is a workload twice over. Five of them give the minute that learning on site is scored after.
 # One run is from /proc, so that the model knows what it is like to be without BPF.
 RUNS = {
     "train-1": ("yes", WORKLOADS),
     "train-2": ("yes", WORKLOADS),
-    "train-proc": ("no", WORKLOADS[::3]),
+    **{f"train-{number}": ("yes", WORKLOADS[::2]) for number in (3, 4, 5)},
+    "train-proc": ("no", WORKLOADS[::4]),
     "test": ("yes", WORKLOADS),
 }
 
@@ -38,7 +40,7 @@ RUNS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=lambda text: Path(text).resolve())
-    parser.add_argument("--seconds", type=float, default=4)
+    parser.add_argument("--seconds", type=float, default=8)
     options = parser.parse_args()
     options.directory.mkdir(parents=True, exist_ok=True)
     cpus = machine.enter()
@@ -46,7 +48,7 @@ def main() -> None:
         for workload in chosen:
             trace = options.directory / f"{re.sub(r'[^A-Za-z0-9]+', '-', workload.name)}.{run}.csv"
             record = [str(machine.PLBCTL), "record", *machine.SHIPPED_SETTINGS, "--set", f"sources.bpf={bpf}"]
-            script = workload.make(options.seconds, cpus).free
+            script = f"for round in 1 2; do ({workload.make(options.seconds, cpus).free}\n); done"
             subprocess.run([*record, "--output", trace, "sh", "-ec", script], stdout=subprocess.DEVNULL, check=True)
 
 

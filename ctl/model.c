@@ -54,11 +54,37 @@ static const char *origin_of(const json_object *model)
     return json_get(model, "path") ? json_get_text(model, "path") : "built-in";
 }
 
+static void print_scores(const char *label, json_object *card, const char *target)
+{
+    json_object *scores = json_get(json_get(card, "within_workload"), target);
+    if (json_get(scores, "auc"))
+        printf("%-13s%s migrations: AUC %.2f (the rule's %.2f), average precision %.2f (%.2f), within workloads\n",
+               label, target, json_get_number(scores, "auc"), json_get_number(scores, "baseline_auc"),
+               json_get_number(scores, "average_precision"), json_get_number(scores, "baseline_average_precision"));
+}
+
+/* A daemon from before an upgrade learns nothing. */
+static void print_learned(const char *label, json_object *models, const char *target)
+{
+    json_object *learned = json_get(json_get(models, "learned"), target);
+    if (!learned)
+        return;
+    printf("%-13s%s migrations: from %s outcomes", label, target, json_get_text(learned, "outcomes"));
+    const char *separator = "; most from ";
+    json_object_object_foreach (json_get(learned, "weights"), input, weight) {
+        printf("%s%s %+.2f", separator, input, json_object_get_double(weight));
+        separator = ", ";
+    }
+    putchar('\n');
+}
+
 static void print_models(json_object *models)
 {
     json_object *card = json_get(models, "card");
     json_object *balancer = json_get(models, "balancer");
     printf("%-13s%s\n", "Model:", origin_of(models));
+    print_scores("Held out:", card, "forced");
+    print_scores("", card, "any");
     printf("%-13s%s for forced migrations and %s for any, on %zu inputs, with %s\n",
            "Kind:", json_get_text(json_get(models, "kinds"), "forced"), json_get_text(json_get(models, "kinds"), "any"),
            json_length(json_get(models, "features")), json_get_text(models, "instructions"));
@@ -68,6 +94,8 @@ static void print_models(json_object *models)
     print_card("CPU counts:", card, "cpu_counts");
     print_card("Saw IPC:", card, "saw_ipc");
     print_card("Note:", card, "note");
+    print_learned("Learned:", models, "forced");
+    print_learned("", models, "any");
     printf("\n%-13s%s\n", "Balancer's:", origin_of(balancer));
     print_card("Workloads:", json_get(balancer, "card"), "workloads");
     print_card("Note:", json_get(balancer, "card"), "note");

@@ -60,7 +60,7 @@ void summary_print(FILE *stream, const json_object *status)
     print_source(stream, "Verdicts:", json_get(status, "sources"), "verdicts");
     print_counts(stream, "  so far:", json_get(status, "verdicts"));
     const json_object *sources = json_get(status, "sources");
-    if (json_get(sources, "scoring"))
+    if (json_get(sources, "scoring") && !g_str_equal(json_get_text(sources, "scoring"), "off"))
         fprintf(stream, "%-13sin the %s (one score in the kernel takes %.0f ns), with %s early warnings\n",
                 "  scored:", json_get_text(sources, "scoring"), json_get_number(sources, "kernel_score_ns"),
                 json_get_text(sources, "early_warnings"));

@@ -10,7 +10,7 @@ policy = declare_dependency(
   link_with: static_library('policy',
     'policy/actions.c', 'policy/contention.c', 'policy/cost.c', 'policy/groups.c', 'policy/guard.c', 'policy/homes.c',
     'policy/ipc_rule.c', 'policy/overflow.c', 'policy/partners.c', 'policy/policy.c', 'policy/pool.c', 'policy/progress.c',
-    'policy/proposals.c', 'policy/reason.c', 'policy/search.c', 'policy/services.c', 'policy/shares.c', 'policy/threads.c', 'policy/trials.c',
+    'policy/proposals.c', 'policy/reason.c', 'policy/search.c', 'policy/services.c', 'policy/shares.c', 'policy/terms.c', 'policy/threads.c', 'policy/trials.c',
     dependencies: settings),
   dependencies: settings,
 )

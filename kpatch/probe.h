@@ -31,9 +31,9 @@ typedef struct {
     VerdictSource verdicts;
     MaskReadSource mask_reads;
     bool sees_loads;
-    bool scores_in_kernel; /* else probe_sample() does */
-    double score_cost_ns;  /* in the kernel, as measured; only with verdicts */
-    bool has_preferences;  /* BTF shows our patch's syscall */
+    Scoring scoring;      /* never SCORING_AUTO. For the daemon, probe_sample() scores. */
+    double score_cost_ns; /* in the kernel, as measured; only with verdicts */
+    bool has_preferences; /* BTF shows our patch's syscall */
 } ProbeAbilities;
 
 typedef struct {

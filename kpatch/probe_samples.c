@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "kpatch/balance_timing.h"
 #include "kpatch/probe_state.h"
 
 /* Free slots are handed to the kernel in batches, so that a sweep visits few more than are in use. */
@@ -111,6 +112,7 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .user_ns = advance(before->user_ns, now->user_ns),
         .system_ns = advance(before->system_ns, now->system_ns),
         .weight = thread->weight,
+        .load_share = (float)thread->load / (float)(thread->queue_load + 1),
         .process_start_usec = thread->process_start_ns / NSEC_PER_USEC,
         .last_load_usec = thread->last_load_ns / NSEC_PER_USEC,
         .last_fork_usec = thread->last_fork_ns / NSEC_PER_USEC,
@@ -119,6 +121,7 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .program_stamp = thread->program_stamp,
         .verdicts = now->verdicts - before->verdicts,
         .hot_refusals = now->hot_refusals - before->hot_refusals,
+        .puller = (int)thread->puller,
         .balancer_risk = now->scored_refusals != before->scored_refusals ? probe_refusal_risk(probe, thread) : 0,
         .traits = (thread->realtime ? TRAIT_REALTIME : 0) | (thread->never_execed ? TRAIT_WORKER : 0) |
                   (thread->has_preference ? TRAIT_PREFERENCE : 0) | (thread->reads_mask ? TRAIT_READS_MASK : 0) |
@@ -131,7 +134,8 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
     return sample;
 }
 
-static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *before, const Snapshot *snapshot)
+static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *before, const Snapshot *snapshot,
+                          float jiffy_msec)
 {
     uint64_t span_ns = snapshot->span_usec * NSEC_PER_USEC;
     /* One that has not switched since we came is idle, or isolated and none of our business. */
@@ -146,11 +150,21 @@ static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *b
         .queue = now->queue,
         .switches = advance(before->switches, now->switches),
         .packets = advance(before->packets, now->packets),
-        .balance_failures = now->balance_failures,
+        .balance_failures = now->domain.failures,
         .balance_interval_msec = now->balance_interval_msec,
         .load = (float)now->load / NICE_0_WEIGHT,
+        .forced_pull_msec =
+            balance_forced_pull_msec(&now->domain, now->queue > 0, jiffy_msec, (int)snapshot->cpus->len),
         .bystanders = {now->bystanders, now->bystander_weight, now->bystander_run_ns},
     };
+}
+
+/* The coarse clocks advance once a jiffy. */
+static float read_jiffy_msec(void)
+{
+    struct timespec resolution = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    return (float)resolution.tv_nsec / 1e6F;
 }
 
 void probe_sample(Probe *probe, Snapshot *snapshot)
@@ -159,6 +173,7 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
     probe_run_program(probe->bpf->progs.sweep, -1);
     g_array_set_size(probe->slots, 0);
     snapshot->wakes_unsampled = !probe->bpf->links.on_waking;
+    snapshot->has_timing = true;
     snapshot->has_verdicts = probe->abilities.verdicts != VERDICTS_NONE;
     for (__u32 block = 0; block < shared->slots_used / PROBE_BLOCK_SLOTS; block++) {
         struct probe_thread *first = &probe->threads[block * PROBE_BLOCK_SLOTS];
@@ -170,9 +185,11 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
             g_array_append_vals(probe->slots, &(struct probe_thread *){&first[i]}, 1);
         }
     }
+    float jiffy_msec = read_jiffy_msec();
     for (guint number = 0; number < MIN(snapshot->cpus->len, (guint)probe->cpu_limit); number++) {
         struct probe_cpu now = probe->cpus[number];
-        g_array_index(snapshot->cpus, CpuSample, number) = read_cpu(&now, &probe->cpus_before[number], snapshot);
+        g_array_index(snapshot->cpus, CpuSample, number) =
+            read_cpu(&now, &probe->cpus_before[number], snapshot, jiffy_msec);
         probe_note_syscalls(probe, now.syscalls - probe->cpus_before[number].syscalls, snapshot);
         probe->cpus_before[number] = now;
     }

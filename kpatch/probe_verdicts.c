@@ -14,9 +14,8 @@ static void choose_scoring(Probe *probe)
     g_autoptr(Scorer) scorer = scorer_open(&(DecisionNet){0}, NULL);
     ProbeAbilities *abilities = &probe->abilities;
     abilities->score_cost_ns = scorer ? scorer_cost_ns(scorer) : NAN;
-    abilities->scores_in_kernel = probe->options.scoring == SCORING_AUTO
-                                      ? abilities->score_cost_ns <= MAX_KERNEL_COST_NS
-                                      : probe->options.scoring == SCORING_KERNEL;
+    Scoring cheaper = abilities->score_cost_ns <= MAX_KERNEL_COST_NS ? SCORING_KERNEL : SCORING_DAEMON;
+    abilities->scoring = probe->options.scoring == SCORING_AUTO ? cheaper : probe->options.scoring;
 }
 
 void probe_choose_verdicts(Probe *probe, const KernelInfo *kernel)
@@ -35,7 +34,7 @@ void probe_choose_verdicts(Probe *probe, const KernelInfo *kernel)
         choose_scoring(probe);
 
     struct sched *bpf = probe->bpf;
-    bpf->rodata->score_in_kernel = abilities->scores_in_kernel;
+    bpf->rodata->score_in_kernel = abilities->scoring == SCORING_KERNEL;
     bpf->bss->near_logit = INT64_MAX;
     bpf_program__set_autoload(bpf->progs.on_patch_verdict, abilities->verdicts == VERDICTS_TRACEPOINT);
     bpf_program__set_autoload(bpf->progs.on_verdict, abilities->verdicts == VERDICTS_FEXIT);
@@ -87,7 +86,7 @@ void probe_report_decisions(Probe *probe)
 float probe_refusal_risk(const Probe *probe, const struct probe_thread *thread)
 {
     const struct sched__bss *shared = probe->bpf->bss;
-    __s64 logit = probe->abilities.scores_in_kernel
+    __s64 logit = probe->abilities.scoring == SCORING_KERNEL
                       ? thread->refusal_logit
                       : decision_score(&shared->nets[shared->active_net], &thread->refusal);
     return 1 / (1 + expf(-(float)logit / DECISION_ONE));

@@ -8,45 +8,65 @@
 Forecaster *forecaster_new(void)
 {
     Forecaster *forecaster = g_new(Forecaster, 1);
-    *forecaster = (Forecaster){.history = history_new(), .scorecard = scorecard_new(), .risks = array_new(Risk)};
+    *forecaster = (Forecaster){.history = history_new(), .risks = array_new(Risk)};
+    followup_init(&forecaster->followup);
     return forecaster;
 }
 
 void forecaster_free(Forecaster *forecaster)
 {
     history_free(forecaster->history);
-    scorecard_free(forecaster->scorecard);
+    followup_clear(&forecaster->followup);
     g_array_unref(forecaster->risks);
     g_free(forecaster);
 }
 
-static void predict_free_threads(const Model *model, const Snapshot *snapshot, const FeatureRow *rows, Risk *risks)
+static void learn(Forecaster *forecaster)
 {
+    ARRAY_FOREACH (Forecast, forecast, forecaster->followup.settled)
+        for (Target target = forecast->traced ? TARGET_FORCED : TARGET_ANY; target < TARGET_COUNT; target++)
+            learner_learn(&forecaster->learner, target, &forecast->row, *risk_of(&forecast->trained, target),
+                          forecast_aftermath(forecast, target));
+}
+
+static void predict_free_threads(Forecaster *forecaster, const Model *model, bool corrects, const Snapshot *snapshot,
+                                 Risk *risks)
+{
+    const FeatureRow *rows = forecaster->rows;
     guint total = snapshot->threads->len;
     g_autofree const FeatureRow **batch = g_new(const FeatureRow *, total);
     g_autofree Risk *results = g_new(Risk, total);
+    g_autofree Risk *trained = g_new0(Risk, total);
     guint count = 0;
     for (guint i = 0; i < total; i++)
         if (!g_array_index(snapshot->threads, ThreadSample, i).narrowed)
             batch[count++] = &rows[i];
     model_predict(model, batch, count, results);
     for (guint i = 0; i < count; i++)
+        trained[batch[i] - rows] = results[i];
+    if (corrects)
+        learner_correct(&forecaster->learner, batch, count, results);
+    for (guint i = 0; i < count; i++)
         risks[batch[i] - rows] = results[i];
+    followup_sample(&forecaster->followup, snapshot, rows, trained, risks);
 }
 
 const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
                               const CpuSet *online)
 {
     const FeatureRow *rows = forecaster->rows = history_update(forecaster->history, snapshot, online);
+    followup_settle(&forecaster->followup, snapshot, forecaster->history);
+    scorecard_update(&forecaster->scorecard, forecaster->followup.settled, snapshot->span_usec);
+    if (mode == FORECAST_AUTO)
+        learn(forecaster);
     g_array_set_size(g_array_set_size(forecaster->risks, 0), snapshot->threads->len);
     Risk *risks = (Risk *)(void *)forecaster->risks->data;
-    predict_free_threads(model, snapshot, rows, risks);
-    scorecard_update(forecaster->scorecard, snapshot, rows, risks);
+    predict_free_threads(forecaster, model, mode == FORECAST_AUTO, snapshot, risks);
 
     bool *uses_rule = forecaster->uses_rule;
     for (Target target = 0; target < TARGET_COUNT; target++)
-        uses_rule[target] = mode == FORECAST_RULE ||
-                            (mode == FORECAST_AUTO && scorecard_score(forecaster->scorecard, target)->rule_is_better);
+        uses_rule[target] =
+            mode == FORECAST_RULE || (mode == FORECAST_AUTO && forecaster->scorecard.scores[target].rule_is_better);
     for (guint i = 0; i < snapshot->threads->len; i++) {
         const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
         if (thread->narrowed)
@@ -61,16 +81,17 @@ const Risk *forecaster_update(Forecaster *forecaster, const Model *model, Foreca
     return risks;
 }
 
-void forecaster_forget_scores(Forecaster *forecaster)
+void forecaster_forget(Forecaster *forecaster)
 {
-    scorecard_free(forecaster->scorecard);
-    forecaster->scorecard = scorecard_new();
+    g_array_set_size(forecaster->followup.pending, 0);
+    forecaster->scorecard = (Scorecard){0};
+    forecaster->learner = (Learner){0};
 }
 
 void forecaster_describe(const Forecaster *forecaster, json_object *object)
 {
     for (Target target = 0; target < TARGET_COUNT; target++) {
-        const Score *score = scorecard_score(forecaster->scorecard, target);
+        const Score *score = &forecaster->scorecard.scores[target];
         json_object *entry = json_set_object(object, target_names[target]);
         double forecasts = score->forecasts >= 0.5 ? score->forecasts : NAN;
         json_set_text(entry, "using", forecaster->uses_rule[target] ? "rule" : "model");

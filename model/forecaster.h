@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* From snapshots to risks: the features, the model, and the rule that stands in for a model that does worse. */
+/* From snapshots to risks: the features, the model, what is learned on site, and the rule that stands in for a model
+ * that does worse. */
 #pragma once
 
 #include "model/history.h"
@@ -7,7 +8,9 @@
 
 typedef struct {
     History *history;
-    Scorecard *scorecard;
+    Followup followup;
+    Scorecard scorecard;
+    Learner learner;
 
     /* Of the latest snapshot, one for each thread. A held thread cannot migrate, and has no risk. */
     const FeatureRow *rows;
@@ -22,7 +25,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Forecaster, forecaster_free)
 /* Returns the risks. `online` are the CPUs to compare with. */
 const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
                               const CpuSet *online);
-/* For when the model changes. */
-void forecaster_forget_scores(Forecaster *forecaster);
+/* Drops the scores and all that was learned, as when the model changes. */
+void forecaster_forget(Forecaster *forecaster);
 /* For each target: what is in use, and the scores. */
 void forecaster_describe(const Forecaster *forecaster, json_object *object);

@@ -8,13 +8,15 @@
 
 #define LATELY_SECONDS 0.3
 #define A_WHILE_SECONDS 2.0
-#define BUSY_DEMAND 0.1
 /* Beyond this, a longer time says no more, and would only tell how long a recording has run. */
 #define LONG_AGO_MSEC 2000.0F
+/* A pull can come a balance early or late. */
+#define BALANCE_JITTER_MSEC 60.0F
 
 typedef struct {
     ThreadRecord record;
     bool known;
+    guint index; /* in the latest snapshot */
     Average run, wait, sleeps, preemptions;
     Average migrations, migrations_slow, forced, forced_slow, verdicts, all_moves;
     float still_msec;
@@ -39,7 +41,8 @@ typedef struct {
     float shortest_mean_queue;
     uint32_t shortest_queue;
     const CpuSample *lightest;
-    FeatureRow shared; /* the features that are the same for every thread */
+    const GArray *pullers; /* int: the CPUs that balance, the lightest first */
+    FeatureRow shared;     /* the features that are the same for every thread */
 } Tick;
 
 History *history_new(void)
@@ -82,6 +85,24 @@ static float excess(float value, float least)
 static float lengthen_stillness(float msec, bool migrated, const Tick *tick)
 {
     return migrated ? 0 : MIN(msec + 1000 * (float)tick->seconds, LONG_AGO_MSEC);
+}
+
+static gint compare_lightest_first(gconstpointer left, gconstpointer right, gpointer snapshot)
+{
+    float difference =
+        snapshot_cpu(snapshot, *(const int *)left)->load - snapshot_cpu(snapshot, *(const int *)right)->load;
+    return (difference > 0) - (difference < 0);
+}
+
+/* An isolated CPU is in no scheduling domain, and so has no interval. */
+static GArray *list_pullers(const Snapshot *snapshot, const CpuSet *online)
+{
+    GArray *pullers = array_new(int);
+    CPUSET_FOREACH (cpu, online)
+        if (snapshot_cpu(snapshot, cpu)->balance_interval_msec > 0)
+            g_array_append_val(pullers, cpu);
+    g_array_sort_with_data(pullers, compare_lightest_first, (gpointer)snapshot);
+    return pullers;
 }
 
 static void describe_cpus(Tick *tick, const CpuSet *online)
@@ -175,6 +196,30 @@ static void fill_from_bpf(Past *past, const ThreadSample *thread, const Tick *ti
     row[FEATURE_LOAD_IMBALANCE] = excess(snapshot_cpu(tick->snapshot, thread->cpu)->load, tick->lightest->load);
 }
 
+/* The CPU that is likeliest to pull the thread: the one that the verdicts show has just tried, or else the lightest
+ * other that it may run on. Where there is none, its own stands in, and no pull is then due. */
+static const CpuSample *find_puller(const ThreadSample *thread, const Tick *tick)
+{
+    if (thread->verdicts > 0 && thread->puller != thread->cpu)
+        return snapshot_cpu(tick->snapshot, thread->puller);
+    ARRAY_FOREACH (int, cpu, tick->pullers)
+        if (*cpu != thread->cpu && (!thread->allowed || cpuset_has(thread->allowed, *cpu)))
+            return snapshot_cpu(tick->snapshot, *cpu);
+    return snapshot_cpu(tick->snapshot, thread->cpu);
+}
+
+static void fill_from_timing(Past *past, const ThreadSample *thread, const Tick *tick, float *row)
+{
+    const CpuSample *cpu = snapshot_cpu(tick->snapshot, thread->cpu);
+    const CpuSample *puller = find_puller(thread, tick);
+    float spare_msec = FORECAST_HORIZON_USEC / 1000.0F - puller->forced_pull_msec;
+    float due = CLAMP(0.5F + spare_msec / BALANCE_JITTER_MSEC, 0, 1);
+    row[FEATURE_HAS_TIMING] = 1;
+    row[FEATURE_FORCED_PULL] = log_of(puller->forced_pull_msec);
+    row[FEATURE_PULL_DUE] = cpu->queue > puller->queue ? due / (float)cpu->queue : 0;
+    row[FEATURE_LOAD_SHARE] = MIN(thread->load_share, 1);
+}
+
 static void fill_from_verdicts(Past *past, const ThreadSample *thread, const Tick *tick, float *row)
 {
     if (!thread->narrowed)
@@ -211,10 +256,12 @@ static void commit(Past *past, const bool present[SOURCE_COUNT], float *row)
 const FeatureRow *history_update(History *history, const Snapshot *snapshot, const CpuSet *online)
 {
     typedef void Filler(Past *, const ThreadSample *, const Tick *, float *);
-    static Filler *const fillers[SOURCE_COUNT] = {fill_from_scheduler, fill_from_bpf, fill_from_verdicts,
-                                                  fill_from_pmu};
+    static Filler *const fillers[SOURCE_COUNT] = {fill_from_scheduler, fill_from_bpf, fill_from_timing,
+                                                  fill_from_verdicts, fill_from_pmu};
     double seconds = usec_to_seconds(MAX(snapshot->span_usec, 1));
+    g_autoptr(GArray) pullers = list_pullers(snapshot, online);
     Tick tick = {
+        .pullers = pullers,
         .snapshot = snapshot,
         .seconds = seconds,
         .keep = average_keep(seconds, LATELY_SECONDS),
@@ -231,8 +278,9 @@ const FeatureRow *history_update(History *history, const Snapshot *snapshot, con
     FeatureRow *row = rows;
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         Past *past = thread_table_touch(history->threads, thread->id);
-        const bool present[SOURCE_COUNT] = {true, snapshot->traced, snapshot->has_verdicts,
+        const bool present[SOURCE_COUNT] = {true, snapshot->traced, snapshot->has_timing, snapshot->has_verdicts,
                                             thread->has_ipc || past->ipc_slow.mass > 0};
+        past->index = (guint)(row - rows);
         *row = tick.shared;
         for (int source = 0; source < SOURCE_COUNT; source++)
             if (present[source])
@@ -242,6 +290,13 @@ const FeatureRow *history_update(History *history, const Snapshot *snapshot, con
     }
     thread_table_sweep(history->threads);
     return rows;
+}
+
+const ThreadSample *history_find(const History *history, const Snapshot *snapshot, ThreadId thread)
+{
+    const Past *past = thread_table_find(history->threads, thread.tid);
+    bool is_there = past && thread_id_equal(past->record.id, thread);
+    return is_there ? &g_array_index(snapshot->threads, ThreadSample, past->index) : NULL;
 }
 
 float history_migration_rate(const History *history, pid_t tid)

@@ -9,8 +9,8 @@ foreach symbol, file : {'model_shipped': 'shipped.json', 'balancer_shipped': 'sh
 endforeach
 model = declare_dependency(
   link_with: static_library('model',
-    'balancer_model.c', 'decision_log.c', 'forecaster.c', 'history.c', 'inference.c', 'model.c', 'model_json.c',
-    'scorecard.c', 'trace_reader.c', 'trace_row.c', 'trace_writer.c',
+    'balancer_model.c', 'decision_log.c', 'followup.c', 'forecaster.c', 'history.c', 'inference.c', 'learner.c',
+    'learner_file.c', 'model.c', 'model_json.c', 'scorecard.c', 'trace_reader.c', 'trace_row.c', 'trace_writer.c',
     shipped_models, dependencies: base),
   dependencies: base,
 )

@@ -20,6 +20,11 @@ typedef enum {
 
 extern const char *const target_names[TARGET_COUNT];
 
+static inline float *risk_of(Risk *risks, Target target)
+{
+    return target == TARGET_FORCED ? &risks->forced : &risks->any;
+}
+
 typedef struct {
     size_t inputs;
     size_t outputs;

@@ -6,40 +6,9 @@
 #include "base/average.h"
 #include "base/clock.h"
 
-/* Ticks do not fall on the horizon. A chance is stretched to fit a time between these, and others are not scored. */
-#define SHORTEST_USEC (80 * USEC_PER_MSEC)
-#define LONGEST_USEC (200 * USEC_PER_MSEC)
-#define BUSY_DEMAND 0.1F
 #define MEMORY_SECONDS 300.0
-/* The model is set aside only when it is behind by this factor, and by this many wholly wrong forecasts. */
-#define WORSE_FACTOR 1.05
+/* The model is set aside when it is behind by this many wholly wrong forecasts. Less could be chance. */
 #define WORSE_MARGIN 30.0
-
-typedef struct {
-    ThreadRecord record;
-    uint64_t made_usec; /* 0 for none */
-    float model[TARGET_COUNT];
-    float rule[TARGET_COUNT];
-    bool migrated[TARGET_COUNT];
-} Forecast;
-
-struct Scorecard {
-    ThreadTable *forecasts;
-    Score scores[TARGET_COUNT];
-};
-
-Scorecard *scorecard_new(void)
-{
-    Scorecard *card = g_new0(Scorecard, 1);
-    card->forecasts = thread_table_new(sizeof(Forecast), NULL, NULL);
-    return card;
-}
-
-void scorecard_free(Scorecard *card)
-{
-    thread_table_free(card->forecasts);
-    g_free(card);
-}
 
 /* If migrations go on at their recent rate, and at random. */
 static float chance_at(float log_rate)
@@ -52,62 +21,35 @@ Risk rule_predict(const FeatureRow *row)
     return (Risk){chance_at(row->values[FEATURE_FORCED_RATE]), chance_at(row->values[FEATURE_MIGRATION_RATE])};
 }
 
-static double error_of(float chance, bool migrated, uint64_t elapsed_usec)
+/* A chance is stretched to fit a time beyond its horizon. */
+static double error_of(float chance, Aftermath aftermath)
 {
-    double stretched = 1 - pow(1 - chance, (double)elapsed_usec / FORECAST_HORIZON_USEC);
-    return (stretched - migrated) * (stretched - migrated);
+    float miss = 1 - powf(1 - chance, MAX(aftermath.horizons, 1)) - (float)aftermath.migrated;
+    return miss * miss;
 }
 
-static void settle(Scorecard *card, const Forecast *forecast, const Snapshot *snapshot)
+static void add_forecast(Scorecard *card, Forecast *forecast)
 {
-    uint64_t elapsed_usec = snapshot->time_usec - forecast->made_usec;
-    /* Without BPF no migration has a cause. */
-    for (int target = snapshot->traced ? TARGET_FORCED : TARGET_ANY; target < TARGET_COUNT; target++) {
+    Risk rule = rule_predict(&forecast->row);
+    for (Target target = forecast->traced ? TARGET_FORCED : TARGET_ANY; target < TARGET_COUNT; target++) {
+        Aftermath aftermath = forecast_aftermath(forecast, target);
+        double weight = forecast->weight * (aftermath.migrated ? 1 : MIN(aftermath.horizons, 1));
         Score *score = &card->scores[target];
-        score->forecasts++;
-        score->migrations += forecast->migrated[target];
-        score->model_error += error_of(forecast->model[target], forecast->migrated[target], elapsed_usec);
-        score->rule_error += error_of(forecast->rule[target], forecast->migrated[target], elapsed_usec);
+        score->forecasts += weight;
+        score->migrations += weight * aftermath.migrated;
+        score->model_error += weight * error_of(*risk_of(&forecast->corrected, target), aftermath);
+        score->rule_error += weight * error_of(*risk_of(&rule, target), aftermath);
     }
 }
 
-static void follow(Scorecard *card, const Snapshot *snapshot, const ThreadSample *thread, const FeatureRow *row,
-                   Risk risk)
+void scorecard_update(Scorecard *card, const GArray *settled, uint64_t span_usec)
 {
-    Forecast *forecast = thread_table_touch(card->forecasts, thread->id);
-    forecast->migrated[TARGET_FORCED] |= thread_forced_migrations(thread) > 0;
-    forecast->migrated[TARGET_ANY] |= thread_balancing_migrations(thread) > 0;
-    if (forecast->made_usec > 0 && snapshot->time_usec < forecast->made_usec + SHORTEST_USEC)
-        return;
-    if (forecast->made_usec > 0 && snapshot->time_usec <= forecast->made_usec + LONGEST_USEC)
-        settle(card, forecast, snapshot);
-    *forecast = (Forecast){.record = forecast->record};
-    if (row->values[FEATURE_RUN] + row->values[FEATURE_WAIT] < BUSY_DEMAND)
-        return;
-    Risk rule = rule_predict(row);
-    *forecast = (Forecast){forecast->record, snapshot->time_usec, {risk.forced, risk.any}, {rule.forced, rule.any}};
-}
-
-void scorecard_update(Scorecard *card, const Snapshot *snapshot, const FeatureRow *rows, const Risk *model_risks)
-{
-    double keep = average_keep(usec_to_seconds(snapshot->span_usec), MEMORY_SECONDS);
+    double keep = average_keep(usec_to_seconds(span_usec), MEMORY_SECONDS);
     for (Score *score = card->scores; score < card->scores + TARGET_COUNT; score++)
         *score = (Score){score->forecasts * keep, score->migrations * keep, score->model_error * keep,
                          score->rule_error * keep, score->rule_is_better};
-    for (guint i = 0; i < snapshot->threads->len; i++) {
-        const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
-        /* The forecast for a thread that has since been held, by us or by its owner, is dropped. */
-        if (!thread->narrowed && !(thread->traits & TRAIT_OWN_MASK))
-            follow(card, snapshot, thread, &rows[i], model_risks[i]);
-    }
-    thread_table_sweep(card->forecasts);
-    for (Score *score = card->scores; score < card->scores + TARGET_COUNT; score++) {
-        double limit = score->rule_is_better ? score->rule_error : score->rule_error * WORSE_FACTOR + WORSE_MARGIN;
-        score->rule_is_better = score->model_error > limit;
-    }
-}
-
-const Score *scorecard_score(const Scorecard *card, Target target)
-{
-    return &card->scores[target];
+    ARRAY_FOREACH (Forecast, forecast, settled)
+        add_forecast(card, forecast);
+    for (Score *score = card->scores; score < card->scores + TARGET_COUNT; score++)
+        score->rule_is_better = score->model_error > score->rule_error + (score->rule_is_better ? 0 : WORSE_MARGIN);
 }

@@ -2,8 +2,7 @@
 /* Scores the model's forecasts, and those of the rule "it migrated recently", against what then happened. */
 #pragma once
 
-#include "base/snapshot.h"
-#include "model/model.h"
+#include "model/followup.h"
 
 /* Sums that fade in five minutes. An error is the square of the difference between a chance and 0 or 1. */
 typedef struct {
@@ -14,13 +13,11 @@ typedef struct {
     bool rule_is_better;
 } Score;
 
-typedef struct Scorecard Scorecard;
-
-Scorecard *scorecard_new(void);
-void scorecard_free(Scorecard *card);
+typedef struct {
+    Score scores[TARGET_COUNT];
+} Scorecard;
 
 Risk rule_predict(const FeatureRow *row);
 
-/* Settles the forecasts that have run their time, and notes the new ones of free, busy threads. */
-void scorecard_update(Scorecard *card, const Snapshot *snapshot, const FeatureRow *rows, const Risk *model_risks);
-const Score *scorecard_score(const Scorecard *card, Target target);
+/* `settled` has the Forecasts whose outcomes have become known in the last `span_usec`. */
+void scorecard_update(Scorecard *card, const GArray *settled, uint64_t span_usec);

@@ -165,16 +165,18 @@ static const CpuSet *get_allowed(Parse *parse, CpuSetPool *masks)
     return NULL;
 }
 
-static void get_ipc(Parse *parse, ThreadSample *thread)
+/* False if the field is empty. */
+static bool get_decimal(Parse *parse, const char *name, float *value)
 {
-    char *text = get_text(parse, "ipc");
-    double ipc = 0;
-    /* No IPC is in the thousands, so a comma is a decimal one. */
-    thread->has_ipc = text && *g_strdelimit(g_strstrip(text), ",", '.');
-    if (thread->has_ipc && !to_number(text, (Range){0, MAX_FIGURE}, &ipc))
-        fail(&parse->error, "ipc is \"%.40s\", not a number from 0 to %.0f", text, MAX_FIGURE);
+    char *text = get_text(parse, name);
+    double number = 0;
+    /* None of these is in the thousands, so a comma is a decimal one. */
+    bool is_filled = text && *g_strdelimit(g_strstrip(text), ",", '.');
+    if (is_filled && !to_number(text, (Range){0, MAX_FIGURE}, &number))
+        fail(&parse->error, "%s is \"%.40s\", not a number from 0 to %.0f", name, text, MAX_FIGURE);
     else
-        thread->ipc = (float)ipc;
+        *value = (float)number;
+    return is_filled;
 }
 
 static void get_thread(Parse *parse, CpuSetPool *masks, ThreadSample *thread)
@@ -197,7 +199,7 @@ static void get_thread(Parse *parse, CpuSetPool *masks, ThreadSample *thread)
     thread->cgroup_hash = (uint32_t)get_whole(parse, "cgroup_hash", UINT32_MAX);
     thread->allowed = get_allowed(parse, masks);
     thread->narrowed = get_whole(parse, "held", 1);
-    get_ipc(parse, thread);
+    thread->has_ipc = get_decimal(parse, "ipc", &thread->ipc);
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         thread->migrations[cause] = (uint32_t)get_whole(parse, parse->columns->cause_columns[cause], UINT32_MAX);
 }
@@ -221,6 +223,11 @@ bool trace_row_parse(TraceColumns *columns, char *line, CpuSetPool *masks, Trace
     row->cpus = get_text(&parse, "cpus");
     row->places = get_text(&parse, "places");
     row->loads = g_hash_table_contains(columns->positions, "loads") ? get_text(&parse, "loads") : NULL;
+    row->balances = g_hash_table_contains(columns->positions, "balances") ? get_text(&parse, "balances") : NULL;
+    if (row->balances) {
+        row->thread.puller = (int)get_whole(&parse, "puller", MAX_CPU);
+        get_decimal(&parse, "load_share", &row->thread.load_share);
+    }
     if (g_hash_table_contains(columns->positions, "last_load_usec"))
         row->thread.last_load_usec = get_whole(&parse, "last_load_usec", MAX_TIME);
     row->has_verdicts =
@@ -305,6 +312,20 @@ static bool parse_loads(char *list, GArray *cpus, GError **error)
     return true;
 }
 
+static bool parse_balances(char *list, Snapshot *snapshot, GError **error)
+{
+    static const Range ranges[] = {{0, MAX_CPU}, {0, UINT32_MAX}};
+    double parts[G_N_ELEMENTS(ranges)] = {0};
+    for (char *item; list && (item = text_next_field(&list));) {
+        if (!parse_item("balances", item, ranges, G_N_ELEMENTS(ranges), parts, error))
+            return false;
+        g_array_set_size(snapshot->cpus, MAX(snapshot->cpus->len, (guint)parts[0] + 1));
+        g_array_index(snapshot->cpus, CpuSample, (guint)parts[0]).forced_pull_msec = (float)parts[1];
+        snapshot->has_timing = true;
+    }
+    return true;
+}
+
 static bool parse_places(char *list, GArray *places, GError **error)
 {
     static const Range ranges[] = {{0, MAX_CPU},           {INT32_MIN, INT32_MAX}, {INT32_MIN, INT32_MAX},
@@ -332,5 +353,6 @@ static bool parse_places(char *list, GArray *places, GError **error)
 bool trace_row_parse_machine(TraceRow *row, Snapshot *snapshot, GArray *places, GError **error)
 {
     return parse_wakes(row->wakes, snapshot->wakes, error) && parse_cpus(row->cpus, snapshot->cpus, error) &&
-           parse_loads(row->loads, snapshot->cpus, error) && parse_places(row->places, places, error);
+           parse_loads(row->loads, snapshot->cpus, error) && parse_balances(row->balances, snapshot, error) &&
+           parse_places(row->places, places, error);
 }

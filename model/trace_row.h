@@ -21,7 +21,8 @@ typedef struct {
     char *wakes;
     char *cpus;
     char *places;
-    char *loads; /* NULL if the trace has no such column */
+    char *loads; /* these two are NULL if the trace has no such column */
+    char *balances;
 } TraceRow;
 
 /* Whether it has fewer fields than the header. */

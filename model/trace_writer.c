@@ -60,10 +60,10 @@ TraceWriter *trace_writer_open(const char *path, GError **error)
                     "cgroup_hash,allowed,held,ipc");
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         g_string_append_printf(writer->text, ",migrations_%s", migration_cause_names[cause]);
-    g_string_append(writer->text, ",has_verdicts,verdicts,hot_refusals,last_load_usec");
+    g_string_append(writer->text, ",has_verdicts,verdicts,hot_refusals,last_load_usec,puller,load_share");
     for (int input = 0; input < INPUT_COUNT; input++)
         g_string_append_printf(writer->text, ",feature_%s", feature_inputs()[input].name);
-    g_string_append(writer->text, ",wakes,cpus,places,kernel,loads,registry\n");
+    g_string_append(writer->text, ",wakes,cpus,places,kernel,loads,balances,registry\n");
     if (!flush(writer, error))
         g_clear_pointer(&writer, trace_writer_free);
     return writer;
@@ -108,6 +108,7 @@ static void append_thread(GString *text, const ThreadSample *thread, bool has_ve
         g_string_append_printf(text, ",%u", thread->migrations[cause]);
     g_string_append_printf(text, ",%d,%u,%u,%" PRIu64, has_verdicts, thread->verdicts, thread->hot_refusals,
                            thread->last_load_usec);
+    g_string_append_printf(text, ",%d,%.5g", thread->puller, thread->load_share);
     for (int input = 0; input < INPUT_COUNT; input++)
         g_string_append_printf(text, ",%.5g", row->values[input]);
 }
@@ -125,6 +126,16 @@ static void append_loads(GString *text, const Snapshot *snapshot)
         const CpuSample *cpu = snapshot_cpu(snapshot, number);
         if (cpu->load > 0 || cpu->balance_interval_msec > 0)
             g_string_append_printf(next_item(text), "%d:%.5g:%u", number, cpu->load, cpu->balance_interval_msec);
+    }
+}
+
+static void append_balances(GString *text, const Snapshot *snapshot)
+{
+    g_string_append_c(text, ',');
+    for (int number = 0; snapshot->has_timing && number < (int)snapshot->cpus->len; number++) {
+        const CpuSample *cpu = snapshot_cpu(snapshot, number);
+        if (cpu->balance_interval_msec > 0)
+            g_string_append_printf(next_item(text), "%d:%.5g", number, cpu->forced_pull_msec);
     }
 }
 
@@ -160,6 +171,7 @@ static void append_machine(TraceWriter *writer, const Snapshot *snapshot, const 
     append_text(text, changed ? layout->str : "");
     append_text(text, changed ? system.release : "");
     append_loads(text, snapshot);
+    append_balances(text, snapshot);
     g_string_append_c(text, ',');
     if (changed) {
         append_registry(text);
@@ -179,7 +191,7 @@ bool trace_writer_add(TraceWriter *writer, const Snapshot *snapshot, const Featu
         if (i == 0)
             append_machine(writer, snapshot, places);
         else
-            g_string_append(writer->text, ",,,,,,");
+            g_string_append(writer->text, ",,,,,,,");
         g_string_append_c(writer->text, '\n');
     }
     writer->tick++;

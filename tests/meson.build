@@ -6,6 +6,7 @@ executable('score', 'unit/score.c', dependencies: [model, kpatch])
 foreach name, needs : {
   'compare': ctl,
   'cpuset': base,
+  'forecaster': model,
   'journal': lease,
   'kernels': base,
   'lease': lease,

@@ -29,9 +29,10 @@ static void check_verdicts(json_object *checks, const Probe *probe)
         findings_add(checks, "verdicts", STATE_NOTE, PATCH_FIX, "%s, so forced migrations are inferred",
                      probe_verdicts_lack(probe));
     else
-        findings_add(checks, "verdicts", STATE_OK, NULL, "from %s; a score takes %.0f ns, and is computed in the %s",
+        findings_add(checks, "verdicts", STATE_OK, NULL,
+                     "from %s; a score takes %.0f ns, so scoring = auto would be in the %s",
                      abilities->verdicts == VERDICTS_FEXIT ? "fexit" : "the patch's tracepoint",
-                     abilities->score_cost_ns, abilities->scores_in_kernel ? "kernel" : "daemon");
+                     abilities->score_cost_ns, scoring_names[abilities->scoring]);
     if (abilities->has_preferences)
         findings_add(checks, "patch", STATE_OK, NULL, "present: leases are preferred CPUs, which lapse by themselves");
     else

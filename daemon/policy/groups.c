@@ -171,5 +171,5 @@ void group_release(Group *group, Reason reason)
     group->level = HOME_DOMAIN;
     group->reason = reason;
     group->displaced = group->paused = false;
-    group->lag = 0;
+    group->lag = group_is_between_terms(group) ? group->lag : 0;
 }

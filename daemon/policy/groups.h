@@ -25,6 +25,14 @@ typedef struct {
     Windows *windows;   /* while it is on trial */
 } TrialHistory;
 
+/* terms.c's. */
+typedef struct {
+    uint64_t ends_usec;
+    uint64_t lapsed_usec; /* when the last one ended */
+    bool has_migrated;    /* since then */
+    int doublings;
+} Term;
+
 struct Group {
     /* Of this tick. */
     ThreadState *members;
@@ -57,6 +65,7 @@ struct Group {
     Reason reason;
     bool displaced; /* its members have leases, but it needs a new home */
     bool paused;    /* it is free for a window of its trial */
+    Term term;
     uint64_t placed_usec;
     uint64_t busy_usec;
     uint64_t overflow_ends_usec; /* 0 if it has not overflowed since it last had a home */
@@ -109,6 +118,13 @@ static inline int group_quota_width(const Group *group)
 static inline double group_cpu_limit(const Group *group)
 {
     return MIN(group_is_packed(group) ? 1 : INFINITY, group->quota > 0 ? group->quota : INFINITY);
+}
+
+/* It may be held again at any moment, so what its leases have cost it must not be forgotten. */
+static inline bool group_is_between_terms(const Group *group)
+{
+    return !group->home && group->term.lapsed_usec >= group->placed_usec &&
+           (group->reason == REASON_LOW_RISK || group->reason == REASON_RATE_LIMITED);
 }
 
 static inline bool group_overflows(const Tick *tick, const Group *group)

@@ -191,7 +191,7 @@ void guard_check(const Tick *tick, Pool *pool, const GArray *watched)
         Group *group = group_at(pool->groups, i);
         group->stranded = 0;
         if (!(group->home || group_overflows(tick, group)) || group->observed || group->paused) {
-            group->harm = 0;
+            group->harm = group_is_between_terms(group) ? group->harm : 0;
             continue;
         }
         group->stranded =

@@ -13,6 +13,7 @@
 #include "daemon/policy/search.h"
 #include "daemon/policy/services.h"
 #include "daemon/policy/shares.h"
+#include "daemon/policy/terms.h"
 #include "daemon/policy/trials.h"
 
 /* A tick this late means that we were stopped, starved or suspended, and that every measurement is stale. */
@@ -161,6 +162,7 @@ static void place_groups(Policy *policy, Pool *pool)
     services_locate(tick, pool);
     guard_check(tick, pool, policy->watched);
     proposals_review(tick, pool);
+    terms_review(tick, pool);
     trials_advance(tick, pool, policy->tried_homes, policy->decision.results);
     pool->trial.has_turn = has_turn(policy, pool);
     /* Those that are only observed come last, and so change nothing for the others. */

@@ -37,9 +37,10 @@ typedef struct Pool {
     double core_scale; /* CPU time that a core is expected to give: 1 until SMT siblings are needed */
     bool saturated;
 
-    bool has_queued_server; /* proposals.c's: it is saturated, and what may be a server in it has won no home */
-    double starvation;      /* the guard's */
-    guint search_cursor[2]; /* among the held groups, and among the observed ones */
+    bool has_queued_server;  /* proposals.c's: it is saturated, and what may be a server in it has won no home */
+    uint64_t terms_end_usec; /* terms.c's: the latest end that it has set */
+    double starvation;       /* the guard's */
+    guint search_cursor[2];  /* among the held groups, and among the observed ones */
     Trial trial;
 } Pool;
 

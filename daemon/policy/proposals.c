@@ -4,6 +4,7 @@
 #include "daemon/policy/cost.h"
 #include "daemon/policy/partners.h"
 #include "daemon/policy/search.h"
+#include "daemon/policy/terms.h"
 #include "daemon/policy/trials.h"
 
 /* An overloaded server is never woken from outside, so whatever sleeps often may be one. */
@@ -138,7 +139,7 @@ static HomeLevel choose_level(const Tick *tick, const Group *group)
 static Reason find_motive(const Tick *tick, const Pool *pool, const Group *group, bool crowded)
 {
     /* No forecast is certain, so a threshold of 1 holds nothing. */
-    if (group->profile->risk >= 1)
+    if (group->profile->risk >= 1 || terms_keep_free(tick, group))
         return REASON_LOW_RISK;
     if (group->displaced)
         return group->size > 1 ? REASON_JOINED : group->reason;
@@ -194,6 +195,7 @@ static Reason propose(Tick *tick, Pool *pool, Group *group, bool crowded)
     group_sum_load(group);
     cost_enter(group, home);
     const TrialResult *kept = needs_trial ? trials_kept(group) : NULL;
+    terms_begin(tick, pool, group, motive);
     group_hold(tick, group, home, kept && trial_result_is_win(kept) ? REASON_FASTER : motive);
     if (needs_trial && trials_precedent(tick, group, home->size == 1) == PRECEDENT_NONE)
         trials_enrol(tick, pool, group);

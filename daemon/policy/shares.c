@@ -115,10 +115,10 @@ static void follow_lags(const Tick *tick, const Pool *pool, bool observed)
     float keep = tick_keep(tick, LAG_MEMORY_SECONDS);
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);
-        if (!group->home || group->observed != observed)
+        if (group->observed != observed)
             continue;
         bool is_light = group->load.want < LIGHT_WANT && group->load.share >= group->load.want;
-        bool is_owed = pool->saturated && !is_light && !group_is_on_trial(group);
+        bool is_owed = group->home && pool->saturated && !is_light && !group_is_on_trial(group);
         double rate = is_owed ? find_shortfall(tick, group) - lacking / shares : 0;
         double limit = (UNFAIR_LAGS + 1) * usec_to_seconds(group->profile->max_lag_usec);
         group->lag = CLAMP(group->lag * keep + rate * tick->seconds, -limit, limit);

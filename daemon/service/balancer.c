@@ -64,9 +64,10 @@ static void configure_sources(Balancer *balancer)
                     settings->forecast == FORECAST_RULE ? 1 : least_risk);
 }
 
-void balancer_adopt_models(Balancer *balancer)
+void balancer_adopt_models(Balancer *balancer, bool afresh)
 {
-    forecaster_forget_scores(balancer->engine->forecaster);
+    if (afresh)
+        forecaster_forget(balancer->engine->forecaster);
     configure_sources(balancer);
 }
 
@@ -185,7 +186,7 @@ static void replace_topology(Balancer *balancer, Topology *topology)
     thread_info_invalidate(balancer->thread_info);
 }
 
-/* Risk only starts a lease, so those begun under another threshold would hide the effect of this one. */
+/* A lease begun under another threshold can last for minutes, and would hide the effect of this one. */
 static bool has_same_risks(const Settings *left, const Settings *right)
 {
     for (int rule = -1; rule < (int)MAX(left->rules->len, right->rules->len); rule++)
@@ -207,7 +208,7 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
     balancer->changes = settings_list_changes(old.settings, settings);
     if (balancer->setup.model->checksum != old.model->checksum) {
         json_append_text(balancer->changes, "the model is a different one");
-        forecaster_forget_scores(balancer->engine->forecaster);
+        forecaster_forget(balancer->engine->forecaster);
     }
     bool new_sources = settings->use_bpf != old.settings->use_bpf ||
                        settings->use_verdicts != old.settings->use_verdicts ||
@@ -379,8 +380,8 @@ static void decide(Balancer *balancer)
     engine_tick(balancer->engine, balancer->snapshot, setup->settings, setup->model);
     for (int target = 0; setup->settings->forecast == FORECAST_AUTO && target < TARGET_COUNT; target++) {
         if (uses_rule[target] && !used_rule[target])
-            log_info("the model forecasts %s migrations worse than the simple rule here, so the rule is used; "
-                     "plb-model retrain can mend that",
+            log_info("the model forecasts %s migrations worse than the simple rule here, so the rule is used "
+                     "until it has learned better",
                      target_names[target]);
         else if (used_rule[target] && !uses_rule[target])
             log_info("the model is used again for %s migrations", target_names[target]);

@@ -56,8 +56,8 @@ void balancer_free(Balancer *balancer);
 
 /* Takes over the setup. Leases are kept unless the domains, the policy, a risk or the sources change. */
 void balancer_reconfigure(Balancer *balancer, Setup *setup);
-/* Call when the setup's models have been replaced. */
-void balancer_adopt_models(Balancer *balancer);
+/* Call when the setup's models have been replaced. `afresh` drops the forecast's scores, and what was learned. */
+void balancer_adopt_models(Balancer *balancer, bool afresh);
 /* Releases the threads of `claim`, and leaves them alone until then. */
 void balancer_yield(Balancer *balancer, const Scope *claim, uint64_t until_usec);
 /* Releases everything and detaches the sources. There must be no tick until it is resumed. */

@@ -6,6 +6,7 @@
 #include "daemon/service/loop.h"
 #include "daemon/service/status.h"
 #include "daemon/service/trial_report.h"
+#include "model/learner_file.h"
 
 typedef json_object *Answer(Service *service, const json_object *request, GError **error);
 
@@ -104,20 +105,24 @@ static json_object *trials(Service *service, const json_object *request, GError 
 
 static json_object *show_model(Service *service, const json_object *request, GError **error)
 {
-    return setup_describe_models(&service->balancer->setup, service->options->state_directory);
+    json_object *models = setup_describe_models(&service->balancer->setup, service->options->state_directory);
+    learner_describe(&service->balancer->engine->forecaster->learner, json_set_object(models, "learned"));
+    return models;
 }
 
-static json_object *adopt_model(Service *service)
+static json_object *adopt_model(Service *service, bool afresh)
 {
-    balancer_adopt_models(service->balancer);
+    balancer_adopt_models(service->balancer, afresh);
     log_info("the models have been swapped");
     return show_model(service, NULL, NULL);
 }
 
 static json_object *load_model(Service *service, const json_object *request, GError **error)
 {
-    return setup_accept_model(&service->balancer->setup, service->options->state_directory, error)
-               ? adopt_model(service)
+    Setup *setup = &service->balancer->setup;
+    guint before = setup->model->checksum;
+    return setup_accept_model(setup, service->options->state_directory, error)
+               ? adopt_model(service, setup->model->checksum != before)
                : NULL;
 }
 
@@ -125,7 +130,7 @@ static json_object *reset_model(Service *service, const json_object *request, GE
 {
     if (!setup_reset_models(&service->balancer->setup, error))
         return NULL;
-    json_object *reply = adopt_model(service);
+    json_object *reply = adopt_model(service, true);
     g_autoptr(GError) still_stored = NULL;
     if (!setup_remove_stored_models(service->options->state_directory, &still_stored))
         add_warning(reply, "a stored model will return when plbd reloads or restarts", still_stored);

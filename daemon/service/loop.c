@@ -18,6 +18,8 @@
 /* Whoever suspends us, or claims threads, must keep asking, so that its death cannot leave us off. */
 #define SUSPENSION_USEC (5 * USEC_PER_SEC)
 #define SCHEDULER_CHECK_USEC USEC_PER_SEC
+/* A crash loses at most this much learning. */
+#define LEARNED_STORE_USEC (60 * USEC_PER_SEC)
 
 bool service_check(int result, const char *what, GError **error)
 {
@@ -127,6 +129,22 @@ bool service_unpause(Service *service, GError **error)
     return setup_store_paused(service->options->state_directory, false, error);
 }
 
+void service_store_learned(Service *service)
+{
+    const Learner *learner = &service->balancer->engine->forecaster->learner;
+    double outcomes = learner->corrections[TARGET_ANY].outcomes;
+    service->learned_stored_usec = clock_now_usec();
+    /* The directory of a daemon that plbctl has started goes with it. */
+    if (service->options->report_descriptor >= 0 || outcomes == 0 || outcomes == service->stored_outcomes)
+        return;
+    g_autoptr(GError) error = NULL;
+    if (setup_store_learned(&service->balancer->setup, service->options->state_directory, learner, &error))
+        service->stored_outcomes = outcomes;
+    else if (!service->cannot_store_learned)
+        log_warning("what is learned will be lost at a restart: %s", error->message);
+    service->cannot_store_learned = error != NULL;
+}
+
 int service_on_timer(sd_event_source *source, uint64_t usec, void *context)
 {
     Service *service = context;
@@ -145,6 +163,8 @@ int service_on_timer(sd_event_source *source, uint64_t usec, void *context)
     uint64_t factor = g_hash_table_size(service->balancer->deferred) > 0 ? HURRIED_REST_FACTOR : REST_FACTOR;
     service->rested_usec = clock_now_usec() + CLAMP(factor * cpu_usec, MIN_TICK_GAP_USEC, MAX_FORCED_REST_USEC);
     service_schedule_tick(service, balancer_rest_usec(service->balancer));
+    if (clock_now_usec() >= service->learned_stored_usec + LEARNED_STORE_USEC)
+        service_store_learned(service);
     return 0;
 }
 

@@ -17,6 +17,9 @@ typedef struct {
     Balancer *balancer;
     int roots[SCOPE_MAX_ROOTS]; /* a pidfd for each of the scope's processes */
     int ended_roots;
+    uint64_t learned_stored_usec;
+    double stored_outcomes; /* how many the stored learner had seen */
+    bool cannot_store_learned;
     uint64_t rested_usec;
     uint64_t scheduler_checked_usec;
     pid_t claimant;
@@ -28,6 +31,8 @@ typedef struct {
 bool service_check(int result, const char *what, GError **error);
 void service_schedule_tick(Service *service, uint64_t rest_usec);
 bool service_watch_news(Service *service, GError **error);
+/* Writes what has been learned on site to the state directory, if there is anything new. */
+void service_store_learned(Service *service);
 int service_on_timer(sd_event_source *source, uint64_t usec, void *context);
 
 /* A suspension lapses by itself. A pause does not, and neither of these ends one. */

@@ -117,6 +117,8 @@ static bool start(Service *service, Setup *setup, GError **error)
     service->balancer = balancer_new(&options->scope, setup, options->runtime_directory, error);
     if (!service->balancer)
         return false;
+    setup_read_learned(&service->balancer->setup, options->state_directory,
+                       &service->balancer->engine->forecaster->learner);
     if (has_reaper(options))
         lease_table_set_reaper(service->balancer->leases, getppid());
     service->balancer->paused = !options->trace_path && setup_is_paused(options->state_directory);
@@ -183,6 +185,7 @@ bool service_run(const ServiceOptions *options, GError **error)
     sd_notify(0, "STOPPING=1");
     if (!balancer_stop(service.balancer, error))
         return false;
+    service_store_learned(&service);
     g_autoptr(json_object) status = status_describe(service.balancer, false);
     if (options->report_descriptor >= 0)
         status_describe_history(json_set_object(status, "history"), service.balancer, 0);

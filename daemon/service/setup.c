@@ -8,9 +8,12 @@
 #include "base/log.h"
 #include "daemon/lease/runtime.h"
 #include "model/inference.h"
+#include "model/learner_file.h"
 
 #define MODEL_NAME "model.json"
 #define BALANCER_MODEL_NAME "balancer-model.json"
+#define LEARNED_NAME "learned.json"
+#define LEARNED_DRAFT_NAME ".learned.json.new"
 #define PAUSED_NAME "paused"
 
 static void replace_model(Setup *setup, Model *model, const char *path)
@@ -111,7 +114,7 @@ bool setup_reset_models(Setup *setup, GError **error)
 
 bool setup_remove_stored_models(const char *state_directory, GError **error)
 {
-    static const char *const names[] = {MODEL_NAME, BALANCER_MODEL_NAME};
+    static const char *const names[] = {MODEL_NAME, BALANCER_MODEL_NAME, LEARNED_NAME};
     g_autoptr(GString) causes = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         g_autoptr(GError) cause = NULL;
@@ -119,6 +122,30 @@ bool setup_remove_stored_models(const char *state_directory, GError **error)
             g_string_append_printf(causes, "%s%s", causes->len ? "; " : "", cause->message);
     }
     return causes->len == 0 || fail(error, "%s", causes->str);
+}
+
+void setup_read_learned(const Setup *setup, const char *state_directory, Learner *learner)
+{
+    g_autofree char *path = g_build_filename(state_directory, LEARNED_NAME, NULL);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) text = access(path, F_OK) == 0 ? file_read(path, MODEL_MAX_BYTES, &error) : NULL;
+    if (text)
+        learner_parse(text->str, text->len, setup->model, learner, &error);
+    if (error)
+        log_warning("cannot use %s: %s; learning starts afresh", path, error->message);
+}
+
+bool setup_store_learned(const Setup *setup, const char *state_directory, const Learner *learner, GError **error)
+{
+    g_autofree char *path = g_build_filename(state_directory, LEARNED_NAME, NULL);
+    g_autofree char *draft = g_build_filename(state_directory, LEARNED_DRAFT_NAME, NULL);
+    g_autoptr(json_object) root = learner_to_json(learner, setup->model);
+    /* GLib's own way to replace a file waits for the disk, and held threads would wait with it. */
+    bool stored = g_file_set_contents_full(draft, json_compact(root), -1, G_FILE_SET_CONTENTS_NONE, 0600, error) &&
+                  (rename(draft, path) == 0 || fail_errno(error, "cannot write %s", path));
+    if (!stored)
+        unlink(draft);
+    return stored;
 }
 
 json_object *setup_describe_models(const Setup *setup, const char *state_directory)

@@ -4,7 +4,7 @@
 
 #include "daemon/settings/settings.h"
 #include "model/balancer_model.h"
-#include "model/model.h"
+#include "model/learner.h"
 
 typedef struct {
     Settings *settings;
@@ -26,6 +26,9 @@ bool setup_accept_model(Setup *setup, const char *state_directory, GError **erro
 bool setup_reset_models(Setup *setup, GError **error);
 /* Removes all that it can. The error names each file that is left. */
 bool setup_remove_stored_models(const char *state_directory, GError **error);
+/* Leaves `learner` as it is if nothing is stored. A file that does not open only draws a warning. */
+void setup_read_learned(const Setup *setup, const char *state_directory, Learner *learner);
+bool setup_store_learned(const Setup *setup, const char *state_directory, const Learner *learner, GError **error);
 json_object *setup_describe_models(const Setup *setup, const char *state_directory);
 
 bool setup_is_paused(const char *state_directory);

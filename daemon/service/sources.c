@@ -182,7 +182,8 @@ void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_r
 
 void sources_await(Sources *sources, const Decision *decision)
 {
-    for (guint i = 0; sources_see_verdicts(sources) && i < decision->outcomes->len; i++)
+    bool scores = sources_see_verdicts(sources) && probe_abilities(sources->probe)->scoring != SCORING_OFF;
+    for (guint i = 0; scores && i < decision->outcomes->len; i++)
         probe_await(sources->probe, i, g_array_index(decision->outcomes, Outcome, i).reason == REASON_LOW_RISK);
 }
 
@@ -280,7 +281,7 @@ const char *sources_verdict_source(const Sources *sources)
 static void describe_scoring(const Sources *sources, json_object *object)
 {
     const ProbeAbilities *abilities = probe_abilities(sources->probe);
-    json_set_text(object, "scoring", abilities->scores_in_kernel ? "kernel" : "daemon");
+    json_set_text(object, "scoring", scoring_names[abilities->scoring]);
     json_set_number(object, "kernel_score_ns", abilities->score_cost_ns);
     json_set_int(object, "early_warnings", (int64_t)sources->early_warnings);
     json_set_int(object, "unrecorded_decisions", (int64_t)probe_lost_reports(sources->probe));

@@ -25,6 +25,7 @@ typedef enum {
 
 extern const char *const mode_names[];
 extern const char *const policy_names[];
+extern const char *const scoring_names[];
 
 /* What a rule may override. daemon/settings/table.c says what each means. */
 typedef struct {

@@ -7,7 +7,7 @@ const char *const mode_names[] = {"balance", "observe", "off", NULL};
 const char *const policy_names[] = {"predictive", "ipc", NULL};
 const char *const match_names[] = {"unit", "cgroup", "process", "thread", "user", NULL};
 static const char *const group_by_names[] = {"wakeups", "process", "cgroup", NULL};
-static const char *const scoring_names[] = {"auto", "kernel", "daemon", NULL};
+const char *const scoring_names[] = {"auto", "kernel", "daemon", "off", NULL};
 static const char *const forecast_names[] = {"auto", "model", "rule", NULL};
 static const char *const level_choices[] = {"auto", "package", "numa", "l3", "l2", "core", NULL};
 
@@ -58,7 +58,7 @@ const SettingRow setting_rows[] = {
     {"sources", "counted_threads", VALUE_COUNT, AT(counted_threads), "32", "threads with perf counters at one time",
      "0", "4096"},
     {"sources", "model", VALUE_PATH, AT(model_path), "built-in", "the model file"},
-    {"sources", "forecast", VALUE_CHOICE, AT(forecast), "auto", "the model, the simple rule, or whichever does better",
+    {"sources", "forecast", VALUE_CHOICE, AT(forecast), "auto", "the model, the simple rule, or a model that learns",
      .choices = forecast_names},
     {0},
 };

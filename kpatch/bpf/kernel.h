@@ -57,7 +57,10 @@ struct sched_avg {
 
 struct sched_domain {
     struct sched_domain *parent;
+    unsigned long min_interval;
+    unsigned int busy_factor;
     unsigned int cache_nice_tries;
+    unsigned long last_balance;
     unsigned int balance_interval;
     unsigned int nr_balance_failed;
 };

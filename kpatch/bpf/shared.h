@@ -54,6 +54,9 @@ struct probe_thread {
     __u32 held;  /* written by the daemon */
     __u32 cpu;
     __u32 weight;
+    __u32 load;       /* the kernel's average */
+    __u32 queue_load; /* of the threads that it shares a cgroup and a CPU with, itself included */
+    __u32 puller;     /* the CPU whose balancer last considered it */
     __u32 mask_stamp;
     __u32 setting_stamp;
     __u32 program_stamp;
@@ -88,6 +91,16 @@ struct probe_decision {
     __u32 kind;
     __u32 padding;
     BalanceDecision decision;
+};
+
+/* Where one scheduling domain stands between two of its periodic balances. */
+struct probe_domain {
+    __u32 jiffies_since_balance;
+    __u32 interval_msec;
+    __u32 retry_interval_msec; /* after a balance that failed */
+    __u32 busy_factor;         /* both intervals are this many times longer on a busy CPU */
+    __u32 failures;
+    __u32 cache_nice_tries;
 };
 
 /* One CPU. Times are by its run queue's clock. */
@@ -126,7 +139,7 @@ struct probe_cpu {
     __u64 swept_queue_area;
     __u64 stolen_ns;
     __u32 queue;
-    __u32 balance_failures;
+    struct probe_domain domain; /* the one that is likeliest to pull a cache-hot thread */
     __u32 balance_interval_msec;
     __u32 load;
     __u32 bystanders;

@@ -156,6 +156,8 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     thread->mask_stamp = mask_stamp(task);
     thread->cpu = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
     thread->weight = smoothed_weight(task, thread->weight);
+    thread->load = BPF_CORE_READ(task, se.avg.load_avg);
+    thread->queue_load = BPF_CORE_READ(task, se.cfs_rq, avg.load_avg);
     read_program(task, thread);
     thread->realtime = is_realtime(BPF_CORE_READ(task, policy));
     thread->never_execed = (BPF_CORE_READ(task, flags) & PF_FORKNOEXEC) != 0;
@@ -175,6 +177,26 @@ static long sweep_block(__u32 block, struct sweep *sweep)
     return 0;
 }
 
+/* The domain with the most failed balances. Of equals it is the lowest that minds a hot cache, which SMT's does not. */
+static __always_inline void read_domain(const struct sched_domain *lowest, struct probe_domain *state)
+{
+    const struct sched_domain *domain = lowest;
+    const struct sched_domain *chosen = lowest;
+    __u32 best_rank = 0;
+    for (int depth = 0; depth < MAX_DOMAIN_DEPTH && domain; depth++) {
+        __u32 rank = 2 * BPF_CORE_READ(domain, nr_balance_failed) + (BPF_CORE_READ(domain, cache_nice_tries) > 0);
+        chosen = rank > best_rank ? domain : chosen;
+        best_rank = greater(rank, best_rank);
+        domain = BPF_CORE_READ(domain, parent);
+    }
+    state->jiffies_since_balance = bpf_jiffies64() - BPF_CORE_READ(chosen, last_balance);
+    state->interval_msec = BPF_CORE_READ(chosen, balance_interval);
+    state->retry_interval_msec = BPF_CORE_READ(chosen, min_interval);
+    state->busy_factor = BPF_CORE_READ(chosen, busy_factor);
+    state->failures = BPF_CORE_READ(chosen, nr_balance_failed);
+    state->cache_nice_tries = BPF_CORE_READ(chosen, cache_nice_tries);
+}
+
 static long sweep_cpu(__u32 number, struct sweep *sweep)
 {
     struct probe_cpu *cpu = cpu_state(number);
@@ -189,16 +211,9 @@ static long sweep_cpu(__u32 number, struct sweep *sweep)
     cpu->stolen_ns = since(task_clock_ns, BPF_CORE_READ(rq, clock));
     cpu->queue = rq_runnable_probed(rq);
 
-    __u32 failures = 0;
-    const struct sched_domain *domain = BPF_CORE_READ(rq, sd);
-    cpu->balance_interval_msec = BPF_CORE_READ(domain, balance_interval);
+    read_domain(BPF_CORE_READ(rq, sd), &cpu->domain);
+    cpu->balance_interval_msec = BPF_CORE_READ(rq, sd, balance_interval);
     cpu->load = BPF_CORE_READ(rq, cfs.avg.load_avg);
-    for (int depth = 0; depth < MAX_DOMAIN_DEPTH && domain; depth++) {
-        __u32 failed = BPF_CORE_READ(domain, nr_balance_failed);
-        failures = failed > failures ? failed : failures;
-        domain = BPF_CORE_READ(domain, parent);
-    }
-    cpu->balance_failures = failures;
     cpu->bystanders = cpu->bystander_weight = 0;
     cpu->bystander_run_ns = 0;
     return 0;

@@ -74,6 +74,7 @@ static __always_inline void note_decision(struct task_struct *task, struct probe
     struct probe_thread *thread = find_thread(decision->tid);
     if (thread) {
         thread->verdicts++;
+        thread->puller = decision->dst_cpu;
         if (!is_pull(verdict))
             note_refusal(thread, decision);
     }

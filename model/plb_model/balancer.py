@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score, balanced_accuracy_score
 
 from plb_model import InputError, learners
@@ -17,6 +19,7 @@ from plb_model.training import can_be_learned
 # DECISION_HIDDEN in base/decision.h.
 HIDDEN_UNITS = 8
 FOLDS = 3
+LEAKY_QUESTION = "run_ends_forced"
 
 
 def fit(question: Question, kind: str, seed: int, slope: float = 1, shift: float = 0) -> tuple[Model, float]:
@@ -65,6 +68,43 @@ def score(question: Question, logits: Floats, answers: Flags) -> dict[str, Any]:
     }
 
 
+def deal_rows(runs: list[Question], seed: int) -> list[Question]:
+    """Parts that each have rows of every run, and so of the same threads at nearly the same times."""
+    whole = join(runs)
+    parts = np.random.default_rng(seed).integers(FOLDS, size=len(whole.labels))
+    return [Question(whole.features[own], whole.labels[own], whole.rule[own]) for own in parts == np.c_[:FOLDS]]
+
+
+def memorise(parts: list[Question], seed: int) -> float:
+    """The balanced accuracy of a learner that is large enough to remember single threads and moments."""
+    risks, labels = [], []
+    for fold in range(FOLDS):
+        others, own = (
+            join([part for index, part in enumerate(parts) if index % FOLDS != fold]),
+            join(parts[fold::FOLDS]),
+        )
+        forest = RandomForestClassifier(max_features=0.5, random_state=seed).fit(others.features, others.labels)
+        risks.append(forest.predict_proba(own.features)[:, 1] >= others.labels.mean())
+        labels.append(own.labels)
+    return round(float(balanced_accuracy_score(np.concatenate(labels), np.concatenate(risks))), 4)
+
+
+def measure_leaks(runs: list[Decisions], seed: int) -> dict[str, dict[str, float | None]]:
+    """How much of a published figure comes from pid and time, with runs kept apart and with their rows mixed."""
+    honest = [run.questions[LEAKY_QUESTION] for run in runs]
+    named = [
+        Question(pd.concat([question.features, run.identities], axis=1), question.labels, question.rule)
+        for run, question in zip(runs, honest, strict=True)
+    ]
+    results: dict[str, dict[str, float | None]] = {"by run": {}, "by row": {}}
+    for name, questions in (("without", honest), ("with", named)):
+        for split, parts in (("by run", questions), ("by row", deal_rows(questions, seed))):
+            network = cross_validate(parts, "mlp", seed)
+            results[split][f"network_{name}"] = network and score(*network)["balanced_accuracy"]
+            results[split][f"forest_{name}"] = network and memorise(parts, seed)
+    return results
+
+
 def run_experiments(logs: Iterable[Decisions], seed: int) -> dict[str, dict[str, Any] | None]:
     runs = gather(logs)
     results = {}
@@ -78,6 +118,8 @@ def run_experiments(logs: Iterable[Decisions], seed: int) -> dict[str, dict[str,
             if network and trees
             else None
         )
+    if leaky := results[LEAKY_QUESTION]:
+        leaky["with_pid_and_time"] = measure_leaks(runs, seed)
     return results
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from plb_model import VERSION, InputError, model
-from plb_model.balancer import run_experiments, train_balancer
+from plb_model.balancer import LEAKY_QUESTION, run_experiments, train_balancer
 from plb_model.decisions import QUESTIONS, read_decisions
-from plb_model.evaluation import FIGURES, Scores, tally_traces
+from plb_model.evaluation import FIGURES, WITHIN_FIGURES, Scores, tally_traces
 from plb_model.learners import KINDS
 from plb_model.model import SHIPPED_MODEL
 from plb_model.report import figure_text, write_report
@@ -36,11 +36,21 @@ def print_columns(columns: dict[str, Scores], figures: tuple[str, ...]) -> None:
         print(f"{figure.replace('_', ' '):28}" + "".join(f"{text:>16}" for text in texts))
 
 
+def print_scores(columns: dict[str, Scores], pooled: tuple[str, ...]) -> None:
+    print("Within a workload, as the mean of the traces that have ten migrations ahead. The baseline is the rule.")
+    within = {name: scores | scores["within_workload"] for name, scores in columns.items()}
+    print_columns(within, (*WITHIN_FIGURES, "scored_traces"))
+    print("\nAll rows pooled, which also rewards telling workloads apart.")
+    print_columns(columns, pooled)
+
+
 def print_workloads(target: str, workloads: dict[str, Scores]) -> None:
-    print(f"\n{target + ', by workload':36}{'positives':>10}{'accuracy':>14}{'precision':>14}{'baseline':>14}")
+    headings = "".join(f"{text:>12}" for text in ("AUC", "precision", "rule's AUC", "precision"))
+    print(f"\n{target + ', by workload':36}{'positives':>10}{headings}")
     for name, scores in workloads.items():
-        texts = "".join(f"{figure_text(scores[figure]):>14}" for figure in FIGURES)
-        print(f"{ascii(name)[1:-1]:36}{scores['positives']:>10}{texts}")
+        values = scores["within_workload"].values()
+        texts = "".join(f"{'' if value is None else figure_text(value):>12}" for value in values)
+        print(f"{ascii(name)[1:-1]:36}{scores['positives']:>10}{texts}".rstrip())
 
 
 def run_train(options: argparse.Namespace) -> None:
@@ -60,7 +70,7 @@ def run_train(options: argparse.Namespace) -> None:
     print("Of those rows, {any} came before a migration, {forced} a forced one.".format(**card["positives"]))
     print(f"{basis} The report is {report}.\n")
     columns = {target: tally.scores() | {"kind": card["kinds"][target]} for target, tally in training.tallies.items()}
-    print_columns(columns, ("kind", *FIGURES))
+    print_scores(columns, ("kind", *FIGURES))
 
 
 def run_evaluate(options: argparse.Namespace) -> None:
@@ -71,7 +81,7 @@ def run_evaluate(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps(scores, indent=2))
         return
-    print_columns(scores, ("rows", "positives", "threshold", *FIGURES))
+    print_scores(scores, ("rows", "positives", "threshold", *FIGURES))
     for target in scores if len(scores["any"]["workloads"]) > 1 else []:
         print_workloads(target, scores[target]["workloads"])
 
@@ -111,6 +121,9 @@ def run_experiments_command(options: argparse.Namespace) -> None:
         "average_precision",
     )
     print_columns({name: scores or {} for name, scores in results.items()}, figures)
+    if leaks := (results[LEAKY_QUESTION] or {}).get("with_pid_and_time"):
+        print(f"\n{LEAKY_QUESTION} with pid and time, as published. No model is trained this way.")
+        print_columns(leaks, tuple(next(iter(leaks.values()))))
 
 
 def seed(text: str) -> int:

@@ -49,6 +49,8 @@ class Decisions:
     name: str
     source: str
     questions: dict[str, Question]
+    # The tid and the time of each refusal. Only the experiment on leaks may use them.
+    identities: pd.DataFrame | None = None
 
 
 def follow_refusals(table: pd.DataFrame) -> tuple[Flags, Flags, Flags]:
@@ -87,7 +89,8 @@ def read_decisions(path: Path) -> Decisions:
         "is_forced": Question(features, verdict.isin(FORCED).to_numpy(), movable & hot & insisting),
         "near": Question(features[refusals], near[refusals], failing[refusals]),
     }
-    return Decisions(path.name.split(".")[0], str(table["source"].iloc[0]), questions)
+    identities = table.loc[refusals, ["tid", "time_ns"]]
+    return Decisions(path.name.split(".")[0], str(table["source"].iloc[0]), questions, identities)
 
 
 def join(questions: list[Question]) -> Question:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from plb_model.model import Model, logistic
 from plb_model.tables import show_progress
@@ -15,6 +15,9 @@ from plb_model.traces import TARGETS, Examples, Flags, Floats, select_features
 
 BASELINE_FEATURES = {"forced": "forced_rate", "any": "migration_rate"}
 FIGURES = ("balanced_accuracy", "average_precision", "baseline_average_precision")
+WITHIN_FIGURES = ("auc", "average_precision", "baseline_auc", "baseline_average_precision")
+# With fewer, a trace's own figures are mostly chance.
+MIN_POSITIVES = 10
 # Risks, and the baseline's rates, are counted in this many steps of their logit or logarithm.
 BINS = 4000
 BIN_LOGITS = np.linspace(-20, 20, BINS)
@@ -38,6 +41,28 @@ def average_precision(histogram: Floats) -> float:
 
 
 @dataclass
+class TraceMean:
+    """Scores each trace by itself. Pooled figures reward telling workloads apart, which the daemon never has to do."""
+
+    sums: Floats = field(default_factory=lambda: np.zeros(len(WITHIN_FIGURES)))
+    traces: int = 0
+
+    def add(self, labels: Flags, risks: Floats, baseline: Floats, counts: Floats | None = None) -> None:
+        if labels.sum() < MIN_POSITIVES or labels.all():
+            return
+        self.sums += [
+            figure(labels, values, sample_weight=counts)
+            for values in (risks, baseline)
+            for figure in (roc_auc_score, average_precision_score)
+        ]
+        self.traces += 1
+
+    def scores(self) -> Scores:
+        means = (self.sums / self.traces).tolist() if self.traces else [None] * len(WITHIN_FIGURES)
+        return dict(zip(WITHIN_FIGURES, means, strict=True))
+
+
+@dataclass
 class Tally:
     """Each array has the rows before no migration, and then those before one."""
 
@@ -45,8 +70,11 @@ class Tally:
     model: Floats = field(default_factory=lambda: np.zeros((2, BINS)))
     baseline: Floats = field(default_factory=lambda: np.zeros((2, BINS)))
     alarms: Floats = field(default_factory=lambda: np.zeros(2))
+    within: TraceMean = field(default_factory=TraceMean)
 
     def add(self, labels: Flags, risks: Floats, baseline: Floats, counts: Floats) -> None:
+        """The rows of one trace."""
+        self.within.add(labels, risks, baseline, counts)
         bounded = risks.clip(1e-12, 1 - 1e-12)
         self.model += count_in_bins(np.log(bounded / (1 - bounded)), labels, counts)
         self.baseline += count_in_bins(np.log(np.maximum(baseline, 1e-12)), labels, counts)
@@ -55,6 +83,8 @@ class Tally:
     def scores(self) -> Scores:
         negatives, positives = self.model.sum(axis=1)
         scores: Scores = {
+            "within_workload": self.within.scores(),
+            "scored_traces": self.within.traces,
             "rows": round(negatives + positives),
             "positives": round(positives),
             "threshold": self.threshold,
@@ -82,8 +112,11 @@ def decision_threshold(model: Model, target: str) -> float:
 
 
 def model_rows(model: Model, trace: Examples) -> Floats:
-    """A trace from a release with fewer features is still scored, with the others at their means."""
+    """A trace from a release with fewer features is still scored. A source that it lacks altogether is taken as lost,
+    which the model was trained for, and any other feature is at its mean."""
     missing = {name: mean for name, mean in zip(model.features, model.mean, strict=True) if name not in trace.features}
+    for names in model.card.get("optional_features", {}).values():
+        missing |= dict.fromkeys(names, 0) if set(names) <= set(missing) else {}
     if missing:
         show_progress(f"warning: {trace.name} lacks {len(missing)} of the model's features, so the scores will be low")
     return np.asarray(trace.features.assign(**missing)[model.features], dtype=float)

@@ -21,7 +21,7 @@ TREE_COUNT = 64
 POSITIVE_SHARE = 0.3
 # More copies of a rare row would be learned by heart.
 MAX_COPIES = 6
-MAX_FITTED_ROWS = 24_000
+MAX_FITTED_ROWS = 60_000
 MIN_FITTED_ROWS = 2000
 
 Estimator = Any
@@ -49,7 +49,10 @@ def fit_network(
         return network.fit(rows, labels)
 
 
-def fit(kind: str, rows: Floats, labels: Flags, mean: Floats, scale: Floats, seed: int) -> Estimator:
+def fit(
+    kind: str, rows: Floats, labels: Flags, mean: Floats, scale: Floats, seed: int, trends: list[int] | None = None
+) -> Estimator:
+    """For each column, `trends` has 1 if trees must let the risk rise with it, -1 if fall, and else 0."""
     if kind == "trees":
         forest = HistGradientBoostingClassifier(
             max_iter=TREE_COUNT,
@@ -58,6 +61,7 @@ def fit(kind: str, rows: Floats, labels: Flags, mean: Floats, scale: Floats, see
             min_samples_leaf=60,
             l2_regularization=10,
             early_stopping=False,
+            monotonic_cst=trends,
             random_state=seed,
         )
         return forest.fit(rows.astype("f4"), labels)

@@ -11,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from plb_model.evaluation import FIGURES, Scores, Tally
+from plb_model.evaluation import FIGURES, WITHIN_FIGURES, Scores, Tally
 from plb_model.model import Model, write_atomically
 
 SHOWN_FEATURES = 14
@@ -70,6 +70,10 @@ def section(model: Model, target: str, tally: Tally, workloads: dict[str, Scores
     columns = ("rows", "positives", *FIGURES)
     rows = {"all": tally.scores()} | workloads
     parts = [f"<h2>{target.capitalize()} migration in the next 100 ms</h2>"]
+    parts.append("<p>Within a workload: the mean of the traces with ten positives. The baseline is the rule.</p>")
+    within = ([name, *scores["within_workload"].values()] for name, scores in rows.items())
+    parts.append(table(["workload", *WITHIN_FIGURES], within))
+    parts.append("<p>From here on, all rows are pooled, which also rewards telling workloads apart.</p>")
     if rows["all"]["average_precision"] is not None:
         parts.append(plots(tally, model.card.get("ranking", {}).get(target, {})))
     parts.append(f"<p>Balanced accuracy is at a risk of {tally.threshold:.3g}, as fixed in training.</p>")
@@ -84,7 +88,9 @@ def section(model: Model, target: str, tally: Tally, workloads: dict[str, Scores
 
 def write_report(path: Path, model: Model, basis: str, tallies: dict[str, Tally], scores: dict[str, Scores]) -> None:
     """`basis` says which rows were scored."""
-    card = [(key, value) for key, value in model.card.items() if key not in ("ranking", "comparison")]
+    card = [
+        (key, value) for key, value in model.card.items() if key not in ("ranking", "comparison", "optional_features")
+    ]
     parts = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>plbd model</title><style>{STYLE}</style>',
         f"<h1>plbd model</h1><p>{html.escape(basis)}</p>",

@@ -33,6 +33,7 @@ class Sample:
     stretches: npt.NDArray[np.int64]
     sources: dict[str, str]
     facts: dict[str, object]
+    trace_numbers: npt.NDArray[np.int64]
 
     def usable(self, target: str) -> Flags:
         return self.traced if target == "forced" else np.ones_like(self.traced)
@@ -112,4 +113,5 @@ def draw(traces: Iterable[Examples], rng: np.random.Generator) -> Sample:
         stretches=table["#stretch"].to_numpy(np.int64),
         sources=sources,
         facts=facts,
+        trace_numbers=table["#trace"].to_numpy(np.int64),
     )

@@ -3,10 +3,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from sklearn.metrics import average_precision_score, roc_curve
+from sklearn.metrics import roc_curve
 
 from plb_model import InputError, learners
 from plb_model.evaluation import BASELINE_FEATURES, Tally
@@ -31,9 +32,26 @@ MIN_EXAMPLES_PER_CLASS = 10
 # The logit of a risk too small to start any lease.
 NEVER = -10.0
 # A source that is lost takes these with it. Each is lost in this share of the fitted rows.
-OPTIONAL_SOURCES = {"bpf": ("bpf", "verdicts"), "verdicts": ("verdicts",), "pmu": ("pmu",)}
+OPTIONAL_SOURCES = {
+    "bpf": ("bpf", "timing", "verdicts"),
+    "timing": ("timing",),
+    "verdicts": ("verdicts",),
+    "pmu": ("pmu",),
+}
 LOST_SHARE = 0.12
 RANKED_ROWS = 4000
+# The risk can only rise, or only fall, with a feature whose name has one of these. Trees that are free to find
+# otherwise learn which workload a rate belongs to, and that fails on the next workload.
+TRENDS = {
+    "migration_rate": 1,
+    "forced_rate": 1,
+    "gap": 1,
+    "imbalance": 1,
+    "failures": 1,
+    "pull_due": 1,
+    "since_": -1,
+    "forced_pull": -1,
+}
 
 
 @dataclass
@@ -64,7 +82,8 @@ class Problem:
             columns = np.array([self.sources.get(name) in lost for name in self.blank.features])
             rows[np.ix_(rng.random(len(rows)) < LOST_SHARE, columns)] = 0
         model = Model(self.blank.features, self.blank.mean, self.blank.scale, {}, {})
-        estimator = learners.fit(kind, rows, self.labels[picks], model.mean, model.scale, self.seed)
+        trends = [sum(trend for word, trend in TRENDS.items() if word in name) for name in model.features]
+        estimator = learners.fit(kind, rows, self.labels[picks], model.mean, model.scale, self.seed, trends)
         learners.install(model, self.target, estimator, slope, shift)
         return model
 
@@ -119,6 +138,22 @@ def best_threshold(risks: Floats, labels: Flags, counts: Floats) -> float:
     return float(min(thresholds[np.argmax(hits - false_alarms)], 1))
 
 
+def tally_sample(sample: Sample, target: str, risks: Floats, threshold: float) -> Tally:
+    usable = sample.usable(target)
+    baseline = sample.features.loc[usable, BASELINE_FEATURES[target]].to_numpy(float)
+    labels, counts, numbers = sample.labels[target][usable], sample.counts[usable], sample.trace_numbers[usable]
+    tally = Tally(threshold)
+    for own in (numbers == number for number in np.unique(numbers)):
+        tally.add(labels[own], risks[own], baseline[own], counts[own])
+    return tally
+
+
+def find_precision(sample: Sample, target: str, logits: Floats) -> float:
+    """Within workloads, unless no trace has enough migrations for that."""
+    scores = tally_sample(sample, target, logistic(logits), 0).scores()
+    return float(scores["within_workload"]["average_precision"] or scores["average_precision"])
+
+
 def learn(
     training: Training, sample: Sample, target: str, folds: npt.NDArray[np.int64], kinds: tuple[str, ...], seed: int
 ) -> None:
@@ -130,9 +165,7 @@ def learn(
     for kind in kinds:
         show_progress(f"fitting {kind} for {target} migrations")
         trials[kind] = problem.cross_validate(kind)
-    precisions = {
-        kind: average_precision_score(labels, trial[0], sample_weight=weights) for kind, trial in trials.items()
-    }
+    precisions = {kind: find_precision(sample, target, trial[0]) for kind, trial in trials.items()}
     best = max(kinds, key=precisions.__getitem__)
     logits, fold_models = trials[best]
     slope, shift = learners.calibrate(logits, labels, weights)
@@ -142,10 +175,9 @@ def learn(
 
     risks = logistic(logits * slope + shift)
     threshold = best_threshold(risks, labels, counts)
-    training.tallies[target] = Tally(threshold)
-    training.tallies[target].add(
-        labels, risks, sample.features.loc[usable, BASELINE_FEATURES[target]].to_numpy(float), counts
-    )
+    training.tallies[target] = tally_sample(sample, target, risks, threshold)
+    within = training.tallies[target].within.scores()
+    model.card["within_workload"][target] = {name: value and round(value, 4) for name, value in within.items()}
     model.card["kinds"][target] = best
     model.card["thresholds"][target] = float(f"{threshold:.6g}")
     model.card["comparison"][target] = {kind: round(float(value), 4) for kind, value in precisions.items()}
@@ -167,7 +199,11 @@ def train_and_validate(traces: Iterable[Examples], seed: int, kinds: tuple[str, 
     rows = sample.features[features].to_numpy(float)
     mean = np.average(rows, axis=0, weights=sample.weights)
     scale = np.maximum(np.sqrt(np.average((rows - mean) ** 2, axis=0, weights=sample.weights)), 1e-3)
-    card = sample.facts | {"saw_ipc": "ipc" in features, "seed": seed}
+    optional = {
+        source: [name for name in features if sample.sources.get(name) == source] for source in OPTIONAL_SOURCES
+    }
+    card: dict[str, Any] = {"within_workload": {}, **sample.facts, "saw_ipc": "ipc" in features, "seed": seed}
+    card["optional_features"] = {source: names for source, names in optional.items() if names}
     card |= {key: {} for key in ("kinds", "thresholds", "comparison", "ranking")}
     training = Training(Model(features, mean, scale, {}, card))
     for target in TARGETS:

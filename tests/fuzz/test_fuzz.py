@@ -25,7 +25,7 @@ SEEDS = {
         re.sub(r"(?m)^#( .*\n|\n|)", "", (ROOT / "systemd/plbd.conf").read_text()),
     ],
     "journal": [sample("journal-v1"), re.sub(r"(?m) \w+$", "", sample("journal-v1"))],
-    "model": [sample("model-v1.json"), sample("model-v2.json"), sample("balancer-model-v1.json")],
+    "model": [sample(f"{name}.json") for name in ("model-v1", "model-v2", "balancer-model-v1", "learned-v1")],
     "trace": [sample("trace-v1.csv", 5), sample("trace-v1.csv", 40), sample("trace-v1-verdicts.csv")],
     "program": [
         # An ELF header, then one section header, then the names that it points to.

@@ -82,6 +82,45 @@ def test_a_stored_model_that_is_damaged_does_not_stop_the_start(start_load, star
     assert daemon.status()["sources"]["model"] == "built-in"
 
 
+def count_outcomes(daemon):
+    return ask_json(daemon, "model", "show")["learned"]["any"]["outcomes"]
+
+
+def test_what_is_learned_outlasts_a_restart_and_a_reload_but_not_a_reset_or_another_model(
+    start_load, start_daemon, tmp_path
+):
+    (state := tmp_path / "state").mkdir()
+    load = start_load("hogs 3")
+
+    def start():
+        return start_daemon(load, "balancer.mode=observe", arguments=("--state-dir", state))
+
+    daemon = start()
+    eventually(lambda: count_outcomes(daemon) > 100, "it has learned")
+    ask(daemon, "pause")
+    learned = ask_json(daemon, "model", "show")["learned"]["any"]
+    assert f"from {learned['outcomes']} outcomes; most from" in ask(daemon, "model", "show").stdout
+    daemon.stop()
+    daemon = start()
+    ask(daemon, "reload")
+    ask(daemon, "model", "load", SAMPLES / "balancer-model-v1.json")
+    assert ask_json(daemon, "model", "show")["learned"]["any"] == learned
+    assert ask_json(daemon, "model", "load", SAMPLES / "model-v2.json")["learned"]["any"]["outcomes"] == 0
+    daemon.stop()
+    daemon = start()
+    assert (count_outcomes(daemon), (state / "learned.json").exists()) == (0, True)
+    ask(daemon, "model", "reset")
+    daemon.stop()
+    assert (count_outcomes(start()), [path.name for path in state.iterdir()]) == (0, ["paused"])
+
+
+def test_a_damaged_file_of_what_was_learned_does_not_stop_the_start(start_load, start_daemon, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state" / "learned.json").write_text((SAMPLES / "learned-v1.json").read_text()[:100])
+    daemon = start_daemon(start_load(), arguments=("--state-dir", tmp_path / "state"))
+    assert "learning starts afresh" in daemon.log
+
+
 def observe_with_a_sure_model(start_daemon, load, tmp_path):
     return start_daemon(load, "balancer.mode=observe", f"sources.model={constant_model(tmp_path / 'sure.json', 8)}")
 

@@ -4,6 +4,7 @@
 import json
 import resource
 
+import pandas as pd
 import pytest
 
 from live.rig import EAGER
@@ -70,6 +71,22 @@ def test_columns_are_found_by_name(rows, save):
 def test_ticks_without_threads_end_the_leases(rows, save):
     summary = replay(save([row for row in rows if row[1] != "20"]))
     assert summary["leases"]["taken"] >= replay(SAMPLE)["leases"]["taken"] + 3
+
+
+def test_a_recording_has_the_times_of_balances_and_replay_forecasts_from_them(tmp_path, needs_bpf):
+    trace = tmp_path / "hogs.csv"
+    plbctl("record", *DEFAULTS, "--output", trace, "--", "stress-ng", "-q", "--cpu", "3", "-t", "2")
+    table = pd.read_csv(trace)
+    times = table["balances"].dropna().str.split().explode().str.split(":", expand=True).astype(float)
+    assert times[1].between(0, 10_000).all()
+    assert times[1].nunique() > 1
+    assert table["load_share"].max() > 0.3
+    # Its risk is far above the default only where the timing is seen.
+    layers = [{"weights": [[20]], "bias": [-10]}]
+    members = {"format": "plbd-model", "version": 1, "features": ["has_timing"], "mean": [0], "scale": [1]}
+    (path := tmp_path / "model.json").write_text(json.dumps(members | {"networks": {"forced": layers, "any": layers}}))
+    settings = ("thresholds.risk=0.2", "sources.forecast=model", f"sources.model={path}")
+    assert [replay(source, *settings)["leases"]["taken"] > 0 for source in (trace, SAMPLE)] == [True, False]
 
 
 def test_a_fresh_recording_replays(tmp_path):

@@ -26,7 +26,7 @@ def test_a_move_that_did_not_lift_ipc_is_not_repeated(simulate):
 
 
 def test_noise_is_not_taken_for_contention(simulate):
-    run = simulate(topology=machine(4, 2), threads=[hog(ipc=1)] * 4, seconds=60, ipc_noise=0.1, step=0.005)
+    run = simulate(topology=machine(4, 2), threads=[hog(ipc=1, risk=0.99)] * 4, seconds=60, ipc_noise=0.1, step=0.005)
     assert run.held > 0.99
     assert run.moves == 0
 

@@ -10,7 +10,7 @@ import pytest
 
 from inference import DECISION, score_in_bpf
 from live.rig import bpf_lack
-from plb_model import decisions, model
+from plb_model import balancer, decisions, model
 from support import BUILD, SAMPLES
 from unit.test_plb_model import plb_model
 
@@ -93,6 +93,22 @@ def test_training_and_the_experiments_split_by_run(tmp_path):
     assert json.loads(plb_model("experiments", "--json", *paths).stdout)["imitate"]["balanced_accuracy"] > 0.9
     plb_model("train-balancer", "--output", tmp_path / "net.json", *paths)
     assert model.load(tmp_path / "net.json", model.BALANCER_FORMAT).card["runs"] == 3
+
+
+def test_pid_and_time_seem_to_predict_only_where_rows_of_one_run_are_on_both_sides(tmp_path):
+    """Each thread has one run of refusals, whose end nothing foretells."""
+    rng = np.random.default_rng(0)
+    runs = []
+    for run in range(3):
+        tids = rng.permutation(30_000)[:150].tolist()
+        ends = [(100 * index + 20, tid, rng.choice(["forced", "allowed"])) for index, tid in enumerate(tids)]
+        refusals = [(time - 1 - step, tid, "cache_hot") for time, tid, _ in ends for step in range(10)]
+        path = write_log(tmp_path / f"a.{run}.csv", refusals + ends)
+        pd.read_csv(path).assign(feature_x=rng.random(len(refusals + ends))).to_csv(path, index=False)
+        runs.append(decisions.read_decisions(path))
+    leaks = balancer.measure_leaks(runs, 0)
+    assert leaks["by row"].pop("forest_with") > 0.9
+    assert max(*leaks["by run"].values(), leaks["by row"]["forest_without"]) < 0.6
 
 
 def test_version_1_opens():

@@ -2,6 +2,7 @@
 /* The BPF programs' reasoning, on made-up readings from kernels that the lab does not boot. */
 #include "tests/unit/check.h"
 
+#include "kpatch/balance_timing.h"
 #include "kpatch/bpf/context.h"
 #include "kpatch/bpf/refusal.h"
 
@@ -55,9 +56,26 @@ static void test_the_later_refusals_are_not_cache_hot(void **state)
     }
 }
 
+static void test_a_pull_is_forced_after_the_balances_that_must_fail_first(void **state)
+{
+    struct probe_domain domain = {.jiffies_since_balance = 5,
+                                  .interval_msec = 4,
+                                  .retry_interval_msec = 2,
+                                  .busy_factor = 16,
+                                  .cache_nice_tries = 1};
+    /* At 250 Hz, a busy CPU balances after 15 jiffies, and then after every 7. At 1000 Hz those are 63 and 31. */
+    assert_float_equal(balance_forced_pull_msec(&domain, true, 4, 2), 96, 1e-3);
+    assert_float_equal(balance_forced_pull_msec(&domain, true, 1, 2), 120, 1e-3);
+    assert_float_equal(balance_forced_pull_msec(&domain, false, 4, 2), 8, 1e-3);
+    domain.failures = 3;
+    domain.interval_msec = 512;
+    assert_float_equal(balance_forced_pull_msec(&domain, true, 4, 2), 180, 1e-3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_pull_is_forced_after_the_balances_that_must_fail_first),
         cmocka_unit_test(test_interrupt_context_before_7_3),
         cmocka_unit_test(test_a_thread_that_disables_interrupts_on_7_3_is_still_a_thread),
         cmocka_unit_test(test_preempt_rt_counts_soft_interrupts_in_the_thread),

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "model/forecaster.h"
+#include "model/history.h"
 #include "model/inference.h"
 
 static Risk predict(const Model *model, const FeatureRow *row)
@@ -120,41 +120,30 @@ static void test_a_row_has_earlier_ticks_and_zeroes_for_a_missing_source(void **
             assert_float_equal(row[input], 0, 0);
 }
 
-/* One busy thread for that many ticks. */
-static Risk run_forecaster(Forecaster *forecaster, Snapshot *snapshot, int ticks, ThreadSample thread)
+static void test_a_pull_is_due_from_the_cpu_that_the_verdicts_name_or_else_the_lightest(void **state)
 {
-    /* It always gives 1 in 150. */
-    static const char text[] = "{\"format\": \"plbd-model\", \"version\": 1, \"features\": [\"run\"], \"mean\": [0], "
-                               "\"scale\": [1], \"networks\": {\"forced\": [{\"weights\": [[0]], \"bias\": [-5]}], "
-                               "\"any\": [{\"weights\": [[0]], \"bias\": [-5]}]}}";
-    g_autoptr(Model) model = model_parse(text, strlen(text), NULL);
-    CpuSet online = cpus_of("0");
-    Risk risk = {0};
-    thread.id.tid = 7;
-    thread.run_ns = 50000000;
-    for (int i = 0; i < ticks; i++) {
-        snapshot_begin(snapshot, snapshot->time_usec + 50000);
-        g_array_append_val(snapshot->threads, thread);
-        risk = *forecaster_update(forecaster, model, FORECAST_AUTO, snapshot, &online);
+    g_autoptr(History) history = history_new();
+    g_autoptr(Snapshot) snapshot = snapshot_new(4);
+    CpuSet online = cpus_of("0-3");
+    CpuSet some = cpus_of("0,2");
+    /* The last is isolated. */
+    const CpuSample cpus[] = {{.queue = 2, .load = 2, .balance_interval_msec = 4, .forced_pull_msec = 8},
+                              {.queue = 1, .load = 0.5F, .balance_interval_msec = 4, .forced_pull_msec = 200},
+                              {.queue = 1, .load = 1, .balance_interval_msec = 4, .forced_pull_msec = 28},
+                              {0}};
+    const ThreadSample threads[] = {
+        {.id = {7}}, {.id = {8}, .verdicts = 1, .puller = 2}, {.id = {9}, .cpu = 1}, {.id = {10}, .allowed = &some}};
+    snapshot_begin(snapshot, 50000);
+    snapshot->has_timing = true;
+    memcpy(snapshot->cpus->data, cpus, sizeof cpus);
+    g_array_append_vals(snapshot->threads, threads, G_N_ELEMENTS(threads));
+    const FeatureRow *rows = history_update(history, snapshot, &online);
+    const float times[] = {200, 28, 28, 28};
+    const float parts[] = {0, 0.5F, 0, 0.5F};
+    for (size_t i = 0; i < G_N_ELEMENTS(threads); i++) {
+        assert_float_equal(rows[i].values[FEATURE_FORCED_PULL], log1pf(times[i]), 1e-5);
+        assert_float_equal(rows[i].values[FEATURE_PULL_DUE], parts[i], 1e-5);
     }
-    return risk;
-}
-
-static void test_a_model_that_does_worse_gives_way_to_the_rule(void **state)
-{
-    g_autoptr(Forecaster) forecaster = forecaster_new();
-    g_autoptr(Snapshot) snapshot = snapshot_new(1);
-    const Score *score = scorecard_score(forecaster->scorecard, TARGET_ANY);
-    ThreadSample moving = {.migrations = {[CAUSE_PULL] = 1}};
-    snapshot->traced = true;
-    run_forecaster(forecaster, snapshot, 200, (ThreadSample){.narrowed = true});
-    assert_float_equal(score->forecasts, 0, 0);
-    assert_true(run_forecaster(forecaster, snapshot, 40, moving).any < 0.01);
-    assert_in_range(score->migrations, 18, 19);
-    assert_float_equal(run_forecaster(forecaster, snapshot, 60, moving).any, 1 - expf(-2), 1e-3);
-    assert_true(forecaster->uses_rule[TARGET_ANY] && !forecaster->uses_rule[TARGET_FORCED]);
-    forecaster_forget_scores(forecaster);
-    assert_true(run_forecaster(forecaster, snapshot, 1, moving).any < 0.01);
 }
 
 int main(void)
@@ -163,7 +152,7 @@ int main(void)
         cmocka_unit_test(test_version_1_opens_and_computes),
         cmocka_unit_test(test_version_2_opens_and_computes),
         cmocka_unit_test(test_a_row_has_earlier_ticks_and_zeroes_for_a_missing_source),
-        cmocka_unit_test(test_a_model_that_does_worse_gives_way_to_the_rule),
+        cmocka_unit_test(test_a_pull_is_due_from_the_cpu_that_the_verdicts_name_or_else_the_lightest),
         cmocka_unit_test(test_refusals_name_the_cause),
         cmocka_unit_test(test_a_damaged_model_is_refused_or_still_gives_chances),
         cmocka_unit_test(test_history_follows_the_thread_and_pauses_while_it_is_held),

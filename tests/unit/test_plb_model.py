@@ -11,7 +11,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import average_precision_score, balanced_accuracy_score
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
 from inference import input_names, predict_in_c
 from plb_model import InputError, cli, evaluation, learners, model, sampling, traces, training
@@ -166,6 +166,40 @@ def test_binned_scores_are_scikit_learns():
         *(average_precision_score(labels, x) for x in (risks, rates)),
     ]
     assert [tally.scores()[figure] for figure in evaluation.FIGURES] == pytest.approx(expected, abs=0.005)
+
+
+def test_within_workload_is_the_mean_of_the_traces_with_ten_positives_and_gives_nothing_for_telling_them_apart(
+    tmp_path,
+):
+    """The sample's risk of any migration rises with `wait`, which differs only between the traces."""
+    rng = np.random.default_rng(0)
+    paths = [
+        make_trace(
+            tmp_path / f"{name}.csv",
+            seed,
+            feature_wait=wait,
+            feature_migration_rate=1 + wait,
+            migrations_forced=0,
+            migrations_pull=(rng.random(1500) < chance).astype(int),
+        )
+        for seed, (name, wait, chance) in enumerate([("calm", 0.1, 0.02), ("busy", 0.9, 0.5), ("rare", 0.1, 0.001)])
+    ]
+    scores = json.loads(plb_model("evaluate", "--json", "--model", SAMPLES / "model-v1.json", *paths).stdout)
+    shares = [traces.read_examples(path).labels["any"].mean() for path in paths[:2]]
+    chance = {"auc": 0.5, "average_precision": np.mean(shares)}
+    assert scores["any"]["within_workload"] == pytest.approx(chance | {f"baseline_{k}": v for k, v in chance.items()})
+    assert scores["any"]["average_precision"] > np.mean(shares) + 0.2
+    assert scores["forced"]["within_workload"] == dict.fromkeys(evaluation.WITHIN_FIGURES)
+
+
+def test_within_workload_figures_are_scikit_learns_and_lead(tmp_path):
+    path = make_trace(tmp_path / "a.csv")
+    examples, shipped = traces.read_examples(path), model.load(cli.SHIPPED_MODEL)
+    forecasts = (shipped.predict("forced", evaluation.model_rows(shipped, examples)), examples.features["forced_rate"])
+    expected = [f(examples.labels["forced"], x) for x in forecasts for f in (roc_auc_score, average_precision_score)]
+    assert list(evaluation.score(shipped, [examples], "forced")["within_workload"].values()) == pytest.approx(expected)
+    assert plb_model("evaluate", path).stdout.startswith("Within a workload")
+    assert next(iter(shipped.card)) == "within_workload"
 
 
 @pytest.mark.parametrize(("forced", "other", "better"), [(0.3, 0.5, True), (0.2, 0.5, False), (0.1, 0.9, False)])

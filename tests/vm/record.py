@@ -7,6 +7,7 @@ import io
 import shutil
 import tarfile
 import tempfile
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -45,9 +46,13 @@ def record_traces(guest, cpus, label, runs):
     record(guest, cpus, label, runs, "--output {}", 5)
 
 
-def record_decisions(guest, cpus, label, runs):
+def make_pulls_hot(guest):
     # An emulated thread is seldom off its CPU for less than the usual 0.5 ms, so hardly any pull would be forced.
     guest.run("echo 3000000 >/sys/kernel/debug/sched/migration_cost_ns")
+
+
+def record_decisions(guest, cpus, label, runs):
+    make_pulls_hot(guest)
     record(guest, cpus, label, runs, "--output /dev/null --decisions decisions/{}", 8)
 
 
@@ -67,26 +72,32 @@ JOBS = {
 }
 
 
+@contextmanager
+def booted(label, cpus, *programs):
+    """A guest that has plbd, plbctl and those programs in /lab."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "lab").mkdir()
+        for program in (PLBD, PLBCTL, *programs):
+            shutil.copy(program, folder / "lab")
+        image.make_disk(folder / "lab", folder / "disk", "32M")
+        kernel = patched_kernel.built() / "bzImage" if label == "patched" else label
+        with closing(
+            Guest(image.system_image(), kernel, folder / "disk", folder, "lockdep.prove_locking=0", cpus)
+        ) as guest:
+            yield guest
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
     parser.add_argument("--only", choices=JOBS)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "lab").mkdir()
-        for program in (PLBD, PLBCTL):
-            shutil.copy(program, folder / "lab")
-        image.make_disk(folder / "lab", folder / "disk", "32M")
-        for job, label, cpus, runs in JOBS[options.only] if options.only else chain(*JOBS.values()):
-            kernel = patched_kernel.built() / "bzImage" if label == "patched" else label
-            guest = Guest(image.system_image(), kernel, folder / "disk", folder, "lockdep.prove_locking=0", cpus)
-            try:
-                guest.run("mkdir -p /tmp/out/decisions")
-                job(guest, cpus, label, runs)
-                fetch(guest, options.directory)
-            finally:
-                guest.close()
+    for job, label, cpus, runs in JOBS[options.only] if options.only else chain(*JOBS.values()):
+        with booted(label, cpus) as guest:
+            guest.run("mkdir -p /tmp/out/decisions")
+            job(guest, cpus, label, runs)
+            fetch(guest, options.directory)
 
 
 if __name__ == "__main__":
