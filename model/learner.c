@@ -15,6 +15,7 @@
 /* No input comes near this, but a trace can hold anything. */
 #define LARGEST_INPUT 30.0F
 #define LEAST_RISK 1e-6F
+#define NEGLIGIBLE 1e-12F
 
 #define LANES 4
 typedef float Floats __attribute__((vector_size(LANES * sizeof(float))));
@@ -31,33 +32,41 @@ static float logistic(float logit)
     return isnan(logit) ? 0 : 1 / (1 + expf(-logit));
 }
 
+/* What fades for long enough becomes a subnormal number, with which many CPUs are a hundred times slower. */
+static float flush_to_zero(float value)
+{
+    return fabsf(value) < NEGLIGIBLE ? 0 : value;
+}
+
 static float scale_of(const Correction *correction, int term)
 {
     return 1 / sqrtf(correction->variances[term] + LEAST_VARIANCE);
 }
 
-/* The term that is 1 while this one's source is present, and else 0. */
-static int flag_of(int term)
+/* The term that is 1 while the input's source is present, and else 0. */
+static int flag_of(const Input *input)
 {
     static const int flags[SOURCE_COUNT] = {[SOURCE_SCHEDULER] = TERM_CONSTANT,
                                             [SOURCE_BPF] = FEATURE_TRACED,
                                             [SOURCE_TIMING] = FEATURE_HAS_TIMING,
                                             [SOURCE_VERDICTS] = FEATURE_HAS_VERDICTS,
                                             [SOURCE_PMU] = FEATURE_HAS_IPC};
-    return term < INPUT_COUNT ? flags[feature_inputs()[term].source] : TERM_CONSTANT;
+    return flags[input->source];
 }
 
 /* Gives weights for the terms as they come, so that a forecast costs one product for each. A source's means are
  * taken off by its flag, so that one which is lost counts for nothing. */
 static void unscale(const Correction *correction, float weights[TERM_COUNT])
 {
-    memset(weights, 0, TERM_COUNT * sizeof *weights);
-    weights[TERM_CONSTANT] = correction->weights[TERM_CONSTANT];
-    for (int term = 0; term < TERM_CONSTANT; term++) {
-        float weight = correction->weights[term] * scale_of(correction, term);
-        weights[term] += weight;
-        weights[flag_of(term)] -= weight * correction->means[term];
+    const Input *inputs = feature_inputs();
+    float offsets[TERM_COUNT];
+    for (int term = 0; term < TERM_COUNT; term++) {
+        weights[term] = correction->weights[term] * scale_of(correction, term);
+        offsets[term] = weights[term] * correction->means[term];
     }
+    weights[TERM_CONSTANT] = correction->weights[TERM_CONSTANT] - offsets[TERM_MODEL];
+    for (int input = 0; input < INPUT_COUNT; input++)
+        weights[flag_of(&inputs[input])] -= offsets[input];
 }
 
 /* The compiler may not reorder a sum of floats, and so would not use vectors by itself. */
@@ -92,19 +101,21 @@ void learner_correct(const Learner *learner, const FeatureRow *const *rows, size
     }
 }
 
-/* Turns the values of the terms into deviations from their means, which it brings up to date. */
-static void standardise(Correction *correction, const float values[TERM_COUNT], float terms[TERM_COUNT])
+/* Turns the terms into deviations from their means, which it brings up to date. Those of a missing source stay 0. */
+static void standardise(Correction *restrict correction, float *restrict terms)
 {
-    terms[TERM_CONSTANT] = 1;
+    const Input *inputs = feature_inputs();
+    float present[TERM_COUNT] = {[TERM_MODEL] = 1};
+    for (int input = 0; input < INPUT_COUNT; input++)
+        present[input] = terms[flag_of(&inputs[input])];
     for (int term = 0; term < TERM_CONSTANT; term++) {
-        if (values[flag_of(term)] == 0)
-            continue;
-        correction->readings[term] = MIN(correction->readings[term] + 1, MEMORY_OUTCOMES);
-        float share = 1 / correction->readings[term];
-        float deviation = CLAMP(values[term], -LARGEST_INPUT, LARGEST_INPUT) - correction->means[term];
-        correction->means[term] += share * deviation;
-        correction->variances[term] = (1 - share) * (correction->variances[term] + share * deviation * deviation);
-        terms[term] = (1 - share) * deviation * scale_of(correction, term);
+        correction->readings[term] = MIN(correction->readings[term] + present[term], MEMORY_OUTCOMES);
+        float share = present[term] / MAX(correction->readings[term], 1);
+        float deviation = CLAMP(terms[term], -LARGEST_INPUT, LARGEST_INPUT) - correction->means[term];
+        correction->means[term] = flush_to_zero(correction->means[term] + share * deviation);
+        correction->variances[term] =
+            flush_to_zero((1 - share) * (correction->variances[term] + share * deviation * deviation));
+        terms[term] = (present[term] - share) * deviation * scale_of(correction, term);
     }
 }
 
@@ -124,21 +135,20 @@ void learner_learn(Learner *learner, Target target, const FeatureRow *row, float
 {
     Correction *correction = &learner->corrections[target];
     float logit = logit_of(risk);
-    float values[TERM_COUNT] = {[TERM_MODEL] = logit, [TERM_CONSTANT] = 1};
-    float terms[TERM_COUNT] = {0};
-    memcpy(values, row->values, sizeof row->values);
+    float terms[TERM_COUNT] = {[TERM_MODEL] = logit, [TERM_CONSTANT] = 1};
+    memcpy(terms, row->values, sizeof row->values);
     correction->outcomes++;
-    standardise(correction, values, terms);
+    standardise(correction, terms);
     for (int term = 0; term < TERM_COUNT; term++)
         logit += correction->weights[term] * terms[term];
     float gradient = find_gradient(logistic(logit), aftermath);
     const float fading = 1 / MEMORY_OUTCOMES;
     for (int term = 0; term < TERM_COUNT; term++) {
         float slope = gradient * terms[term];
-        correction->curvatures[term] += slope * slope - fading * correction->curvatures[term];
+        correction->curvatures[term] = flush_to_zero((1 - fading) * correction->curvatures[term] + slope * slope);
         float weight = correction->weights[term];
         /* A weight with no more evidence for it, as of a source that is lost, goes back to nothing. */
         weight += (slope - fading * PRIOR_CURVATURE * weight) / (PRIOR_CURVATURE + correction->curvatures[term]);
-        correction->weights[term] = CLAMP(weight, -MAX_WEIGHT, MAX_WEIGHT);
+        correction->weights[term] = flush_to_zero(CLAMP(weight, -MAX_WEIGHT, MAX_WEIGHT));
     }
 }
