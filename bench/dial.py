@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.machine import BUILD, PLBCTL, SHIPPED_SETTINGS
 
-RISKS = (0.05, 0.2, 0.3, 0.4, 0.5, 0.7)
+RISKS = (0.05, 0.2, 0.4, 0.5, 0.6, 0.7)
 FORECASTS = {"model": "auto", "rule": "rule"}
 COMPARED_REMOVALS = (0.4, 0.5, 0.6, 0.7)
 STOCK = "stock"
@@ -66,11 +66,11 @@ def plot(curves: dict[str, list[Point]], path: Path) -> None:
 
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
-    for (name, curve), colour in zip(curves.items(), ("#0072b2", "#8a8f98"), strict=True):
+    for (name, curve), colour, offset in zip(curves.items(), ("#0072b2", "#6a6f78"), ((-14, 6), (4, -11)), strict=True):
         places = [(100 * point.held, 100 * point.removed) for point in curve]
         axes.plot(*zip(*places, strict=True), "o-", color=colour, label=name)
         for risk, place in zip(RISKS, places, strict=True):
-            axes.annotate(f"{risk:g}", place, xytext=(5, -10), textcoords="offset points", color=colour, fontsize=8)
+            axes.annotate(f"{risk:g}", place, xytext=offset, textcoords="offset points", color=colour, fontsize=8)
     axes.set(xlabel="Thread-time held (%)", ylabel="Migrations removed (%)", xlim=(-3, 103))
     axes.legend(title="Each point is a value of risk", loc="lower right")
     axes.grid(color="#eee")

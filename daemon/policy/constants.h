@@ -54,6 +54,10 @@
 /* A group may enter a home that it overfills by this much, and stay in one that it overfills by three times that. */
 #define OVERFILL 0.1
 
+/* Terms. */
+/* A risk that just reaches a threshold with these odds, which are the default's, holds a group for one `lease`. */
+#define ONE_LEASE_ODDS 0.25
+
 /* Trials. */
 /* Long enough for 20 timer ticks, and short enough that the longest trial ends within 2 s of a group's start. */
 #define WINDOW_USEC (80 * USEC_PER_MSEC)

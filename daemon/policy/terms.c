@@ -6,8 +6,8 @@ static double odds_of(double chance)
     return chance / MAX(1 - chance, 1e-9);
 }
 
-/* The further the risk is above the threshold, and the more often migrations have come straight back, the less there
- * is to find out by freeing the group. */
+/* The lower the threshold, the more held time a migration is worth. And the further the risk is above it, and the more
+ * often migrations have come straight back, the less there is to find out by freeing the group. */
 void terms_begin(const Tick *tick, Pool *pool, Group *group, Reason motive)
 {
     Term *term = &group->term;
@@ -15,8 +15,9 @@ void terms_begin(const Tick *tick, Pool *pool, Group *group, Reason motive)
         return;
     uint64_t soon_usec = term->lapsed_usec + STEADY_USEC + tick->settings->interval_usec;
     term->doublings = tick->now_usec <= soon_usec ? MIN(term->doublings + term->has_migrated, MAX_DOUBLINGS) : 0;
-    double excess = MAX(odds_of(group->risk) / MAX(odds_of(group->profile->risk), 1e-9), 1);
-    double leases = MIN(excess * (1 << term->doublings), 1 << MAX_DOUBLINGS);
+    double threshold_odds = MAX(odds_of(group->profile->risk), 1e-9);
+    double excess = MAX(odds_of(group->risk) / threshold_odds, 1);
+    double leases = MIN(excess * ONE_LEASE_ODDS / threshold_odds * (1 << term->doublings), 1 << MAX_DOUBLINGS);
     /* One that is held only for its neighbours must not prolong their terms. */
     term->ends_usec = motive == REASON_CROWDED
                           ? pool->terms_end_usec

@@ -53,7 +53,7 @@ const SettingRow setting_rows[] = {
     {"sources", "verdicts", VALUE_SWITCH, AT(use_verdicts), "yes", "see the load balancer's decisions where BPF can"},
     {"sources", "patch", VALUE_SWITCH, AT(use_patch), "yes", "use our kernel patch where it is present"},
     {"sources", "rewrite_masks", VALUE_SWITCH, AT(rewrite_masks), "yes", "tell a held JVM thread its original mask"},
-    {"sources", "scoring", VALUE_CHOICE, AT(scoring), "auto", "where the load balancer's decisions are scored",
+    {"sources", "scoring", VALUE_CHOICE, AT(scoring), "off", "where the load balancer's decisions are scored",
      .choices = scoring_names},
     {"sources", "counted_threads", VALUE_COUNT, AT(counted_threads), "32", "threads with perf counters at one time",
      "0", "4096"},

@@ -25,7 +25,7 @@ def test_a_higher_threshold_holds_for_less_of_the_time(simulate):
         simulate(topology=TWO_CORES, threads=threads, seconds=60, settings=[f"thresholds.risk={risk}"]).held
         for risk in (0, 0.2, 0.3, 0.45, 0.6)
     ]
-    assert held == pytest.approx([1, 0.67, 0.39, 0.2, 0], abs=0.06)
+    assert held == pytest.approx([1, 0.67, 0.23, 0.07, 0], abs=0.04)
 
 
 def test_a_risk_that_comes_straight_back_is_looked_at_ever_more_seldom_and_shares_stay_fair(simulate):

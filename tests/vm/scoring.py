@@ -20,7 +20,9 @@ def main():
             return guest.run(f"nice -n 15 {prefix} /lab/spells {SECONDS} {seed}")
 
         arms = {f"scoring = {place}": [f"sources.scoring={place}"] for place in ("off", "kernel")}
-        dial.print_points(dial.compare(arms, ROUNDS, run))
+        # A thread cannot see a preference, so the time held is unknown.
+        for name, point in dial.compare(arms, ROUNDS, run).items():
+            print(f"{name}: {point.migrations} migrations, at a speed of {point.speed:.2f}")
 
 
 if __name__ == "__main__":
