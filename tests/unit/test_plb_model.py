@@ -171,7 +171,7 @@ def test_binned_scores_are_scikit_learns():
 def test_within_workload_is_the_mean_of_the_traces_with_ten_positives_and_gives_nothing_for_telling_them_apart(
     tmp_path,
 ):
-    """The sample's risk of any migration rises with `wait`, which differs only between the traces."""
+    """The sample's risk of any migration falls with `wait`, which differs only between the traces."""
     rng = np.random.default_rng(0)
     paths = [
         make_trace(
@@ -182,7 +182,7 @@ def test_within_workload_is_the_mean_of_the_traces_with_ten_positives_and_gives_
             migrations_forced=0,
             migrations_pull=(rng.random(1500) < chance).astype(int),
         )
-        for seed, (name, wait, chance) in enumerate([("calm", 0.1, 0.02), ("busy", 0.9, 0.5), ("rare", 0.1, 0.001)])
+        for seed, (name, wait, chance) in enumerate([("calm", 0.9, 0.02), ("busy", 0.1, 0.5), ("rare", 0.9, 0.001)])
     ]
     scores = json.loads(plb_model("evaluate", "--json", "--model", SAMPLES / "model-v1.json", *paths).stdout)
     shares = [traces.read_examples(path).labels["any"].mean() for path in paths[:2]]
