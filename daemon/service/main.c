@@ -55,7 +55,7 @@ static bool run(int argc, char **argv, GError **error)
         {"decisions", 0, 0, G_OPTION_ARG_FILENAME, &decisions, "With --record, write the load balancer's decisions too",
          "FILE"},
         {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &state_directory,
-         "Keep a pause, loaded models and what is learned here (the run-time directory)", "DIR"},
+         "Keep what is learned here, and a pause and loaded models (the run-time directory)", "DIR"},
         {"observe-after-crashes", 0, 0, G_OPTION_ARG_INT, &options.crash_limit,
          "Only observe after this many crashes in ten minutes", "N"},
         {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log every hold and release", NULL},
