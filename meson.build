@@ -1,13 +1,15 @@
 project('plbd', 'c',
   version: '0.1.0',
   license: 'GPL-2.0-or-later',
-  meson_version: '>= 1.0',
+  meson_version: '>= 0.63',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE', '-DPLBD_VERSION="@0@"'.format(meson.project_version()),
+  # With these, a newer GLib warns of anything that RHEL 9's lacks.
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68', '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68',
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wvla', '-fstack-protector-strong',
   language: 'c',

@@ -19,6 +19,13 @@ static inline void close_descriptor(int *descriptor)
 
 #define auto_close __attribute__((cleanup(close_descriptor)))
 
+static inline int steal_descriptor(int *descriptor)
+{
+    int stolen = *descriptor;
+    *descriptor = -1;
+    return stolen;
+}
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 

@@ -1,4 +1,4 @@
-base_needs = [dependency('glib-2.0', version: '>= 2.72'), dependency('json-c'), cc.find_library('m')]
+base_needs = [dependency('glib-2.0', version: '>= 2.68'), dependency('json-c'), cc.find_library('m')]
 top = include_directories('..')
 base = declare_dependency(
   link_with: static_library('base',

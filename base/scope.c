@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/proc.h"
+#include "base/words.h"
 
 #define MAX_GENERATIONS 256
 
@@ -84,10 +85,10 @@ void scope_add_words(const Scope *scope, GStrvBuilder *words)
         g_strv_builder_add(words, "--system");
     for (int i = 0; i < scope->pid_count; i++) {
         g_autofree char *pid = g_strdup_printf("%d", scope->pids[i]);
-        g_strv_builder_add_many(words, "--pid", pid, NULL);
+        words_add(words, "--pid", pid);
     }
     for (int i = 0; i < scope->cgroup_count; i++)
-        g_strv_builder_add_many(words, "--cgroup", scope->cgroups[i], NULL);
+        words_add(words, "--cgroup", scope->cgroups[i]);
 }
 
 void scope_describe(const Scope *scope, json_object *object)

@@ -38,7 +38,7 @@ bool child_fork(Child *child, char **command, const sigset_t *signal_mask, GErro
         close(ours);
         await_start(theirs, command, signal_mask);
     }
-    *child = (Child){pid, g_steal_fd(&ours)};
+    *child = (Child){pid, steal_descriptor(&ours)};
     return true;
 }
 

@@ -24,7 +24,7 @@ static int connect_to(const char *directory, bool *is_owner, GError **error)
     if (stream >= 0 && setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
         setsockopt(stream, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
         connect(stream, (struct sockaddr *)&address, sizeof address) == 0)
-        return g_steal_fd(&stream);
+        return steal_descriptor(&stream);
     if (errno == ENOENT)
         fail(error, "no plbd is running in %s: start it with systemctl start plbd, or give --runtime-dir", directory);
     else if (errno == ECONNREFUSED)

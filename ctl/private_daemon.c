@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/words.h"
 #include "daemon/lease/runtime.h"
 
 #define REPORT_DESCRIPTOR 3
@@ -17,14 +18,13 @@
 static char **daemon_arguments(const DaemonPlan *plan, const char *program)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_strv_builder_add_many(words, program, "--report-fd", G_STRINGIFY(REPORT_DESCRIPTOR), "--runtime-dir",
-                            plan->directory, NULL);
+    words_add(words, program, "--report-fd", G_STRINGIFY(REPORT_DESCRIPTOR), "--runtime-dir", plan->directory);
     scope_add_words(&plan->scope, words);
     options_add_settings_words(plan->origin, words);
     if (plan->trace_path)
-        g_strv_builder_add_many(words, "--record", plan->trace_path, NULL);
+        words_add(words, "--record", plan->trace_path);
     if (plan->decisions_path)
-        g_strv_builder_add_many(words, "--decisions", plan->decisions_path, NULL);
+        words_add(words, "--decisions", plan->decisions_path);
     if (plan->verbose)
         g_strv_builder_add(words, "--verbose");
     return g_strv_builder_end(words);

@@ -1,6 +1,14 @@
 libbpf = dependency('libbpf', version: '>= 1.1')
 clang = find_program('clang', native: true)
-bpftool = find_program('bpftool', dirs: ['/usr/sbin'], native: true)
+# Ubuntu's /usr/sbin/bpftool is a wrapper that fails without the running kernel's tools. Any kernel's will do.
+kernel_tools = run_command('sh', '-c', 'ls -dr /usr/lib/linux-tools/*/', check: false).stdout().split()
+bpftool = find_program('bpftool', dirs: kernel_tools + ['/usr/sbin'], native: true)
+
+# From clang 21, the last one is drawn by BPF_CORE_READ of a libbpf older than 1.6.
+bpf_warnings = ['-Wall', '-Wno-unknown-warning-option', '-Wno-default-const-init-var-unsafe']
+if get_option('werror')
+  bpf_warnings += '-Werror'
+endif
 
 # clang's BPF target knows no system's header directories, and linux/types.h needs asm/.
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
@@ -10,7 +18,7 @@ foreach name : ['rewrite', 'sched', 'scorer']
     input: 'bpf' / name + '.bpf.c',
     output: name + '.bpf.o',
     depfile: name + '.bpf.d',
-    command: [clang, '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-Werror', '-I', meson.project_source_root(),
+    command: [clang, '-target', 'bpf', '-mcpu=v3', '-O2', '-g', bpf_warnings, '-I', meson.project_source_root(),
       '-idirafter', '/usr/include/' + multiarch, '-idirafter', libbpf.get_variable('includedir'),
       '-idirafter', libbpf.get_variable('includedir') / multiarch,
       '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],

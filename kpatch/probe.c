@@ -120,8 +120,10 @@ Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **erro
         .wakes = array_new(Wake),
         .decisions = array_new(BalanceDecision),
     };
-    probe->cpus_before =
-        g_aligned_alloc0((gsize)probe->cpu_limit, sizeof(struct probe_cpu), _Alignof(struct probe_cpu));
+    size_t cpus_bytes = (size_t)probe->cpu_limit * sizeof(struct probe_cpu);
+    if (!(probe->cpus_before = aligned_alloc(_Alignof(struct probe_cpu), cpus_bytes)))
+        g_error("out of memory");
+    memset(probe->cpus_before, 0, cpus_bytes);
     HeapLoan loan = heap_borrow();
     bool ready = load(probe, scope, error) && attach(probe, error);
     heap_give_back(loan);
@@ -141,7 +143,7 @@ void probe_close(Probe *probe)
     if (probe->threads)
         munmap(probe->threads, map_bytes(probe->bpf->maps.threads));
     sched__destroy(probe->bpf);
-    g_aligned_free(probe->cpus_before);
+    free(probe->cpus_before);
     g_array_unref(probe->slots);
     g_array_unref(probe->wakes);
     g_array_unref(probe->decisions);

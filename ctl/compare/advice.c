@@ -5,6 +5,7 @@
 
 #include "base/proc.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "ctl/compare/drop_in.h"
 #include "daemon/lease/hold.h"
 #include "daemon/settings/options.h"
@@ -64,7 +65,7 @@ static void append_how_to_enable(GString *text, const Comparison *comparison)
         g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
         options_add_settings_words(subject->origin, builder);
         g_strv_builder_add(builder, "--");
-        g_strv_builder_addv(builder, (const char **)subject->command);
+        words_add_all(builder, (const char **)subject->command);
         g_auto(GStrv) words = g_strv_builder_end(builder);
         g_string_append(text, "Run it as: plbctl run");
         for (char **word = words; *word; word++) {

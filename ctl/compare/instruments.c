@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "ctl/compare/perf_stat.h"
 #include "ctl/review.h"
 #include "daemon/lease/runtime.h"
@@ -49,7 +50,7 @@ GString *instruments_take_file(const Instruments *instruments, const char *name,
 /* perf changes PATH, and we its locale. The command is to have neither change. */
 static void add_own_environment(GStrvBuilder *words)
 {
-    g_strv_builder_add_many(words, "env", "-u", "LC_ALL", NULL);
+    words_add(words, "env", "-u", "LC_ALL");
     for (const char *const *name = (const char *const[]){"LC_ALL", "PATH", NULL}; *name; name++) {
         g_autofree char *assignment = g_getenv(*name) ? g_strconcat(*name, "=", g_getenv(*name), NULL) : NULL;
         if (assignment)
@@ -63,7 +64,7 @@ static void add_perf_target(GStrvBuilder *words, const Scope *scope)
     if (scope->pid_count == 0 && scope->cgroup_count <= 1) {
         g_strv_builder_add(words, "-a");
         if (scope->cgroup_count > 0 && scope->cgroups[0][1])
-            g_strv_builder_add_many(words, "-G", scope->cgroups[0] + 1, NULL);
+            words_add(words, "-G", scope->cgroups[0] + 1);
         return;
     }
     g_autoptr(GArray) pids = scope_list_processes(scope);
@@ -73,7 +74,7 @@ static void add_perf_target(GStrvBuilder *words, const Scope *scope)
         if (proc_read_stat(*pid, &stat) && stat.state != 'Z')
             g_string_append_printf(list, "%s%d", list->len ? "," : "", *pid);
     }
-    g_strv_builder_add_many(words, "-p", list->str, NULL);
+    words_add(words, "-p", list->str);
 }
 
 static bool run_counted(Instruments *instruments, const char *wrapper, char **command, Run *run, GError **error)
@@ -87,8 +88,8 @@ static bool run_counted(Instruments *instruments, const char *wrapper, char **co
         g_strv_builder_add(builder, "--");
         add_own_environment(builder);
     }
-    g_strv_builder_add_many(builder, "/bin/sh", "-c", wrapper, instruments->directory, NULL);
-    g_strv_builder_addv(builder, (const char **)command);
+    words_add(builder, "/bin/sh", "-c", wrapper, instruments->directory);
+    words_add_all(builder, (const char **)command);
     g_auto(GStrv) words = g_strv_builder_end(builder);
     if (!jobs_run(&instruments->jobs, words, error))
         return false;

@@ -5,11 +5,13 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/words.h"
+
 void perf_stat_add_words(GStrvBuilder *words, const char *path)
 {
     /* Scaled, each PMU of a hybrid CPU would claim the whole run. */
-    g_strv_builder_add_many(words, "env", "LC_ALL=C", "perf", "stat", "-x", ";", "--no-scale", "-o", path, "-e",
-                            "cpu-migrations,instructions,cycles,instructions:u", NULL);
+    words_add(words, "env", "LC_ALL=C", "perf", "stat", "-x", ";", "--no-scale", "-o", path, "-e",
+              "cpu-migrations,instructions,cycles,instructions:u");
 }
 
 /* Cuts up "cycles", "cycles:u", "cpu_core/cycles/u" or "cpu_core/cycles:u/", and returns the bare name. */

@@ -2,6 +2,7 @@
 #include "ctl/compare/runs.h"
 
 #include "base/error.h"
+#include "base/words.h"
 #include "ctl/compare/claim.h"
 #include "ctl/compare/instruments.h"
 #include "daemon/lease/runtime.h"
@@ -19,12 +20,12 @@ static char **balanced_command(const Instruments *instruments, const char *self,
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_autofree char *summary = instruments_path(instruments, SUMMARY_FILE);
-    g_strv_builder_add_many(words, self, "run", "--json", "--history", "--output", summary, NULL);
+    words_add(words, self, "run", "--json", "--history", "--output", summary);
     options_add_settings_words(subject->origin, words);
     if (!scope_is_system(&subject->scope))
         scope_add_words(&subject->scope, words);
     g_strv_builder_add(words, "--");
-    g_strv_builder_addv(words, (const char **)subject->command);
+    words_add_all(words, (const char **)subject->command);
     return g_strv_builder_end(words);
 }
 

@@ -110,7 +110,7 @@ static bool replace_file(Journal *journal, const GString *text, GError **error)
         return false;
     }
     close_descriptor(&journal->descriptor);
-    journal->descriptor = g_steal_fd(&descriptor);
+    journal->descriptor = steal_descriptor(&descriptor);
     journal->torn = false;
     return true;
 }

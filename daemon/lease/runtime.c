@@ -42,7 +42,7 @@ int runtime_lock(const char *directory, bool *busy, GError **error)
     g_autofree char *path = g_build_filename(directory, "lock", NULL);
     auto_close int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0)
-        return g_steal_fd(&descriptor);
+        return steal_descriptor(&descriptor);
     if (busy)
         *busy = errno == EWOULDBLOCK;
     if (errno == EWOULDBLOCK)

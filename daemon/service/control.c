@@ -152,7 +152,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
         if (descriptor < 0 || getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
             break;
         if (make_room_for(control, peer.uid)) {
-            admit(control, sd_event_source_get_event(source), g_steal_fd(&descriptor), peer.uid);
+            admit(control, sd_event_source_get_event(source), steal_descriptor(&descriptor), peer.uid);
             break;
         }
     }
@@ -172,7 +172,7 @@ static bool listen_on(Control *control, sd_event *loop, const char *name, mode_t
         errno = -result;
         return false;
     }
-    sd_event_source_set_io_fd_own(*source, g_steal_fd(&listener) >= 0);
+    sd_event_source_set_io_fd_own(*source, steal_descriptor(&listener) >= 0);
     sd_event_source_set_priority(*source, SD_EVENT_PRIORITY_IDLE);
     sd_event_source_set_ratelimit(*source, USEC_PER_SEC / 10, ADMISSIONS_PER_SECOND / 10);
     return true;

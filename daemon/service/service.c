@@ -2,7 +2,7 @@
 #include "daemon/service/service.h"
 
 #include <signal.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
@@ -76,7 +76,8 @@ static bool watch_for_the_end(Service *service, GError **error)
 {
     const ServiceOptions *options = service->options;
     for (int i = 0; i < options->scope.pid_count; i++) {
-        int root = service->roots[i] = pidfd_open(options->scope.pids[i], 0);
+        /* glibc has a wrapper only from 2.36. */
+        int root = service->roots[i] = (int)syscall(SYS_pidfd_open, options->scope.pids[i], 0);
         if (!service_check(root < 0 ? -errno
                                     : sd_event_add_io(service->loop, NULL, root, EPOLLIN, on_root_ended, service),
                            "watch the process", error))

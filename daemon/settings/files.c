@@ -9,7 +9,7 @@
 #include "base/file.h"
 
 #define MAX_FILE_BYTES (1024 * 1024)
-#define MAX_LINE_BYTES 40000
+#define MAX_LINE_BYTES 39999
 /* inih cuts longer ones without a word. */
 #define MAX_NAME_BYTES 49
 #define FORMAT_VERSION "1"
@@ -19,6 +19,7 @@ typedef struct {
     const char *path;
     char **lines;
     int line_number;
+    const char *value; /* of that line */
     GError *error;
 } Reader;
 
@@ -63,16 +64,32 @@ static bool check_heading(const char *line, GError **error)
            fail_usage(error, "\"%.40s\" follows the section: give it its own line", rest);
 }
 
+static char *without_comment(char *line)
+{
+    for (char *at = line; *at; at++)
+        if ((*at == '#' || *at == ';') && (at == line || g_ascii_isspace(at[-1]))) {
+            *at = '\0';
+            break;
+        }
+    return g_strstrip(line);
+}
+
+/* The length of inih's lines and its comment signs are fixed when it is built, so it sees neither values nor
+ * comments: only a heading, or a key with its equals sign. */
 static char *next_line(char *buffer, int size, void *context)
 {
     Reader *reader = context;
     if (reader->error || !reader->lines[reader->line_number])
         return NULL;
-    const char *line = g_strstrip(reader->lines[reader->line_number++]);
-    if (g_strlcpy(buffer, line, (size_t)size) >= (size_t)size)
-        fail_usage(&reader->error, "a line may have at most %d bytes", size - 1);
-    else if (*line == '[')
+    char *line = g_strstrip(reader->lines[reader->line_number++]);
+    if (strlen(line) > MAX_LINE_BYTES)
+        fail_usage(&reader->error, "a line may have at most %d bytes", MAX_LINE_BYTES);
+    else if (*without_comment(line) == '[')
         check_heading(line, &reader->error);
+    size_t length = strcspn(line, *line == '[' ? "]" : "=:");
+    const char *sign = line + length;
+    reader->value = *sign ? sign + 1 + strspn(sign + 1, " \t") : sign;
+    g_snprintf(buffer, (gulong)size, "%.*s%.1s", MIN((int)length, size - 3), line, sign);
     return reader->error ? NULL : buffer;
 }
 
@@ -90,11 +107,11 @@ static bool set_unquoted(Settings *settings, const char *section, const char *ke
     return settings_set(settings, section, key, text, origin, error);
 }
 
-static int take_value(void *context, const char *section, const char *key, const char *value)
+static int take_value(void *context, const char *section, const char *key, const char *no_value)
 {
     Reader *reader = context;
     g_autofree char *origin = g_strdup_printf("%s:%d", reader->path, reader->line_number);
-    return set_unquoted(reader->settings, section, key, value, origin, &reader->error);
+    return set_unquoted(reader->settings, section, key, reader->value, origin, &reader->error);
 }
 
 static bool read_file(Settings *settings, const char *path, GError **error)
@@ -106,15 +123,16 @@ static bool read_file(Settings *settings, const char *path, GError **error)
     if (!normalise(text, path, error))
         return false;
 
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
-    ini_inline_comment_prefixes = ini_start_comment_prefixes = (char *)"#;";
-    ini_max_line = MAX_LINE_BYTES;
     g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
     Reader reader = {.settings = settings, .path = path, .lines = lines};
-    if (ini_parse_stream(next_line, &reader, take_value, &reader) != 0 && !reader.error)
+    /* inih reads on past a line that it cannot parse, and gives the number of the first. */
+    int bad_line = ini_parse_stream(next_line, &reader, take_value, &reader);
+    if (bad_line > 0 && (!reader.error || bad_line < reader.line_number)) {
+        g_clear_error(&reader.error);
+        reader.line_number = bad_line;
         fail_usage(&reader.error, "\"%.80s\" is neither key = value nor [section]: begin a comment with #",
-                   lines[MAX(reader.line_number, 1) - 1]);
+                   lines[bad_line - 1]);
+    }
     if (reader.error) {
         g_propagate_prefixed_error(error, reader.error, "%s:%d: ", path, reader.line_number);
         return false;

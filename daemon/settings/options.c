@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/words.h"
 
 /* File-name options take any bytes, whatever the locale. */
 void options_add_settings(GOptionContext *context, SettingsOrigin *origin)
@@ -21,9 +22,9 @@ void options_add_settings(GOptionContext *context, SettingsOrigin *origin)
 void options_add_settings_words(const SettingsOrigin *origin, GStrvBuilder *words)
 {
     if (origin->file)
-        g_strv_builder_add_many(words, "--config", origin->file, NULL);
+        words_add(words, "--config", origin->file);
     for (char **override = origin->overrides; override && *override; override++)
-        g_strv_builder_add_many(words, "--set", *override, NULL);
+        words_add(words, "--set", *override);
 }
 
 void scope_options_clear(ScopeOptions *options)

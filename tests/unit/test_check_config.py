@@ -67,10 +67,18 @@ def test_its_output_is_a_settings_file(write):
         pytest.param(CLEAN.replace("[topology]", "[ topology ]").replace("ipc_drop", "ipc-drop"), id="spelling"),
         pytest.param(CLEAN.replace("100ms", "0.1 s").replace("0.5", "50 %").rstrip(), id="units"),
         pytest.param("#" + "-" * 3000 + "\n" + CLEAN, id="long line"),
+        pytest.param(CLEAN.replace("0-39", "0-39" + ",1" * 2000), id="long value"),
+        pytest.param(CLEAN.replace("]\n", "] # " + "-" * 3000 + "\n"), id="long comment on a heading"),
+        pytest.param(CLEAN.replace(" = ", " " * 300 + "= "), id="aligned far out"),
     ],
 )
 def test_files_as_people_save_them(write, saved):
     assert effective(write(saved)) == effective(write(CLEAN, "clean.conf"))
+
+
+def test_the_first_of_several_wrong_lines_is_reported(write):
+    path = write("[thresholds]\nrisk 0.5\nlease = 5s\nrisk = 50\n")
+    assert ':2: "risk 0.5" is neither' in plbctl("check-config", path, expect=2).stderr
 
 
 @pytest.mark.parametrize(
