@@ -12,22 +12,47 @@
 typedef struct btf Btf;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Btf, btf__free)
 
-/* In bytes; -1 if the struct has no such member of its own. */
+static const struct btf_type *find_type(const Btf *btf, const char *name, __u32 kind)
+{
+    int id = btf__find_by_name_kind(btf, name, kind);
+    return id > 0 ? btf__type_by_id(btf, (__u32)id) : NULL;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): only as deep as the kernel nests anonymous structs and unions. */
+static int64_t offset_within(const Btf *btf, const struct btf_type *type, const char *member_name)
+{
+    for (__u32 i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+        const struct btf_member *member = &btf_members(type)[i];
+        int64_t inner = -1;
+        if (member->name_off == 0)
+            inner = offset_within(btf, btf__type_by_id(btf, member->type), member_name);
+        else if (g_str_equal(btf__name_by_offset(btf, member->name_off), member_name))
+            inner = 0;
+        if (inner >= 0)
+            return btf_member_bit_offset(type, i) / 8 + inner;
+    }
+    return -1;
+}
+
+/* In bytes; -1 if the struct has no such member. */
 static int64_t member_offset(const Btf *btf, const char *struct_name, const char *member_name)
 {
-    int id = btf__find_by_name_kind(btf, struct_name, BTF_KIND_STRUCT);
-    const struct btf_type *type = id > 0 ? btf__type_by_id(btf, (__u32)id) : NULL;
-    for (__u32 i = 0; type && i < btf_vlen(type); i++)
-        if (g_str_equal(btf__name_by_offset(btf, btf_members(type)[i].name_off), member_name))
-            return btf_member_bit_offset(type, i) / 8;
-    return -1;
+    return offset_within(btf, find_type(btf, struct_name, BTF_KIND_STRUCT), member_name);
+}
+
+static bool has_helper(const Btf *btf, const char *name)
+{
+    const struct btf_type *helpers = find_type(btf, "bpf_func_id", BTF_KIND_ENUM);
+    for (__u32 i = 0; helpers && i < btf_vlen(helpers); i++)
+        if (g_str_equal(btf__name_by_offset(btf, btf_enum(helpers)[i].name_off), name))
+            return true;
+    return false;
 }
 
 /* Per-CPU variables are seldom in kallsyms, but BTF has their offsets, and those are the same on every CPU. */
 static int64_t find_preempt_count(const Btf *btf)
 {
-    int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
-    const struct btf_type *section = id > 0 ? btf__type_by_id(btf, (__u32)id) : NULL;
+    const struct btf_type *section = find_type(btf, ".data..percpu", BTF_KIND_DATASEC);
     int64_t run_queue = -1;
     int64_t count = -1;
     for (__u32 i = 0; section && i < btf_vlen(section); i++) {
@@ -83,11 +108,14 @@ bool kernel_info_read(KernelInfo *info, GError **error)
         return fail(error, "it needs a kernel with CONFIG_FAIR_GROUP_SCHED");
     if (member_offset(btf, "sched_info", "run_delay") < 0)
         return fail(error, "it needs a kernel with CONFIG_SCHED_INFO");
+    if (!has_helper(btf, "BPF_FUNC_loop"))
+        return fail(error, "it needs a kernel with bpf_loop: Linux 5.17 or later, or one with that backported");
     *info = (KernelInfo){
         .migration_cost_ns = read_migration_cost(),
         .preempt_count_offset = find_preempt_count(btf),
         .counts_interrupt_disabling = btf__find_by_name_kind(btf, "local_interrupt_disable_state", BTF_KIND_VAR) > 0,
-        .has_mapping_tracepoint = has_tracepoint(btf, "ma_write"),
+        /* A backport can bring maple trees, and yet keep a process's mappings in another kind of tree. */
+        .has_mapping_tracepoint = has_tracepoint(btf, "ma_write") && member_offset(btf, "mm_struct", "mm_mt") >= 0,
         .has_syscall_tracepoint = has_tracepoint(btf, "sys_enter"),
         .has_send_tracepoint = has_tracepoint(btf, "sock_send_length"),
         .has_packet_tracepoints = has_tracepoint(btf, "netif_rx"),

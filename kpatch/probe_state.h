@@ -55,8 +55,7 @@ static inline bool probe_fail(GError **error, const char *step)
     if (errno == EPERM)
         return fail(error, geteuid() == 0 ? "it needs CAP_BPF and CAP_PERFMON, which a container may withhold"
                                           : "it needs root, or CAP_BPF and CAP_PERFMON");
-    return fail(error, "cannot %s: %s; it needs Linux 5.17 or later, and plbd --verbose shows more", step,
-                g_strerror(errno));
+    return fail(error, "cannot %s: %s; plbd --verbose shows more", step, g_strerror(errno));
 }
 
 /* probe_hot.c */
