@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "model/inference.h"
-
 Forecaster *forecaster_new(void)
 {
     Forecaster *forecaster = g_new(Forecaster, 1);
@@ -18,6 +16,8 @@ void forecaster_free(Forecaster *forecaster)
     history_free(forecaster->history);
     followup_clear(&forecaster->followup);
     g_array_unref(forecaster->risks);
+    g_free(forecaster->batch.rows);
+    g_free(forecaster->batch.risks);
     g_free(forecaster);
 }
 
@@ -29,39 +29,42 @@ static void learn(Forecaster *forecaster)
                           forecast_aftermath(forecast, target));
 }
 
-static void predict_free_threads(Forecaster *forecaster, const Model *model, bool corrects, const Snapshot *snapshot,
-                                 Risk *risks)
+const Batch *forecaster_begin(Forecaster *forecaster, ForecastMode mode, const Snapshot *snapshot, const CpuSet *online)
 {
-    const FeatureRow *rows = forecaster->rows;
-    guint total = snapshot->threads->len;
-    g_autofree const FeatureRow **batch = g_new(const FeatureRow *, total);
-    g_autofree Risk *results = g_new(Risk, total);
-    g_autofree Risk *trained = g_new0(Risk, total);
-    guint count = 0;
-    for (guint i = 0; i < total; i++)
-        if (!g_array_index(snapshot->threads, ThreadSample, i).narrowed)
-            batch[count++] = &rows[i];
-    model_predict(model, batch, count, results);
-    for (guint i = 0; i < count; i++)
-        trained[batch[i] - rows] = results[i];
-    if (corrects)
-        learner_correct(&forecaster->learner, batch, count, results);
-    for (guint i = 0; i < count; i++)
-        risks[batch[i] - rows] = results[i];
-    followup_sample(&forecaster->followup, snapshot, rows, trained, risks);
-}
-
-const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
-                              const CpuSet *online)
-{
-    const FeatureRow *rows = forecaster->rows = history_update(forecaster->history, snapshot, online);
+    forecaster->rows = history_update(forecaster->history, snapshot, online);
     followup_settle(&forecaster->followup, snapshot, forecaster->history);
     scorecard_update(&forecaster->scorecard, forecaster->followup.settled, snapshot->span_usec);
     if (mode == FORECAST_AUTO)
         learn(forecaster);
+    guint total = snapshot->threads->len;
+    Batch *batch = &forecaster->batch;
+    *batch = (Batch){g_renew(const FeatureRow *, batch->rows, total), 0, g_renew(Risk, batch->risks, total)};
+    for (guint i = 0; i < total; i++)
+        if (!g_array_index(snapshot->threads, ThreadSample, i).narrowed)
+            batch->rows[batch->count++] = &forecaster->rows[i];
+    return batch;
+}
+
+static void take_batch(Forecaster *forecaster, bool corrects, const Snapshot *snapshot, Risk *risks)
+{
+    const FeatureRow *rows = forecaster->rows;
+    const Batch *batch = &forecaster->batch;
+    g_autofree Risk *trained = g_new0(Risk, snapshot->threads->len);
+    for (size_t i = 0; i < batch->count; i++)
+        trained[batch->rows[i] - rows] = batch->risks[i];
+    if (corrects)
+        learner_correct(&forecaster->learner, batch->rows, batch->count, batch->risks);
+    for (size_t i = 0; i < batch->count; i++)
+        risks[batch->rows[i] - rows] = batch->risks[i];
+    followup_sample(&forecaster->followup, snapshot, rows, trained, risks);
+}
+
+const Risk *forecaster_finish(Forecaster *forecaster, ForecastMode mode, const Snapshot *snapshot)
+{
+    const FeatureRow *rows = forecaster->rows;
     g_array_set_size(g_array_set_size(forecaster->risks, 0), snapshot->threads->len);
     Risk *risks = (Risk *)(void *)forecaster->risks->data;
-    predict_free_threads(forecaster, model, mode == FORECAST_AUTO, snapshot, risks);
+    take_batch(forecaster, mode == FORECAST_AUTO, snapshot, risks);
 
     bool *uses_rule = forecaster->uses_rule;
     for (Target target = 0; target < TARGET_COUNT; target++)
@@ -79,6 +82,14 @@ const Risk *forecaster_update(Forecaster *forecaster, const Model *model, Foreca
             risks[i].forced = MAX(risks[i].forced, thread->balancer_risk);
     }
     return risks;
+}
+
+const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
+                              const CpuSet *online)
+{
+    const Batch *batch = forecaster_begin(forecaster, mode, snapshot, online);
+    model_predict(model, batch->rows, batch->count, batch->risks);
+    return forecaster_finish(forecaster, mode, snapshot);
 }
 
 void forecaster_forget(Forecaster *forecaster)

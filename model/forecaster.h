@@ -4,6 +4,7 @@
 #pragma once
 
 #include "model/history.h"
+#include "model/inference.h"
 #include "model/scorecard.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     Followup followup;
     Scorecard scorecard;
     Learner learner;
+    Batch batch; /* the free threads' rows */
 
     /* Of the latest snapshot, one for each thread. A held thread cannot migrate, and has no risk. */
     const FeatureRow *rows;
@@ -25,6 +27,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Forecaster, forecaster_free)
 /* Returns the risks. `online` are the CPUs to compare with. */
 const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
                               const CpuSet *online);
+/* The same in two halves. Between them, the caller fills in the batch's risks as model_predict() would. */
+const Batch *forecaster_begin(Forecaster *forecaster, ForecastMode mode, const Snapshot *snapshot,
+                              const CpuSet *online);
+const Risk *forecaster_finish(Forecaster *forecaster, ForecastMode mode, const Snapshot *snapshot);
 /* Drops the scores and all that was learned, as when the model changes. */
 void forecaster_forget(Forecaster *forecaster);
 /* For each target: what is in use, and the scores. */

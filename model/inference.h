@@ -7,6 +7,13 @@
 /* Both risks are from 0 to 1, whatever a row holds. */
 typedef void Inference(const Model *model, const FeatureRow *const *rows, size_t count, Risk *risks);
 
+/* Rows to be scored, and room for a risk for each. */
+typedef struct {
+    const FeatureRow **rows;
+    size_t count;
+    Risk *risks;
+} Batch;
+
 typedef struct {
     const char *name;
     Inference *predict;

@@ -6,7 +6,6 @@
 #include "model/model_json.h"
 
 #define LATEST_VERSION 2
-#define MAX_TREES 1000
 
 G_STATIC_ASSERT(INPUT_COUNT <= MODEL_MAX_WIDTH);
 
@@ -21,6 +20,7 @@ void model_free(Model *model)
     for (int target = 0; target < TARGET_COUNT; target++)
         predictor_clear(&model->predictors[target]);
     json_object_put(model->card);
+    g_bytes_unref(model->text);
     g_free(model);
 }
 
@@ -61,8 +61,8 @@ static bool read_predictor(const json_object *root, const char *name, size_t wid
     if (!trees)
         return model_json_network(json_get(json_get(root, "networks"), name), name, width, predictor, error);
     predictor->tree_count = json_length(trees);
-    if (predictor->tree_count == 0 || predictor->tree_count > MAX_TREES)
-        return fail(error, "forest %s should have 1 to %d trees", name, MAX_TREES);
+    if (predictor->tree_count == 0 || predictor->tree_count > MODEL_MAX_TREES)
+        return fail(error, "forest %s should have 1 to %d trees", name, MODEL_MAX_TREES);
     predictor->trees = g_new(Tree, predictor->tree_count);
     for (size_t i = 0; i < predictor->tree_count; i++)
         if (!read_tree(json_object_array_get_idx(trees, i), width, &predictor->trees[i], error))
@@ -80,6 +80,7 @@ Model *model_parse(const char *text, size_t length, GError **error)
         if (!read_predictor(root, target_names[target], model->width, &model->predictors[target], error))
             return NULL;
     model->card = json_object_get(json_get(root, "card"));
+    model->text = g_bytes_new(text, length);
     model->checksum = g_string_hash(&(GString){(char *)text, length});
     return g_steal_pointer(&model);
 }

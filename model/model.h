@@ -9,6 +9,7 @@
 #define MODEL_MAX_BYTES (1024 * 1024)
 #define MODEL_MAX_WIDTH 64
 #define MODEL_MAX_LAYERS 4
+#define MODEL_MAX_TREES 1000
 #define TREE_FORKS 7
 #define TREE_LEAVES 8
 
@@ -54,6 +55,7 @@ typedef struct {
     float scale[MODEL_MAX_WIDTH];
     Predictor predictors[TARGET_COUNT];
     json_object *card; /* or NULL */
+    GBytes *text;      /* the file */
     guint checksum;    /* of the file */
 } Model;
 

@@ -26,10 +26,14 @@ void engine_restart(Engine *engine, const Topology *topology)
     engine->decision = NULL;
 }
 
-const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings, const Model *model)
+const Batch *engine_begin_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings)
 {
-    const Risk *risks =
-        forecaster_update(engine->forecaster, model, settings->forecast, snapshot, &engine->topology->online);
+    return forecaster_begin(engine->forecaster, settings->forecast, snapshot, &engine->topology->online);
+}
+
+const Decision *engine_finish_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings)
+{
+    const Risk *risks = forecaster_finish(engine->forecaster, settings->forecast, snapshot);
     engine->decision = policy_decide(engine->policy, snapshot, risks, settings);
     ARRAY_FOREACH (TrialResult, result, engine->decision->results)
         ++*(trial_result_is_kept(result) ? &engine->trials_kept : &engine->trials_rejected);
@@ -38,4 +42,11 @@ const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Sett
     if (engine->decision->trial_tick_usec > 0)
         engine->rest_usec = advance(snapshot->time_usec, engine->decision->trial_tick_usec) ?: settings->interval_usec;
     return engine->decision;
+}
+
+const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings, const Model *model)
+{
+    const Batch *batch = engine_begin_tick(engine, snapshot, settings);
+    model_predict(model, batch->rows, batch->count, batch->risks);
+    return engine_finish_tick(engine, snapshot, settings);
 }

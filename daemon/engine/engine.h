@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* One tick's reasoning: feature history, forecast, policy and pace. It is pure: it reads no clock or file, and makes no
- * syscall. The daemon, plbctl replay and the simulator all call engine_tick(), and carry out what it decides. */
+ * syscall. The daemon, plbctl replay and the simulator all run this tick, and carry out what it decides. */
 #pragma once
 
 #include "daemon/engine/pace.h"
@@ -27,3 +27,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Engine, engine_free)
 /* Forgets every group and home, so the caller must have ended all leases. The forecast's history stays. */
 void engine_restart(Engine *engine, const Topology *topology);
 const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings, const Model *model);
+/* The same in two halves, for a caller that may have to wait for the model's risks. It fills in those of the batch
+ * between the two. */
+const Batch *engine_begin_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings);
+const Decision *engine_finish_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings);
