@@ -42,6 +42,21 @@ static Topology *check_domains(json_object *checks, const SettingsOrigin *origin
     return topology;
 }
 
+static void check_accelerator(json_object *checks, const json_object *accelerator)
+{
+    if (!accelerator)
+        return;
+    bool is_unused = g_str_equal(json_get_text(accelerator, "using"), "cpu");
+    const char *fix = NULL;
+    if (json_get_bool(accelerator, "failed"))
+        fix = "plbd tries again by itself; see systemctl status plb-accel.socket";
+    else if (is_unused && json_get(accelerator, "device") && !json_get(accelerator, "crossover"))
+        fix = "set sources.accelerator = off";
+    findings_add(checks, "accelerator", fix ? STATE_NOTE : STATE_OK, fix, "the %s scores batches of %s: %s",
+                 is_unused ? "CPU" : "accelerator", json_get_text(accelerator, "rows"),
+                 json_get_text(accelerator, "finding"));
+}
+
 static void check_service(json_object *checks, const char *directory)
 {
     g_autoptr(json_object) status = client_ask(directory, "status", NULL);
@@ -58,6 +73,7 @@ static void check_service(json_object *checks, const char *directory)
     else
         findings_add(checks, "service", STATE_NOTE, "plbctl compare needs none; later, systemctl enable --now plbd",
                      "not running");
+    check_accelerator(checks, json_get(status, "accelerator"));
 }
 
 static bool any_takes_turns(const json_object *workloads)

@@ -47,6 +47,16 @@ static void print_forecast(const char *label, const json_object *forecast, const
         puts("; not scored yet");
 }
 
+static void print_accelerator(const json_object *accelerator)
+{
+    if (!accelerator)
+        return;
+    printf("%-13sthe %s scores batches of %s; %s sent so far, and %s failures\n%-13s%s\n",
+           "Accelerator:", g_str_equal(json_get_text(accelerator, "using"), "cpu") ? "CPU" : "accelerator",
+           json_get_text(accelerator, "rows"), json_get_text(accelerator, "batches"),
+           json_get_text(accelerator, "failures"), "", json_get_text(accelerator, "finding"));
+}
+
 /* A daemon from before an upgrade has none of these. */
 static void print_health(const json_object *status)
 {
@@ -58,6 +68,7 @@ static void print_health(const json_object *status)
            "Guard:", json_get_text(guard, "releases"), json_get_text(guard, "backing_off"));
     print_forecast("Forecast:", json_get(status, "forecast"), "any");
     print_forecast("", json_get(status, "forecast"), "forced");
+    print_accelerator(json_get(status, "accelerator"));
     printf("%-13s%.2f%% of a CPU since the start, and %.1f MB\n", "Own cost:",
            100 * json_get_number(status, "cpu_seconds") / MAX(json_get_number(status, "uptime_seconds"), 1e-3),
            json_get_number(status, "resident_bytes") / 1e6);

@@ -28,7 +28,7 @@ lease = declare_dependency(
   dependencies: base,
 )
 
-service_needs = [engine, lease, kpatch, pmu, dependency('libsystemd', version: '>= 248'), dependency('threads')]
+service_needs = [engine, lease, kpatch, pmu, offload, dependency('libsystemd', version: '>= 248'), dependency('threads')]
 service = declare_dependency(
   link_with: static_library('service',
     'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',

@@ -1,6 +1,10 @@
 executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
 executable('vcpus', 'vm/vcpus.c', dependencies: dependency('threads'))
 executable('predict', 'unit/predict.c', dependencies: model)
+executable('offload', 'accel/offload.c', dependencies: offload)
+if opencl.found()
+  shared_module('busy_device', 'accel/busy_device.c', dependencies: opencl.partial_dependency(compile_args: true))
+endif
 executable('score', 'unit/score.c', dependencies: [model, kpatch])
 
 foreach name, needs : {

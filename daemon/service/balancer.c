@@ -101,6 +101,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .sources = sources_new(),
         .thread_info = thread_info_new(scope, runtime_directory),
         .engine = engine_new(setup->topology),
+        .offload = offload_new(),
         .snapshot = snapshot_new(proc_cpu_limit()),
         .action_log = action_log_new(),
         .trial_log = json_object_new_array(),
@@ -120,6 +121,7 @@ void balancer_free(Balancer *balancer)
     g_clear_pointer(&balancer->trace, trace_writer_free);
     g_clear_pointer(&balancer->decision_log, fclose);
     engine_free(balancer->engine);
+    offload_free(balancer->offload);
     thread_info_free(balancer->thread_info);
     sources_close(balancer->sources);
     lease_table_free(balancer->leases);
@@ -377,7 +379,9 @@ static void decide(Balancer *balancer)
     const bool *uses_rule = balancer->engine->forecaster->uses_rule;
     bool used_rule[TARGET_COUNT];
     memcpy(used_rule, uses_rule, sizeof used_rule);
-    engine_tick(balancer->engine, balancer->snapshot, setup->settings, setup->model);
+    const Batch *batch = engine_begin_tick(balancer->engine, balancer->snapshot, setup->settings);
+    offload_score(balancer->offload, &setup->settings->offload, setup->model, batch, balancer->snapshot->time_usec);
+    engine_finish_tick(balancer->engine, balancer->snapshot, setup->settings);
     for (int target = 0; setup->settings->forecast == FORECAST_AUTO && target < TARGET_COUNT; target++) {
         if (uses_rule[target] && !used_rule[target])
             log_info("the model forecasts %s migrations worse than the simple rule here, so the rule is used "

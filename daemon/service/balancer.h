@@ -2,6 +2,7 @@
 /* All that one tick needs: sources -> snapshot -> engine -> leases. It knows nothing of the event loop. */
 #pragma once
 
+#include "accel/offload.h"
 #include "daemon/engine/engine.h"
 #include "daemon/lease/lease.h"
 #include "daemon/service/action_log.h"
@@ -20,6 +21,7 @@ typedef struct {
     Sources *sources;
     ThreadInfo *thread_info;
     Engine *engine;
+    Offload *offload;
     ActionLog *action_log;
     json_object *trial_log;
     UnitStats *unit_stats;

@@ -180,6 +180,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     describe_domains(json_set_array(status, "domains"), balancer);
     unit_stats_describe_shares(balancer->unit_stats, json_set_object(status, "cpu_time"));
     forecaster_describe(balancer->engine->forecaster, json_set_object(status, "forecast"));
+    json_object_object_add(status, "accelerator", offload_describe(balancer->offload));
     describe_settings(status, balancer);
     describe_threads(status, balancer, with_threads);
     if (with_threads && balancer->changes)

@@ -54,6 +54,7 @@ void settings_free(Settings *settings)
 {
     g_clear_pointer(&settings->topology.domains, g_array_unref);
     g_free(settings->model_path);
+    g_free(settings->offload.socket_path);
     g_array_unref(settings->rules);
     g_ptr_array_unref(settings->files);
     g_ptr_array_unref(settings->warnings);

@@ -2,6 +2,7 @@
 /* The settings, and the layered files that they come from. */
 #pragma once
 
+#include "accel/options.h"
 #include "base/features.h"
 #include "base/json.h"
 #include "topology/topology.h"
@@ -80,6 +81,7 @@ typedef struct {
     bool rewrite_masks;
     Scoring scoring;
     ForecastMode forecast;
+    OffloadOptions offload;
     uint64_t counted_threads;
     char *model_path;    /* NULL for the built-in model */
     GArray *rules;       /* Rule */

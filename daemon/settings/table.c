@@ -9,6 +9,7 @@ const char *const match_names[] = {"unit", "cgroup", "process", "thread", "user"
 static const char *const group_by_names[] = {"wakeups", "process", "cgroup", NULL};
 const char *const scoring_names[] = {"auto", "kernel", "daemon", "off", NULL};
 static const char *const forecast_names[] = {"auto", "model", "rule", NULL};
+static const char *const offload_names[] = {"off", "auto", "always", NULL};
 static const char *const level_choices[] = {"auto", "package", "numa", "l3", "l2", "core", NULL};
 
 #define AT(member) offsetof(Settings, member), sizeof(((Settings *)0)->member)
@@ -60,6 +61,11 @@ const SettingRow setting_rows[] = {
     {"sources", "model", VALUE_PATH, AT(model_path), "built-in", "the model file"},
     {"sources", "forecast", VALUE_CHOICE, AT(forecast), "auto", "the model, the simple rule, or a model that learns",
      .choices = forecast_names},
+    {"sources", "accelerator", VALUE_CHOICE, AT(offload.mode), "off", "whether plb-accel runs the model",
+     .choices = offload_names},
+    {"sources", "accelerator_wait", VALUE_DURATION, AT(offload.wait_usec), "5ms",
+     "the longest that a tick waits for plb-accel", "1ms", "5s"},
+    {"sources", "accelerator_socket", VALUE_PATH, AT(offload.socket_path), ACCEL_SOCKET, "where plb-accel listens"},
     {0},
 };
 

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What plbd and plb-accel exchange: a block of memory, and a packet each way for a batch. docs/accelerator.md has the
+ * order of events. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "model/model.h"
+
+/* Raise it when one of these structures changes, or the features of a row do. */
+#define ACCEL_VERSION 1
+#define ACCEL_SIZES 15
+#define ACCEL_MAX_ROWS (1U << (ACCEL_SIZES - 1))
+/* The longest that a driver may take to start and compile. */
+#define ACCEL_PATIENCE_SECONDS 300
+
+/* Each array starts on a page, as drivers ask of memory that they are to use in place. */
+typedef struct {
+    FeatureRow rows[ACCEL_MAX_ROWS];
+    Risk risks[ACCEL_MAX_ROWS];
+    char model[MODEL_MAX_BYTES];
+} SharedMemory;
+
+/* The first of a connection comes with the memory's descriptor, and counts the bytes of the model's file. The others
+ * count rows. */
+typedef struct {
+    uint32_t version;
+    uint32_t count;
+    uint64_t sequence;
+} AccelRequest;
+
+typedef union {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(sizeof(int))];
+} DescriptorMessage;
+
+typedef struct {
+    uint32_t version;
+    uint32_t failed;
+    uint64_t sequence;
+    uint64_t cpu_usec; /* of all the helper's threads, since it began */
+    char text[256];    /* why it failed, or else the device's name */
+} AccelReply;
