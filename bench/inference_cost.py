@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Batch inference in C beside scikit-learn's, and one score of the balancer's network in BPF."""
+"""Batch inference in C beside scikit-learn's, one score of the balancer's network in BPF, and the accelerator."""
 
 import statistics
 import subprocess
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import accelerator_cost
 from bench.machine import BUILD
 from inference import DECISION, Floats, input_names, predict_in_c, score_in_bpf
 from plb_model import learners, model
@@ -55,3 +56,4 @@ def main() -> None:
         print(f"With {threads} threads, each takes {features:.0f} ns for features, and {rest:.0f} to infer and learn")
     cost = statistics.median(score_in_bpf(np.zeros(0, DECISION))[0] for _ in range(ROUNDS))
     print(f"One score of a balancer's decision, by BPF's test run: {cost:.0f} ns (at most 500)")
+    accelerator_cost.main()
