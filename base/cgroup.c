@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "base/cgroup.h"
 
+#include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,7 @@
 
 /* Whoever has been delegated a cgroup can nest others below it by the thousand, and each level costs us a read. */
 #define MAX_DEPTH 32
+#define MAX_TEXT_BYTES 16384
 #define MAX_MOUNT_TABLE_BYTES (16 * 1024 * 1024)
 
 typedef enum {
@@ -22,9 +24,24 @@ typedef enum {
 
 typedef struct {
     Tree tree;
-    char *root; /* the cgroup that is mounted, as our cgroup namespace spells it */
+    char *root; /* the cgroup that is mounted */
     char *directory;
 } Mount;
+
+static int count_levels(const char *path)
+{
+    int levels = 0;
+    for (; (path = strchr(path, '/')); path++)
+        levels++;
+    return levels;
+}
+
+/* In the text of /proc/TID/cgroup, whose last line it is; or NULL. */
+static char *find_unified_path(char *text)
+{
+    char *line = g_str_has_prefix(text, "0::/") ? text : strstr(text, "\n0::/");
+    return line ? strchr(line, '/') : NULL;
+}
 
 static void add_mounts(GArray *mounts, const char *line)
 {
@@ -39,17 +56,84 @@ static void add_mounts(GArray *mounts, const char *line)
             g_array_append_vals(mounts, &(Mount){tree, g_strcompress(fields[3]), g_strcompress(fields[4])}, 1);
 }
 
-/* Read once: the trees are mounted before any service starts. */
-static const GArray *list_mounts(void)
+/* How many times the path begins with "/..". */
+static int count_climbs(const char *path)
 {
-    static GArray *mounts;
-    if (mounts)
-        return mounts;
-    mounts = array_new(Mount);
+    int climbs = 0;
+    for (; cgroup_contains("/..", path); path += strlen("/.."))
+        climbs++;
+    return climbs;
+}
+
+static bool lists_us(const char *path)
+{
+    g_autoptr(GString) pids = file_read(path, MAX_MOUNT_TABLE_BYTES, NULL);
+    g_autofree char *line = g_strdup_printf("\n%d\n", getpid());
+    return pids && strstr(g_string_prepend_c(pids, '\n')->str, line);
+}
+
+/* A container has a cgroup namespace of its own, in which the node's tree is mounted from "/../..". That tells how deep
+ * the namespace's root lies but not where, so it is looked for: our own cgroup is below it. NULL for any other mount.
+ */
+static char *find_namespace_root(const Mount *mount)
+{
+    int climbs = count_climbs(mount->root);
+    char text[MAX_TEXT_BYTES];
+    if (mount->tree != TREE_UNIFIED || climbs == 0 || strlen(mount->root) != climbs * strlen("/..") ||
+        file_read_start(text, sizeof text, "/proc/self/cgroup") < 0 || !find_unified_path(text))
+        return NULL;
+    const char *own = g_strchomp(find_unified_path(text));
+    g_autoptr(GString) pattern = g_string_new(mount->directory);
+    for (int level = 0; level < climbs; level++)
+        g_string_append(pattern, "/*");
+    glob_t candidates = {0};
+    glob(pattern->str, GLOB_ONLYDIR | GLOB_NOSORT, NULL, &candidates);
+    char *root = NULL;
+    for (size_t i = 0; i < candidates.gl_pathc && !root && count_climbs(own) == 0; i++) {
+        g_autofree char *pids = g_build_filename(candidates.gl_pathv[i], own, "cgroup.procs", NULL);
+        root = lists_us(pids) ? g_strdup(candidates.gl_pathv[i] + strlen(mount->directory)) : NULL;
+    }
+    globfree(&candidates);
+    return root;
+}
+
+/* As it is spelt outside the namespace that has this root; but unchanged if it climbs above what we can see. */
+static char *leave_namespace(const char *root, const char *path)
+{
+    if (count_climbs(path) > count_levels(root))
+        return g_strdup(path);
+    return g_canonicalize_filename(path + 1, root);
+}
+
+typedef struct {
+    GArray *mounts;
+    char *namespace_root; /* in the v2 tree; NULL if paths there stand as the kernel gives them */
+} Trees;
+
+/* Read once: the trees are mounted before any service starts. */
+static const Trees *find_trees(void)
+{
+    static Trees trees;
+    if (trees.mounts)
+        return &trees;
+    trees.mounts = array_new(Mount);
     g_autoptr(GString) table = file_read("/proc/self/mountinfo", MAX_MOUNT_TABLE_BYTES, NULL);
     for (char *rest = table ? table->str : NULL, *line; (line = strsep(&rest, "\n"));)
-        add_mounts(mounts, line);
-    return mounts;
+        add_mounts(trees.mounts, line);
+    ARRAY_FOREACH (Mount, mount, trees.mounts)
+        trees.namespace_root = trees.namespace_root ?: find_namespace_root(mount);
+    ARRAY_FOREACH (Mount, mount, trees.mounts) {
+        if (!trees.namespace_root || mount->tree != TREE_UNIFIED)
+            continue;
+        g_autofree char *inside = mount->root;
+        mount->root = leave_namespace(trees.namespace_root, inside);
+    }
+    return &trees;
+}
+
+static const GArray *list_mounts(void)
+{
+    return find_trees()->mounts;
 }
 
 /* What follows `ancestor` in a path that it contains. */
@@ -69,9 +153,7 @@ typedef struct {
 static Place locate(Tree tree, const char *path)
 {
     Place place = {0};
-    int depth = 0;
-    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
-        depth++;
+    int depth = count_levels(path);
     ARRAY_FOREACH (Mount, mount, list_mounts()) {
         if (mount->tree != tree)
             continue;
@@ -124,13 +206,26 @@ void cgroups_parse(const char *text, Cgroups *cgroups)
     }
 }
 
+char *cgroups_read_text(pid_t tid)
+{
+    const char *root = find_trees()->namespace_root;
+    char text[MAX_TEXT_BYTES];
+    if (file_read_start(text, sizeof text, "/proc/%d/task/%d/cgroup", tid, tid) < 0)
+        return NULL;
+    char *inside = root ? find_unified_path(text) : NULL;
+    if (!inside)
+        return g_strdup(text);
+    inside[strcspn(inside, "\n")] = '\0';
+    g_autofree char *outside = leave_namespace(root, inside);
+    return g_strdup_printf("%.*s%s\n", (int)(inside - text), text, outside);
+}
+
 bool cgroups_read(pid_t tid, Cgroups *cgroups)
 {
-    char text[16384];
-    if (file_read_start(text, sizeof text, "/proc/%d/task/%d/cgroup", tid, tid) < 0)
-        return false;
-    cgroups_parse(text, cgroups);
-    return true;
+    g_autofree char *text = cgroups_read_text(tid);
+    if (text)
+        cgroups_parse(text, cgroups);
+    return text != NULL;
 }
 
 void cgroups_clear(Cgroups *cgroups)

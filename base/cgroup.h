@@ -7,7 +7,7 @@
 
 #include "base/cpuset.h"
 
-/* Paths as /proc/TID/cgroup spells them. */
+/* Paths as cgroups_read_text() spells them. */
 typedef struct {
     char *unified; /* in the v2 tree, else in systemd's v1 tree; "/" if there is neither */
     char *cpuset;  /* in a v1 tree, or NULL */
@@ -21,12 +21,15 @@ typedef struct {
     uint32_t id; /* equal for the threads that share it */
 } Quota;
 
+/* /proc/TID/cgroup, or NULL. Inside a cgroup namespace that has the whole v2 tree mounted, as a DaemonSet's container
+ * does, the path in that tree is spelt as it is outside. */
+char *cgroups_read_text(pid_t tid);
 void cgroups_parse(const char *text, Cgroups *cgroups);
 bool cgroups_read(pid_t tid, Cgroups *cgroups);
 void cgroups_clear(Cgroups *cgroups);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Cgroups, cgroups_clear)
 
-/* False for cgroups whose cpuset and quota cannot be read: those outside our cgroup namespace, or nested absurdly deep.
+/* False for cgroups whose cpuset and quota cannot be read: those outside what is mounted, or nested absurdly deep.
  * The two functions below take them to have neither. */
 bool cgroups_are_in_reach(const Cgroups *cgroups);
 /* The online CPUs that the cpuset grants; all online CPUs where there are no cpusets. */

@@ -6,7 +6,6 @@
 
 #include "base/cgroup.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/proc.h"
 
 void hold_effective_mask(const CpuSet *requested, const CpuSet *cpuset, CpuSet *effective)
@@ -66,6 +65,6 @@ bool hold_undo(const Hold *hold, const CpuSet *seen, GError **error)
 
 uint32_t hold_cgroup_hash(pid_t tid)
 {
-    char text[16384];
-    return file_read_start(text, sizeof text, "/proc/%d/task/%d/cgroup", tid, tid) < 0 ? 0 : g_str_hash(text);
+    g_autofree char *text = cgroups_read_text(tid);
+    return text ? g_str_hash(text) : 0;
 }
