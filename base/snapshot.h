@@ -7,6 +7,7 @@
 #include "base/cpuset.h"
 #include "base/decision.h"
 #include "base/migration.h"
+#include "base/pod.h"
 #include "base/thread.h"
 
 #define NICE_0_WEIGHT 1024
@@ -28,6 +29,7 @@ typedef enum {
     TRAIT_JVM = 1 << 12,                  /* of 64 bits */
     TRAIT_MASK_REWRITTEN = 1 << 13,       /* while it is held, it is to be told its original mask */
     TRAIT_VCPU = 1 << 14,                 /* it has run a virtual machine's code */
+    TRAIT_EXCLUSIVE = 1 << 15,            /* the kubelet has given all its CPUs to one container */
 } Trait;
 
 /* Counts and times cover the snapshot's span. */
@@ -74,6 +76,7 @@ typedef struct {
     uint32_t cgroup_hash; /* equal for the threads of one cgroup */
     Quota quota;
     const char *unit;      /* raw bytes, valid until the next snapshot; or NULL */
+    const PodNames *pod;   /* valid for as long; NULL if it is in no pod, or that has no name yet */
     const CpuSet *allowed; /* the mask that it would have without us; equal sets have one address */
     const CpuSet *home;    /* of its lease, if only on paper in observe mode; or NULL */
     bool narrowed;         /* that lease is real */

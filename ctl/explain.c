@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "base/cleanup.h"
+#include "base/pod.h"
 #include "base/text.h"
 #include "ctl/actions.h"
 #include "ctl/client.h"
@@ -73,6 +74,9 @@ static void print_thread(const json_object *thread)
 {
     printf("%-13s%s %s%s%s\n", "Thread:", json_get_text(thread, "tid"), json_get_text(thread, "name"),
            json_get(thread, "unit") ? ", in " : "", json_get_text(thread, "unit"));
+    g_autofree char *pod = pod_format(thread);
+    if (pod)
+        printf("%-13s%s\n", "Pod:", pod);
     if (g_str_equal(json_get_text(thread, "state"), "active"))
         print_active(thread);
     else
@@ -140,7 +144,7 @@ bool command_explain(Call *call, GError **error)
         return false;
     uint64_t tid = 0;
     if (call->argc == 0 || !*call->argv[0])
-        return fail_usage(error, "give a thread's id, or the name of a process, a thread or a unit");
+        return fail_usage(error, "give a thread's id, or the name of a process, a thread, a unit or a pod");
     if (!text_to_u64(call->argv[0], INT32_MAX, &tid) || tid == 0)
         return explain_name(call, directory, error);
     g_autoptr(json_object) thread = ask_about(directory, (pid_t)tid, error);

@@ -2,15 +2,21 @@
 /* The daemon's status in Prometheus's text format. */
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
+#include "ctl/http.h"
+
+/* However many ask over HTTP, the daemon is asked no more often. */
+#define STATUS_LIFETIME_USEC (500 * USEC_PER_MSEC)
+#define CONTAINER_LABELS "namespace pod container"
 
 typedef struct {
     const char *name;
     /* Keys from the top of the status. A * stands for each member of an object, or each element of an array. */
     const char *path;
-    const char *label; /* takes the member's key, or the element's value under this same key */
-    double scale;      /* 0 for 1 */
+    const char *labels; /* one takes the member's key; or each takes the element's value under its own name */
+    double scale;       /* 0 for 1 */
     const char *help;
     const char *equals; /* for a text: the metric is 1 if the text is this, and else 0 */
 } Metric;
@@ -21,6 +27,8 @@ static const Metric metrics[] = {
     {"balancing", "mode", NULL, 0, "Whether the mode, rules apart, is balance.", "balance"},
     {"bpf", "sources.activity", NULL, 0, "Whether scheduler activity comes from BPF.", "bpf"},
     {"soft_affinity", "sources.binding", NULL, 0, "Whether leases use the kernel patch.", "sched_setmigration"},
+    {"reload_failed", "reload_failed", NULL, 0,
+     "Whether the last reload was refused, and older settings are in force."},
     {"uptime_seconds", "uptime_seconds", NULL, 0, "Time since the daemon started."},
     {"cpu_seconds_total", "cpu_usec", NULL, 1e-6, "CPU time of the daemon."},
     {"resident_bytes", "resident_bytes", NULL, 0, "Resident memory of the daemon."},
@@ -48,11 +56,19 @@ static const Metric metrics[] = {
     {"unit_wait_seconds_total", "units.*.wait_ns", "unit", 1e-9, "Time that they waited for a CPU."},
     {"unit_migrations_total", "units.*.migrations", "unit", 0, "Their migrations."},
     {"unit_held_threads", "units.*.held_threads", "unit", 0, "How many of them are held now."},
+    {"container_run_seconds_total", "containers.*.run_ns", CONTAINER_LABELS, 1e-9,
+     "CPU time of a container's active threads."},
+    {"container_held_seconds_total", "containers.*.held_run_ns", CONTAINER_LABELS, 1e-9,
+     "The part of that for which they were held."},
+    {"container_wait_seconds_total", "containers.*.wait_ns", CONTAINER_LABELS, 1e-9,
+     "Time that they waited for a CPU."},
+    {"container_migrations_total", "containers.*.migrations", CONTAINER_LABELS, 0, "Their migrations."},
+    {"container_held_threads", "containers.*.held_threads", CONTAINER_LABELS, 0, "How many of them are held now."},
 };
 
-typedef void SampleHook(const Metric *metric, const char *label_value, double value, void *context);
+typedef void SampleHook(const Metric *metric, json_object *labels, double value, void *context);
 
-static void emit_leaf(const Metric *metric, json_object *root, char **keys, const char *label_value, SampleHook *hook,
+static void emit_leaf(const Metric *metric, json_object *root, char **keys, json_object *labels, SampleHook *hook,
                       void *context)
 {
     for (; *keys; keys++)
@@ -61,7 +77,7 @@ static void emit_leaf(const Metric *metric, json_object *root, char **keys, cons
         return;
     double value =
         metric->equals ? g_str_equal(json_object_get_string(root), metric->equals) : json_object_get_double(root);
-    hook(metric, label_value, value * (metric->scale ?: 1), context);
+    hook(metric, labels, value * (metric->scale ?: 1), context);
 }
 
 /* What is not measured has no sample. */
@@ -69,42 +85,49 @@ static void for_each_sample(const Metric *metric, json_object *status, SampleHoo
 {
     g_auto(GStrv) keys = g_strsplit(metric->path, ".", 0);
     char **key = keys;
-    for (; metric->label && !g_str_equal(*key, "*"); key++)
+    g_autoptr(json_object) labels = json_object_new_object();
+    for (; metric->labels && !g_str_equal(*key, "*"); key++)
         status = json_get(status, *key);
-    if (!metric->label) {
-        emit_leaf(metric, status, keys, NULL, hook, context);
+    if (!metric->labels) {
+        emit_leaf(metric, status, keys, labels, hook, context);
     } else if (json_object_is_type(status, json_type_object)) {
-        json_object_object_foreach (status, name, member)
-            emit_leaf(metric, member, key + 1, name, hook, context);
+        json_object_object_foreach (status, name, member) {
+            json_set_text(labels, metric->labels, name);
+            emit_leaf(metric, member, key + 1, labels, hook, context);
+        }
     } else {
-        for (size_t i = 0; i < json_length(status); i++) {
-            json_object *element = json_object_array_get_idx(status, i);
-            emit_leaf(metric, element, key + 1, json_get_text(element, metric->label), hook, context);
+        g_auto(GStrv) names = g_strsplit(metric->labels, " ", 0);
+        JSON_FOREACH (element, status) {
+            for (char **name = names; *name; name++)
+                json_set_text(labels, *name, json_get_text(element, *name));
+            emit_leaf(metric, element, key + 1, labels, hook, context);
         }
     }
 }
 
-static void append_sample(const Metric *metric, const char *label_value, double value, void *text)
+static void append_sample(const Metric *metric, json_object *labels, double value, void *text)
 {
     g_string_append_printf(text, "plbd_%s", metric->name);
-    if (label_value) {
+    char separator = '{';
+    json_object_object_foreach (labels, label, label_value) {
         /* The daemon has already replaced control characters and invalid UTF-8. */
-        g_autoptr(GString) escaped = g_string_new(label_value);
+        g_autoptr(GString) escaped = g_string_new(json_object_get_string(label_value));
         g_string_replace(escaped, "\\", "\\\\", 0);
         g_string_replace(escaped, "\"", "\\\"", 0);
-        g_string_append_printf(text, "{%s=\"%s\"}", metric->label, escaped->str);
+        g_string_append_printf(text, "%c%s=\"%s\"", separator, label, escaped->str);
+        separator = ',';
     }
-    g_string_append_printf(text, " %.15g\n", value);
+    g_string_append_printf(text, "%s %.15g\n", metric->labels ? "}" : "", value);
 }
 
-static void add_json_sample(const Metric *metric, const char *label_value, double value, void *array)
+static void add_json_sample(const Metric *metric, json_object *labels, double value, void *array)
 {
     g_autofree char *name = g_strconcat("plbd_", metric->name, NULL);
     json_object *sample = json_append_object(array);
     json_set_text(sample, "name", name);
-    json_object *labels = json_set_object(sample, "labels");
-    if (label_value)
-        json_set_text(labels, metric->label, label_value);
+    json_object *copy = NULL;
+    json_object_deep_copy(labels, &copy, NULL);
+    json_object_object_add(sample, "labels", copy);
     json_object_object_add(sample, "value", json_object_new_double(value));
 }
 
@@ -155,20 +178,72 @@ static bool write_file(const char *path, const GString *text, GError **error)
            fail(error, "%s", cause->message);
 }
 
+/* With `up` added. If that is false there is nothing else, and `silence` says why. */
+static json_object *ask_status(const char *directory, GError **silence)
+{
+    json_object *status = client_ask(directory, "status", silence) ?: json_object_new_object();
+    json_set_bool(status, "up", !*silence);
+    return status;
+}
+
+typedef struct {
+    const char *directory;
+    json_object *status;
+    GError *silence;
+    uint64_t stale_usec;
+} Exporter;
+
+static HttpStatus answer(const char *path, GString *body, void *context)
+{
+    Exporter *exporter = context;
+    bool is_probe = g_str_equal(path, "/healthz");
+    if (!is_probe && !g_str_equal(path, "/metrics")) {
+        g_string_append(body, "There are only /metrics and /healthz.\n");
+        return HTTP_NOT_FOUND;
+    }
+    if (clock_now_usec() >= exporter->stale_usec) {
+        json_object_put(exporter->status);
+        g_clear_error(&exporter->silence);
+        exporter->status = ask_status(exporter->directory, &exporter->silence);
+        exporter->stale_usec = clock_now_usec() + STATUS_LIFETIME_USEC;
+    }
+    if (is_probe) {
+        g_string_append_printf(body, "%s\n", exporter->silence ? exporter->silence->message : "ok");
+        return exporter->silence ? HTTP_UNAVAILABLE : HTTP_OK;
+    }
+    g_autoptr(GString) text = render(exporter->status, false);
+    g_string_append(body, text->str);
+    return HTTP_OK;
+}
+
+static bool serve(const char *address, const char *directory, GError **error)
+{
+    Exporter exporter = {directory};
+    bool served = http_serve(address, answer, &exporter, error);
+    json_object_put(exporter.status);
+    g_clear_error(&exporter.silence);
+    return served;
+}
+
 bool command_metrics(Call *call, GError **error)
 {
     g_autofree char *directory = NULL;
     g_autofree char *path = NULL;
+    g_autofree char *address = NULL;
     const GOptionEntry entries[] = {
         {"output", 0, 0, G_OPTION_ARG_FILENAME, &path, "Replace this file at one stroke, for node_exporter", "FILE"},
+        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &address, "Serve /metrics and /healthz over HTTP", "[ADDRESS]:PORT"},
         {0},
     };
     options_add_runtime_dir(call->context, &directory);
     if (!call_parse(call, entries, 0, error))
         return false;
+    if (address && (path || call->json))
+        return fail_usage(error, "--listen goes with neither --output nor --json");
+    if (address)
+        return serve(address, directory, error);
     g_autoptr(GError) silence = NULL;
-    g_autoptr(json_object) status = client_ask(directory, "status", &silence) ?: json_object_new_object();
-    json_set_bool(status, "up", !silence);
+    g_autoptr(json_object) status = ask_status(directory, &silence);
     g_autoptr(GString) text = render(status, call->json);
     /* A file must say that the daemon is down, or its old figures would be scraped for ever. */
     if (path)

@@ -10,7 +10,7 @@ _plbctl_words() {
     elif [[ $previous == --set ]]; then
         "$program" check-config /dev/null | awk -F'[][ ]' '/^\[/ { section = $2 } section && / = / { print section "." $1 "=" }'
     elif [[ $previous == --sort ]]; then
-        echo tid name cpu run ipc migrations risk group lease reason gain unit
+        echo tid name cpu run ipc migrations risk group lease reason gain namespace pod container unit
     elif [[ $current == -* ]]; then
         "$program" "$command" --help | sed -n 's/^  \(-., \)\?\(--[a-z-]*\).*/\2/p'
     elif [[ $command == model && $previous == model ]]; then

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
@@ -11,6 +13,20 @@
 /* A daemon that was killed a moment ago still has its lock while the kernel clears it away. */
 #define LOCK_ATTEMPTS 40
 #define LOCK_PAUSE_USEC 25000
+#define WATCH_PAUSE_NS 200000000
+/* Whatever stops us is stopping the daemon too, and may have to kill it. */
+#define LAST_WATCH_USEC (10 * USEC_PER_SEC)
+
+/* Fails with `*busy` if a daemon has the directory. */
+static bool try_restore(const char *directory, uint64_t *restored, bool *busy, GError **error)
+{
+    auto_close int lock = runtime_lock(directory, busy, error);
+    if (lock < 0)
+        return false;
+    auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    runtime_remove_sockets(folder);
+    return runtime_restore(directory, restored, error);
+}
 
 static bool restore_service(const char *directory, uint64_t *restored, GError **error)
 {
@@ -19,12 +35,8 @@ static bool restore_service(const char *directory, uint64_t *restored, GError **
     for (int attempt = 1;; attempt++) {
         bool busy = false;
         g_autoptr(GError) cause = NULL;
-        auto_close int lock = runtime_lock(directory, &busy, &cause);
-        if (lock >= 0) {
-            auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-            runtime_remove_sockets(folder);
-            return runtime_restore(directory, restored, error);
-        }
+        if (try_restore(directory, restored, &busy, &cause))
+            return true;
         if (!busy)
             return fail(error, "%s", cause->message);
         if (attempt == LOCK_ATTEMPTS)
@@ -60,16 +72,45 @@ static bool restore_abandoned_runs(uint64_t *restored)
     return complete;
 }
 
+/* What ExecStopPost is to the unit. With no journal it leaves the lock alone, which a daemon may be about to take. */
+static bool watch(const char *directory, uint64_t *restored, GError **error)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    log_info("watching %s", directory);
+    for (uint64_t end_usec = UINT64_MAX; clock_now_usec() < end_usec;) {
+        if (sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = WATCH_PAUSE_NS}) > 0)
+            end_usec = MIN(end_usec, clock_now_usec() + LAST_WATCH_USEC);
+        uint64_t before = *restored;
+        bool busy = false;
+        g_autoptr(GError) cause = NULL;
+        if (runtime_has_journal(directory) && !try_restore(directory, restored, &busy, &cause) && !busy)
+            return fail(error, "%s", cause->message);
+        if (*restored > before)
+            log_warning("plbd has died: restored %" PRIu64 " threads that it left held", *restored - before);
+        if (!busy && end_usec != UINT64_MAX)
+            break;
+    }
+    return true;
+}
+
 bool command_restore(Call *call, GError **error)
 {
     g_autofree char *directory = NULL;
     options_add_runtime_dir(call->context, &directory);
     uint64_t restored = 0;
-    if (!call_parse(call, NULL, 0, error))
+    gboolean watches = FALSE;
+    const GOptionEntry entries[] = {
+        {"watch", 0, 0, G_OPTION_ARG_NONE, &watches, "Keep running, and do so whenever the daemon dies", NULL},
+        {0},
+    };
+    if (!call_parse(call, entries, 0, error))
         return false;
     if (!directory && !restore_abandoned_runs(&restored))
         call->exit_status = PLB_ERROR_FAILED;
-    if (!restore_service(directory ?: runtime_default_directory(), &restored, error))
+    if (!(watches ? watch : restore_service)(directory ?: runtime_default_directory(), &restored, error))
         return false;
     if (call->json)
         printf("{\"restored\": %" PRIu64 "}\n", restored);

@@ -103,6 +103,12 @@ bool command_status(Call *call, GError **error)
         printf("%-13sby plbctl compare --live; it resumes by itself\n", "Suspended:");
     summary_print(stdout, status);
     print_health(status);
+    if (*json_get_text(status, "exclusive_cpus"))
+        printf("%-13sCPUs %s are left to the containers that the kubelet gave them to\n",
+               "Exclusive:", json_get_text(status, "exclusive_cpus"));
+    if (json_get(status, "reload_error"))
+        printf("%-13sthe old settings stay, as the last reload failed: %s\n",
+               "Warning:", json_get_text(status, "reload_error"));
     print_warnings(json_get(status, "warnings"));
     print_held(json_get(status, "threads"));
     return true;

@@ -82,7 +82,7 @@ bool command_top(Call *call, GError **error)
     if (view.sort_column < 0)
         return fail_usage(error,
                           "there is no column \"%.40s\": give tid, name, cpu, run, ipc, migrations, risk, group, "
-                          "lease, reason, gain or unit",
+                          "lease, reason, gain, namespace, pod, container or unit",
                           sort);
     uint64_t iterations = 1;
     if (count && !text_to_u64(count, UINT64_MAX, &iterations))

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "base/pod.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
 #include "ctl/summary.h"
@@ -12,6 +13,10 @@ static void print_group(const json_object *group)
            json_get_text(group, "signal"), json_get_number(json_get(arms, "held"), "progress"),
            json_get_number(json_get(arms, "free"), "progress"), gain, json_get_number(group, "seconds_ago"),
            json_get_bool(group, "kept") ? "kept" : "rejected", json_get_text(group, "finding"));
+    JSON_FOREACH (container, json_get(group, "containers")) {
+        g_autofree char *name = pod_format(container);
+        printf("%8s in %s\n", "", name);
+    }
 }
 
 bool command_trials(Call *call, GError **error)

@@ -17,6 +17,7 @@ foreach name, needs : {
   'model': model,
   'pace': engine,
   'pmu': [pmu, lease],
+  'pods': service,
   'proc': base,
   'program': service,
   'progress': policy,

@@ -6,13 +6,15 @@
 #include "base/cgroup.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/pod.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/units.h"
 
 typedef struct {
     const char *name;
-    const char *cgroup; /* of a unit, which is then all that is looked for; or NULL */
+    const char *cgroup;   /* of a unit, which is then all that is looked for; or NULL */
+    const PodIndex *pods; /* likewise, if the name is to be a pod's or a container's */
 } Query;
 
 /* The kernel keeps only the start of a name. */
@@ -22,9 +24,23 @@ static bool is_named(pid_t tid, const char *name)
     return proc_read_stat(tid, &stat) && g_ascii_strncasecmp(stat.name, name, THREAD_NAME_SIZE - 1) == 0;
 }
 
+/* The name is any run of the parts of NAMESPACE/POD/CONTAINER. */
+static bool is_in_pod(const char *cgroup, const Query *query)
+{
+    PodIds ids;
+    PodNames names = {0};
+    if (!pod_parse_cgroup(cgroup, &ids) || !pod_index_find(query->pods, &ids, &names))
+        return false;
+    g_autofree char *whole = g_strdup_printf("/%s/%s/%s/", names.namespace_name, names.pod, names.container);
+    g_autofree char *part = g_strdup_printf("/%s/", query->name);
+    return strcasestr(whole, part) != NULL;
+}
+
 static bool matches(const Query *query, pid_t tid, pid_t pid)
 {
     g_auto(Cgroups) cgroups = {0};
+    if (query->pods)
+        return cgroups_read(tid, &cgroups) && is_in_pod(cgroups.unified, query);
     if (query->cgroup)
         return cgroups_read(tid, &cgroups) && cgroup_contains(query->cgroup, cgroups.unified);
     return is_named(tid, query->name) || is_named(pid, query->name);
@@ -58,8 +74,11 @@ static GArray *find(const Query *query, const json_object *active)
 static void suggest(const char *name, const json_object *active, const char *const *units, GError **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    JSON_FOREACH (thread, active)
+    JSON_FOREACH (thread, active) {
         g_ptr_array_add(names, (gpointer)json_get_text(thread, "name"));
+        if (json_get(thread, "pod"))
+            g_ptr_array_add(names, (gpointer)json_get_text(thread, "pod"));
+    }
     for (; *units; units++)
         g_ptr_array_add(names, (gpointer)*units);
     const char *likeliest = NULL;
@@ -80,6 +99,8 @@ GArray *lookup_threads(const char *name, const json_object *active, GError **err
     g_autofree const char **units = (const char **)g_hash_table_get_keys_as_array(running, NULL);
     const char *unit = units_match(name, units, NULL);
     tids = unit ? find(&(Query){.cgroup = g_hash_table_lookup(running, unit)}, active) : NULL;
+    g_autoptr(PodIndex) pods = tids ? NULL : pod_index_read(POD_LINK_DIRECTORY);
+    tids = tids ?: find(&(Query){name, .pods = pods}, active);
     if (!tids)
         suggest(name, active, units, error);
     return tids;

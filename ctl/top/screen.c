@@ -49,10 +49,12 @@ static int draw_domains(int row, const json_object *domains)
 }
 
 /* The heading if `thread` is NULL. */
-static void draw_row(int row, const json_object *thread, const View *view)
+static void draw_row(int row, const json_object *thread, const View *view, bool with_pods)
 {
     int left = 0;
     for (const Column *column = table_columns; column->title; column++) {
+        if (column->is_for_pods && !with_pods)
+            continue;
         g_autofree char *text = table_format_cell(column, thread);
         attrset(thread                                        ? json_get(thread, "home") ? A_BOLD : A_NORMAL
                 : column == &table_columns[view->sort_column] ? A_REVERSE
@@ -65,14 +67,14 @@ static void draw_row(int row, const json_object *thread, const View *view)
     attrset(A_NORMAL);
 }
 
-static void draw_threads(int row, const json_object *threads, View *view)
+static void draw_threads(int row, const json_object *status, View *view)
 {
-    g_autoptr(GPtrArray) sorted = table_sort(threads, view);
-    draw_row(row++, NULL, view);
+    g_autoptr(GPtrArray) sorted = table_sort(json_get(status, "threads"), view);
+    draw_row(row++, NULL, view, table_has_pods(status));
     int room = LINES - 1 - row;
     view->first_row = CLAMP(view->first_row, 0, MAX((int)sorted->len - MAX(room, 1), 0));
     for (int i = 0; i < room && view->first_row + i < (int)sorted->len; i++)
-        draw_row(row + i, sorted->pdata[view->first_row + i], view);
+        draw_row(row + i, sorted->pdata[view->first_row + i], view, table_has_pods(status));
 }
 
 static void draw_status(const json_object *status, View *view)
@@ -81,7 +83,7 @@ static void draw_status(const json_object *status, View *view)
     put_line(0, 0, "%s", headline);
     int row = draw_domains(1, json_get(status, "domains")) + 1;
     if (json_get(status, "threads"))
-        draw_threads(row, json_get(status, "threads"), view);
+        draw_threads(row, status, view);
     else
         put_line(row, 0, THREADS_HIDDEN);
 }
@@ -95,6 +97,7 @@ void screen_draw(const json_object *status, const char *trouble, View *view)
         put_line(0, 0, "%s", trouble);
     move(LINES - 1, 0);
     clrtoeol();
-    put_line(LINES - 1, 0, "q quit  sort: Tid Name Cpu Busy Ipc Migr Risk Group Lease Why gAin Unit  arrows move");
+    put_line(LINES - 1, 0, "q quit  sort: Tid Name Cpu Busy Ipc Migr Risk Group Lease Why gAin %sUnit  arrows move",
+             table_has_pods(status) ? "nameSpace Pod cOntainer " : "");
     refresh();
 }

@@ -19,9 +19,17 @@ const Column table_columns[] = {
     {"LEASE", 'l', "lease", "home", -9},
     {"REASON", 'w', "reason", "reason", -12},
     {"GAIN", 'a', "gain", "gain", 4, 2, 1},
+    {"NAMESPACE", 's', "namespace", "namespace", -12, .is_for_pods = true},
+    {"POD", 'p', "pod", "pod", -28, .is_for_pods = true},
+    {"CONTAINER", 'o', "container", "container", -12, .is_for_pods = true},
     {"UNIT", 'u', "unit", "unit", -60},
     {0},
 };
+
+bool table_has_pods(const json_object *status)
+{
+    return json_length(json_get(status, "containers")) > 0;
+}
 
 int table_column_for_key(int key)
 {
@@ -102,10 +110,12 @@ char *table_format_domain(const json_object *domain)
                            (int)lround(busy * BAR_WIDTH), "||||||||||", 100 * busy, json_get_text(domain, "held"));
 }
 
-static void print_row(const json_object *thread)
+static void print_row(const json_object *thread, bool with_pods)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     for (const Column *column = table_columns; column->title; column++) {
+        if (column->is_for_pods && !with_pods)
+            continue;
         g_autofree char *cell = table_format_cell(column, thread);
         g_string_append_printf(line, "%*s ", column->width, cell);
     }
@@ -126,7 +136,7 @@ void table_print(const json_object *status, const View *view)
         return;
     }
     g_autoptr(GPtrArray) sorted = table_sort(json_get(status, "threads"), view);
-    print_row(NULL);
+    print_row(NULL, table_has_pods(status));
     for (guint i = 0; i < sorted->len; i++)
-        print_row(sorted->pdata[i]);
+        print_row(sorted->pdata[i], table_has_pods(status));
 }

@@ -14,6 +14,7 @@ typedef struct {
     int width;    /* negative for text, which is aligned left and sorted upwards */
     int decimals; /* -1 for an id, which is sorted upwards too */
     double scale;
+    bool is_for_pods; /* it is shown only where there are some */
 } Column;
 
 /* Ends with a column whose title is NULL. */
@@ -25,6 +26,7 @@ typedef struct {
     int first_row;
 } View;
 
+bool table_has_pods(const json_object *status);
 /* The column that this key sorts by, or -1. */
 int table_column_for_key(int key);
 /* The column of that name, or -1. */

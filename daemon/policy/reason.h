@@ -18,8 +18,9 @@ typedef enum {
     X(SYSTEM, "system", BARRED, "", "PID 1, a container runtime, or plbd itself") \
     X(REALTIME, "realtime", BARRED, "", "has a real-time or deadline policy") \
     X(TOO_YOUNG, "too_young", BARRED, "min_age", "its process has only just started, or loaded code") \
-    X(UNEXAMINED, "unexamined", BARRED, "", "its program or its cgroup has not been examined yet, or cannot be") \
+    X(UNEXAMINED, "unexamined", BARRED, "", "its program, cgroup or pod has not been examined yet, or cannot be") \
     X(OWN_AFFINITY, "own_affinity", BARRED, "", "has a mask of its own") \
+    X(EXCLUSIVE, "exclusive", BARRED, "kubelet_state", "the kubelet has given its CPUs to one container alone") \
     X(FORKER, "forker", BARRED, "fork_quiet", "made a process or a thread lately") \
     X(THROTTLED, "throttled", BARRED, "trials", \
       "a CPU quota throttled its cgroup lately, and no home can be tried for that") \

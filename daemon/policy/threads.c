@@ -29,6 +29,8 @@ static Reason why_not_eligible(const ThreadState *state, const Snapshot *snapsho
         return REASON_UNEXAMINED;
     if (thread->traits & TRAIT_OWN_MASK)
         return REASON_OWN_AFFINITY;
+    if (thread->traits & TRAIT_EXCLUSIVE)
+        return REASON_EXCLUSIVE;
     if ((thread->traits & TRAIT_THROTTLED) && state->quota == 0)
         return REASON_THROTTLED;
     /* The rest are harms that only a mask can do. */

@@ -7,13 +7,14 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/service/cpu_manager.h"
 #include "daemon/service/runtimes.h"
 #include "daemon/service/trial_report.h"
 #include "daemon/settings/changes.h"
 #include "daemon/settings/review.h"
 #include "model/decision_log.h"
 
-#define HOTPLUG_CHECK_USEC USEC_PER_SEC
+#define CPU_CHECK_USEC USEC_PER_SEC
 #define WARNING_GAP_USEC (60 * USEC_PER_SEC)
 #define MIN_MOVE_BUDGET_USEC (25 * USEC_PER_MSEC)
 #define SLOW_MOVE_BUDGET_USEC (250 * USEC_PER_MSEC)
@@ -129,6 +130,7 @@ void balancer_free(Balancer *balancer)
     action_log_free(balancer->action_log);
     json_object_put(balancer->trial_log);
     json_object_put(balancer->changes);
+    g_free(balancer->refusal);
     unit_stats_free(balancer->unit_stats);
     g_hash_table_unref(balancer->deferred);
     g_hash_table_unref(balancer->on_trial);
@@ -269,23 +271,46 @@ static void warn_seldom(Balancer *balancer, const char *what, const GError *erro
     log_warning("%s: %s", what, error->message);
 }
 
-static void follow_hotplug(Balancer *balancer, uint64_t now_usec)
+static void follow_hotplug(Balancer *balancer)
 {
     CpuSet online;
-    if (now_usec < balancer->online_read_usec + HOTPLUG_CHECK_USEC)
-        return;
-    balancer->online_read_usec = now_usec;
     if (!proc_read_online_cpus(&online) || cpuset_equal(&online, &balancer->online))
         return;
     balancer->online = online;
     lease_follow_hotplug(balancer->leases);
     g_autoptr(GError) error = NULL;
-    Topology *topology = topology_load(NULL, &balancer->setup.settings->topology, &error);
+    Topology *topology = setup_load_topology(&balancer->setup, &error);
     if (topology)
         log_info("the online CPUs have changed: there are now %u domains", topology->domains->len);
     else
         log_warning("the online CPUs have changed, and nothing will be held: %s", error->message);
     replace_topology(balancer, topology ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace)));
+}
+
+static void follow_kubelet(Balancer *balancer)
+{
+    Setup *setup = &balancer->setup;
+    CpuSet before = setup->exclusive;
+    g_autoptr(GError) error = NULL;
+    if (!cpu_manager_read(setup->settings->kubelet_state_path, &setup->exclusive, &error) &&
+        !balancer->cannot_read_kubelet)
+        log_warning("cannot tell which CPUs the kubelet has made exclusive: %s", error->message);
+    balancer->cannot_read_kubelet = error != NULL;
+    if (cpuset_equal(&before, &setup->exclusive))
+        return;
+    g_autofree char *list = cpuset_format(&setup->exclusive);
+    log_info("the kubelet's exclusive CPUs are now: %s", *list ? list : "none");
+    replace_topology(balancer,
+                     setup_load_topology(setup, NULL) ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace)));
+}
+
+static void follow_cpus(Balancer *balancer, uint64_t now_usec)
+{
+    if (now_usec < balancer->cpus_read_usec + CPU_CHECK_USEC)
+        return;
+    balancer->cpus_read_usec = now_usec;
+    follow_hotplug(balancer);
+    follow_kubelet(balancer);
 }
 
 static void hold(Balancer *balancer, const Action *action)
@@ -422,10 +447,23 @@ static void read_threads(Balancer *balancer, Snapshot *snapshot)
     thread_info_annotate(balancer->thread_info, snapshot, setup->settings, balancer->leases);
 }
 
+static void mark_exclusive(Snapshot *snapshot, const CpuSet *exclusive)
+{
+    if (cpuset_is_empty(exclusive))
+        return;
+    CpuSet shared;
+    cpuset_fill(&shared);
+    cpuset_subtract(&shared, exclusive);
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
+        if (thread->allowed && !cpuset_overlaps(thread->allowed, &shared))
+            thread->traits |= TRAIT_EXCLUSIVE;
+}
+
 static void take_snapshot(Balancer *balancer)
 {
     Snapshot *snapshot = balancer->snapshot;
     read_threads(balancer, snapshot);
+    mark_exclusive(snapshot, &balancer->setup.exclusive);
     runtimes_annotate(snapshot, balancer->setup.settings, balancer->sources);
     snapshot->lingering = lease_any_in_force(balancer->leases);
     snapshot->unsettled = (snapshot->lingering && lease_counts(balancer->leases)->active > 0) ||
@@ -446,9 +484,9 @@ static void end_detached_rest(Balancer *balancer)
     meanwhile->time_usec = balancer->snapshot->time_usec;
     read_threads(balancer, meanwhile);
     unit_stats_add(balancer->unit_stats, meanwhile, NULL);
-    /* The last snapshot's units may have gone with that reading. */
+    /* The last snapshot's units and pods may have gone with that reading. */
     ARRAY_FOREACH (ThreadSample, thread, balancer->snapshot->threads)
-        thread->unit = thread_info_unit(balancer->thread_info, thread->id);
+        thread_info_name_owners(balancer->thread_info, thread);
     sources_attach_hot(balancer->sources, balancer->setup.topology);
     balancer->snapshot->time_usec = clock_now_usec();
     balancer->hot_probes_detached = false;
@@ -460,7 +498,7 @@ bool balancer_tick(Balancer *balancer, GError **error)
         end_detached_rest(balancer);
         return true;
     }
-    follow_hotplug(balancer, clock_now_usec());
+    follow_cpus(balancer, clock_now_usec());
     balancer_attend(balancer);
     if (!balancer->backlog)
         lease_maintain(balancer->leases);

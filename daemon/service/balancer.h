@@ -27,6 +27,7 @@ typedef struct {
     UnitStats *unit_stats;
     json_object *changes; /* what the last reload changed, in sentences; or NULL */
     GPtrArray *warnings;  /* of the settings; or NULL */
+    char *refusal;        /* why the last reload failed; or NULL */
     TraceWriter *trace;   /* or NULL */
     FILE *decision_log;   /* or NULL */
 
@@ -39,7 +40,8 @@ typedef struct {
     bool hot_probes_detached; /* the hot probes are detached until the next tick */
 
     CpuSet online; /* as /sys said when the topology was loaded */
-    uint64_t online_read_usec;
+    uint64_t cpus_read_usec;
+    bool cannot_read_kubelet;
     uint64_t started_usec;
     uint64_t warned_usec;
     bool suspended;

@@ -168,7 +168,7 @@ json_object *service_answer(const json_object *request, bool privileged, void *c
         if (privileged)
             return commands[i].answer(service, request, error);
         if (commands[i].answer == status)
-            return status_describe_publicly(service->balancer);
+            return status_describe_publicly(service->balancer, service->options->has_public_totals);
         fail(error, "only root may %s: try sudo", commands[i].action);
         return NULL;
     }

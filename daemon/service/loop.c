@@ -172,7 +172,7 @@ int service_on_timer(sd_event_source *source, uint64_t usec, void *context)
 bool service_reload(Service *service, GError **error)
 {
     sd_notify(0, "RELOADING=1");
-    g_auto(Setup) setup = {0};
+    g_auto(Setup) setup = {.exclusive = service->balancer->setup.exclusive};
     g_autoptr(GError) cause = NULL;
     if (setup_load(service->options->origin, service->options->state_directory, &setup, &cause)) {
         service->news = sd_event_source_disable_unref(service->news);
@@ -187,6 +187,8 @@ bool service_reload(Service *service, GError **error)
     } else {
         log_error("%s; the old settings stay", cause->message);
     }
+    g_free(service->balancer->refusal);
+    service->balancer->refusal = cause ? g_strdup(cause->message) : NULL;
     sd_notify(0, "READY=1");
     if (!cause)
         return true;

@@ -7,12 +7,14 @@
 #include "daemon/service/balancer.h"
 #include "daemon/service/control.h"
 #include "daemon/service/service.h"
+#include "daemon/service/settings_watch.h"
 
 typedef struct {
     const ServiceOptions *options;
     sd_event *loop;
     sd_event_source *timer;
     sd_event_source *news;
+    SettingsWatch settings_watch;
     Control *control;
     Balancer *balancer;
     int roots[SCOPE_MAX_ROOTS]; /* a pidfd for each of the scope's processes */

@@ -58,6 +58,10 @@ static bool run(int argc, char **argv, GError **error)
          "Keep what is learned here, and a pause and loaded models (the run-time directory)", "DIR"},
         {"observe-after-crashes", 0, 0, G_OPTION_ARG_INT, &options.crash_limit,
          "Only observe after this many crashes in ten minutes", "N"},
+        {"watch-config", 0, 0, G_OPTION_ARG_NONE, &options.watches_settings, "Reload when the settings files change",
+         NULL},
+        {"public-totals", 0, 0, G_OPTION_ARG_NONE, &options.has_public_totals,
+         "Show every user the totals of each unit and container", NULL},
         {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log every hold and release", NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &version, "Print the version", NULL},
         /* Between plbctl and the plbd beside it. */

@@ -24,6 +24,7 @@ static void service_clear(Service *service)
     sd_event_source_disable_unref(service->news);
     sd_event_unref(service->loop);
     g_clear_pointer(&service->balancer, balancer_free);
+    settings_watch_clear(&service->settings_watch);
     g_clear_error(&service->failure);
     for (int i = 0; i < SCOPE_MAX_ROOTS && service->roots[i] > 0; i++)
         close(service->roots[i]);
@@ -88,6 +89,23 @@ static bool watch_for_the_end(Service *service, GError **error)
                          "watch for the end", error);
 }
 
+static int on_settings_timer(sd_event_source *source, uint64_t usec, void *context)
+{
+    Service *service = context;
+    uint64_t rest_usec = 0;
+    if (settings_watch_look(&service->settings_watch, service->options->origin, &rest_usec))
+        service_reload(service, NULL);
+    sd_event_source_set_time(source, clock_now_usec() + rest_usec);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+static bool watch_settings(Service *service, GError **error)
+{
+    return !service->options->watches_settings ||
+           service_check(sd_event_add_time(service->loop, NULL, CLOCK_BOOTTIME, 0, 0, on_settings_timer, service),
+                         "watch the settings", error);
+}
+
 /* plbctl adopts the orphans of a command that it has started, and of no other process. */
 static bool has_reaper(const ServiceOptions *options)
 {
@@ -130,7 +148,7 @@ static bool start(Service *service, Setup *setup, GError **error)
     if (!open_recordings(service->balancer, options, error))
         return false;
     service->control = control_open(service->loop, options->runtime_directory, service_answer, service, error);
-    if (!service->control || !service_watch_news(service, error) ||
+    if (!service->control || !service_watch_news(service, error) || !watch_settings(service, error) ||
         !service_check(sd_event_add_time(service->loop, &service->timer, CLOCK_BOOTTIME, UINT64_MAX,
                                          TIMER_ACCURACY_USEC, service_on_timer, service),
                        "set the timer", error))
@@ -170,11 +188,15 @@ static void mind_crashes(const ServiceOptions *options, Settings *settings)
 
 bool service_run(const ServiceOptions *options, GError **error)
 {
+    /* It is declared first, so that it outlasts the service. */
+    auto_close int lock = -1;
     g_auto(Setup) setup = {0};
+    g_auto(Service) service = {.options = options};
+    if (options->watches_settings)
+        settings_watch_begin(&service.settings_watch, options->origin);
     if (!setup_load(options->origin, options->state_directory, &setup, error))
         return false;
-    auto_close int lock = runtime_lock(options->runtime_directory, NULL, error);
-    g_auto(Service) service = {.options = options};
+    lock = runtime_lock(options->runtime_directory, NULL, error);
     if (lock < 0)
         return false;
     mind_crashes(options, setup.settings);

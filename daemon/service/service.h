@@ -9,6 +9,8 @@ typedef struct {
     Scope scope;
     SettingsOrigin *origin; /* is made to only observe after `crash_limit` crashes, unless that is 0 */
     int crash_limit;
+    gboolean watches_settings;
+    gboolean has_public_totals; /* of each unit and container */
     const char *runtime_directory;
     const char *state_directory;
     const char *trace_path;     /* or NULL */

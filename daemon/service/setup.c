@@ -49,10 +49,21 @@ static void take_stored_models(Setup *setup, const char *directory)
         log_warning("%s; doing without it, and plbctl model reset removes it", error->message);
 }
 
+Topology *setup_load_topology(const Setup *setup, GError **error)
+{
+    TopologyOptions options = setup->settings->topology;
+    g_autoptr(Topology) whole = topology_load(NULL, &options, error);
+    if (!whole || !cpuset_overlaps(&whole->usable, &setup->exclusive))
+        return g_steal_pointer(&whole);
+    /* The settings are not wrong if the kubelet takes every CPU that they allow. */
+    cpuset_subtract(&options.cpus, &setup->exclusive);
+    return topology_load(NULL, &options, NULL) ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace));
+}
+
 bool setup_load(const SettingsOrigin *origin, const char *state_directory, Setup *setup, GError **error)
 {
     setup->settings = settings_load(origin, error);
-    setup->topology = setup->settings ? topology_load(NULL, &setup->settings->topology, error) : NULL;
+    setup->topology = setup->settings ? setup_load_topology(setup, error) : NULL;
     setup->model = setup->topology ? model_load(setup->settings->model_path, error) : NULL;
     setup->balancer_model = setup->model ? balancer_model_load(NULL, error) : NULL;
     if (!setup->balancer_model)

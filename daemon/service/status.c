@@ -59,6 +59,7 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
     json_set_int(entry, "pid", thread->pid);
     json_set_text(entry, "name", thread->name);
     json_set_text(entry, "unit", thread->unit);
+    pod_describe(thread->pod, entry);
     json_set_int(entry, "cpu", thread->cpu);
     json_set_number(entry, "recent_run", balancer->engine->forecaster->rows[index].values[FEATURE_RUN]);
     json_set_number(entry, "migration_rate",
@@ -136,7 +137,7 @@ static void describe_threads(json_object *status, const Balancer *balancer, bool
     for (guint i = 0; threads && i < MIN(total, MAX_LISTED_THREADS); i++)
         status_describe_thread(json_append_object(threads), balancer, i);
     if (with_list)
-        unit_stats_list_units(balancer->unit_stats, json_set_array(status, "units"));
+        unit_stats_describe_totals(balancer->unit_stats, status);
 }
 
 static void describe_settings(json_object *status, const Balancer *balancer)
@@ -150,6 +151,7 @@ static void describe_settings(json_object *status, const Balancer *balancer)
         json_set_text(entry, "mode", mode_names[g_array_index(rules, Rule, i).profile.mode]);
         json_set_bool(entry, "matched", thread_info_rule_has_matched(balancer->thread_info, i));
     }
+    json_set_bool(status, "reload_failed", balancer->refusal != NULL);
     json_object *warnings = json_set_array(status, "warnings");
     for (guint i = 0; balancer->warnings && i < balancer->warnings->len; i++)
         json_append_text(warnings, balancer->warnings->pdata[i]);
@@ -174,6 +176,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     sources_describe(balancer->sources, sources);
     json_set_text(sources, "model", balancer->setup.model_path ?: "built-in");
     json_object_object_add(status, "topology", topology_to_json(balancer->setup.topology));
+    json_set_cpus(status, "exclusive_cpus", &balancer->setup.exclusive);
     describe_migrations(status, balancer->sources);
     describe_leases(status, balancer);
     trial_report_count(json_set_object(status, "trials"), balancer->engine);
@@ -183,14 +186,18 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     json_object_object_add(status, "accelerator", offload_describe(balancer->offload));
     describe_settings(status, balancer);
     describe_threads(status, balancer, with_threads);
+    if (with_threads && balancer->refusal)
+        json_set_text(status, "reload_error", balancer->refusal);
     if (with_threads && balancer->changes)
         json_object_object_add(status, "reload_changes", json_object_get(balancer->changes));
     return status;
 }
 
-json_object *status_describe_publicly(const Balancer *balancer)
+json_object *status_describe_publicly(const Balancer *balancer, bool with_totals)
 {
     json_object *status = status_describe(balancer, false);
+    if (with_totals)
+        unit_stats_describe_totals(balancer->unit_stats, status);
     /* With one busy thread on the machine, these sums are that thread's own counters. */
     json_object *counted = json_get(json_get(status, "sources"), "counted");
     for (const char *const *key = (const char *const[]){"instructions", "cycles", "ipc", NULL}; counted && *key; key++)

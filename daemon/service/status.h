@@ -6,9 +6,10 @@
 
 /* Of the thread at that index of the latest snapshot. */
 void status_describe_thread(json_object *entry, const Balancer *balancer, guint index);
-/* `with_threads` adds the lists of threads and units, which are not for other users' eyes. */
+/* `with_threads` adds the lists of threads, units and containers, which are not for other users' eyes. */
 json_object *status_describe(const Balancer *balancer, bool with_threads);
-/* For any user: it tells nothing of other users' threads that the kernel would hide. */
-json_object *status_describe_publicly(const Balancer *balancer);
+/* For any user: it tells nothing of other users' threads that the kernel would hide, but for the totals of
+ * each unit and container if those are asked for. */
+json_object *status_describe_publicly(const Balancer *balancer, bool with_totals);
 /* The `actions` and `trials` that it remembers, from that time by the wall clock. */
 void status_describe_history(json_object *object, const Balancer *balancer, uint64_t since_usec);

@@ -14,6 +14,7 @@
 #define TRACED_REFRESH_USEC (30 * USEC_PER_SEC)
 #define UNTRACED_REFRESH_USEC (2 * USEC_PER_SEC)
 #define CGROUP_REFRESH_USEC USEC_PER_SEC
+#define POD_INDEX_REFRESH_USEC USEC_PER_SEC
 #define THROTTLE_MEMORY_USEC (10 * USEC_PER_SEC)
 /* Keeps one tick short when thousands of threads turn busy at once. */
 #define MAX_EXAMINATIONS_PER_TICK 256
@@ -26,6 +27,10 @@ typedef struct {
     uint32_t hash;
     char *unit; /* or NULL */
     char **units;
+    bool is_in_pod;
+    bool has_all_names; /* of its pod and container */
+    PodIds pod_ids;
+    PodNames pod;
     bool in_reach;
     const CpuSet *cpuset;
     Quota quota;
@@ -71,7 +76,11 @@ struct ThreadInfo {
     GHashTable *cgroups;   /* key -> CgroupFacts */
     GArray *matched_rules; /* bool, by rule */
     GArray *mask_changes;  /* MaskChange */
+    PodIndex *pods;        /* NULL until a thread is seen in one */
+    uint64_t pods_read_usec;
     bool needs_user_names;
+    bool needs_pod_names;
+    bool needs_container_names;
     bool has_backlog;
     uint64_t valid_from_usec;
     uint64_t now_usec;
@@ -128,6 +137,7 @@ void thread_info_free(ThreadInfo *info)
     g_hash_table_unref(info->cgroups);
     g_array_unref(info->matched_rules);
     g_array_unref(info->mask_changes);
+    g_clear_pointer(&info->pods, pod_index_free);
     cpuset_pool_free(info->masks);
     g_free(info);
 }
@@ -158,10 +168,28 @@ static bool is_fresh(const ThreadInfo *info, uint64_t read_usec, uint64_t lifeti
     return read_usec > 0 && read_usec >= info->valid_from_usec && info->now_usec < read_usec + lifetime_usec;
 }
 
-static void refresh_cgroup(const ThreadInfo *info, CgroupFacts *cgroup, uint64_t lifetime_usec)
+static void name_pod(ThreadInfo *info, CgroupFacts *cgroup)
+{
+    cgroup->has_all_names = info->pods && pod_index_find(info->pods, &cgroup->pod_ids, &cgroup->pod);
+    if (cgroup->has_all_names || is_fresh(info, info->pods_read_usec, POD_INDEX_REFRESH_USEC))
+        return;
+    g_clear_pointer(&info->pods, pod_index_free);
+    info->pods = pod_index_read(POD_LINK_DIRECTORY);
+    info->pods_read_usec = info->now_usec;
+    cgroup->has_all_names = pod_index_find(info->pods, &cgroup->pod_ids, &cgroup->pod);
+}
+
+static const PodNames *pod_of(const CgroupFacts *cgroup)
+{
+    return *cgroup->pod.pod ? &cgroup->pod : NULL;
+}
+
+static void refresh_cgroup(ThreadInfo *info, CgroupFacts *cgroup, uint64_t lifetime_usec)
 {
     if (is_fresh(info, cgroup->read_usec, lifetime_usec))
         return;
+    if (cgroup->is_in_pod && !cgroup->has_all_names)
+        name_pod(info, cgroup);
     CpuSet cpuset;
     cgroups_effective_cpus(&cgroup->paths, &cpuset);
     cgroup->cpuset = cpuset_pool_intern(info->masks, &cpuset);
@@ -188,6 +216,7 @@ static CgroupFacts *acquire_cgroup(ThreadInfo *info, pid_t tid)
     cgroup->hash = g_str_hash(cgroup->key);
     cgroup->unit = cgroup_unit(paths.unified);
     cgroup->units = cgroup_list_units(paths.unified);
+    cgroup->is_in_pod = pod_parse_cgroup(paths.unified, &cgroup->pod_ids);
     cgroup->in_reach = cgroups_are_in_reach(&paths);
     paths = (Cgroups){0};
     g_hash_table_insert(info->cgroups, cgroup->key, cgroup);
@@ -215,6 +244,9 @@ static bool match_rule(ThreadInfo *info, ThreadFacts *thread, const ThreadSample
     const char *user = NULL;
     if (info->needs_user_names && !programs_find_user_name(info->programs, thread->uid, &user))
         return false;
+    if (thread->cgroup->is_in_pod && !thread->cgroup->has_all_names &&
+        (info->needs_container_names || (info->needs_pod_names && !pod_of(thread->cgroup))))
+        return false;
     if (thread->matched_revision == revision && thread->matched_usec >= info->valid_from_usec &&
         g_str_equal(thread->name, sample->name))
         return true;
@@ -226,6 +258,7 @@ static bool match_rule(ThreadInfo *info, ThreadFacts *thread, const ThreadSample
         .units = (const char *const *)thread->cgroup->units,
         .user = user,
         .uid = thread->uid,
+        .pod = pod_of(thread->cgroup),
     };
     thread->rule = rules_match(settings, &subject);
     thread->matched_revision = revision;
@@ -292,10 +325,12 @@ const CpuSet *thread_info_asked_mask(const ThreadInfo *info, pid_t tid)
     return thread ? thread->baseline : NULL;
 }
 
-const char *thread_info_unit(const ThreadInfo *info, ThreadId thread)
+void thread_info_name_owners(const ThreadInfo *info, ThreadSample *sample)
 {
-    const ThreadFacts *facts = thread_table_find(info->threads, thread.tid);
-    return facts && facts->cgroup && thread_id_equal(facts->record.id, thread) ? facts->cgroup->unit : NULL;
+    const ThreadFacts *facts = thread_table_find(info->threads, sample->id.tid);
+    const CgroupFacts *cgroup = facts && thread_id_equal(facts->record.id, sample->id) ? facts->cgroup : NULL;
+    sample->unit = cgroup ? cgroup->unit : NULL;
+    sample->pod = cgroup ? pod_of(cgroup) : NULL;
 }
 
 /* The traits of the thread's program, with TRAIT_UNEXAMINED unless all is known that bears on holding it. */
@@ -329,6 +364,7 @@ static void annotate(ThreadInfo *info, ThreadSample *sample, const Settings *set
         sample->cgroup_hash = thread->cgroup->hash;
         sample->quota = thread->cgroup->quota;
         sample->unit = thread->cgroup->unit;
+        sample->pod = pod_of(thread->cgroup);
         sample->allowed = thread->allowed;
     }
     LeaseView lease;
@@ -376,6 +412,8 @@ const GArray *thread_info_update(ThreadInfo *info, const Snapshot *snapshot, con
     }
     info->now_usec = snapshot->time_usec;
     info->needs_user_names = rules_need_user_names(settings);
+    info->needs_pod_names = rules_use(settings, MATCH_NAMESPACE) || rules_use(settings, MATCH_POD);
+    info->needs_container_names = rules_use(settings, MATCH_CONTAINER);
     g_array_set_size(info->matched_rules, settings->rules->len);
     gather_facts(info, snapshot, settings);
     g_array_set_size(info->mask_changes, 0);

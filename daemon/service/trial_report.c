@@ -44,6 +44,16 @@ void trial_report_describe(json_object *object, const TrialResult *result)
     describe_arm(json_set_object(arms, "free"), &result->arms[ARM_FREE], result->signal);
 }
 
+static void add_container(json_object *containers, const PodNames *names)
+{
+    g_autoptr(json_object) container = json_object_new_object();
+    pod_describe(names, container);
+    JSON_FOREACH (listed, containers)
+        if (json_object_equal(listed, container))
+            return;
+    json_object_array_add(containers, g_steal_pointer(&container));
+}
+
 void trial_report_list(json_object *array, const Engine *engine, const Snapshot *snapshot)
 {
     g_autoptr(GHashTable) entries = g_hash_table_new(NULL, NULL);
@@ -57,10 +67,13 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
             entry = json_append_object(array);
             json_set_text(entry, "name", thread->name);
             json_set_array(entry, "threads");
+            json_set_array(entry, "containers");
             trial_report_describe(entry, result);
             g_hash_table_insert(entries, (gpointer)result, entry);
         }
         json_object_array_add(json_get(entry, "threads"), json_object_new_int(thread->id.tid));
+        if (thread->pod)
+            add_container(json_get(entry, "containers"), thread->pod);
     }
 }
 

@@ -9,6 +9,8 @@
 
 #define MEMORY_SECONDS 10.0
 #define MAX_UNITS 50
+#define MAX_CONTAINERS 100
+#define OTHER_CONTAINER "_other"
 /* Scopes come and go, and would soon take every place. */
 #define UNIT_KEEP_USEC (600 * USEC_PER_SEC)
 /* A unit that only twitches is not worth one of the places. */
@@ -28,18 +30,36 @@ struct UnitStats {
     double run_by_reason[REASON_COUNT];
     GHashTable *units; /* name -> Account */
     Account other;
+    GHashTable *containers; /* PodNames -> Account */
+    Account other_containers;
 };
+
+static guint hash_names(gconstpointer pointer)
+{
+    const PodNames *names = pointer;
+    return g_str_hash(names->pod) ^ g_str_hash(names->container);
+}
+
+static gboolean are_same_names(gconstpointer left, gconstpointer right)
+{
+    const PodNames *first = left;
+    const PodNames *second = right;
+    return g_str_equal(first->pod, second->pod) && g_str_equal(first->container, second->container) &&
+           g_str_equal(first->namespace_name, second->namespace_name);
+}
 
 UnitStats *unit_stats_new(void)
 {
     UnitStats *unit_stats = g_new0(UnitStats, 1);
     unit_stats->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    unit_stats->containers = g_hash_table_new_full(hash_names, are_same_names, g_free, g_free);
     return unit_stats;
 }
 
 void unit_stats_free(UnitStats *unit_stats)
 {
     g_hash_table_unref(unit_stats->units);
+    g_hash_table_unref(unit_stats->containers);
     g_free(unit_stats);
 }
 
@@ -60,11 +80,38 @@ static Account *find_account(UnitStats *unit_stats, const char *unit, bool busy)
     return account ?: &unit_stats->other;
 }
 
-static gboolean begin_tick(gpointer unit, gpointer value, gpointer snapshot)
+static Account *find_container_account(UnitStats *unit_stats, const PodNames *names, bool busy)
+{
+    Account *account = g_hash_table_lookup(unit_stats->containers, names);
+    if (!account && busy && *names->container && g_hash_table_size(unit_stats->containers) < MAX_CONTAINERS) {
+        account = g_new0(Account, 1);
+        g_hash_table_insert(unit_stats->containers, g_memdup2(names, sizeof *names), account);
+    }
+    return account ?: &unit_stats->other_containers;
+}
+
+static gboolean reset_or_drop(gpointer name, gpointer value, gpointer now_usec)
 {
     Account *account = value;
     account->held_threads = 0;
-    return ((const Snapshot *)snapshot)->time_usec > account->busy_usec + UNIT_KEEP_USEC;
+    return *(const uint64_t *)now_usec > account->busy_usec + UNIT_KEEP_USEC;
+}
+
+static void begin_tick(UnitStats *unit_stats, uint64_t now_usec)
+{
+    g_hash_table_foreach_remove(unit_stats->units, reset_or_drop, &now_usec);
+    g_hash_table_foreach_remove(unit_stats->containers, reset_or_drop, &now_usec);
+    unit_stats->other.held_threads = unit_stats->other_containers.held_threads = 0;
+}
+
+static void charge(Account *account, const ThreadSample *thread, uint64_t busy_usec)
+{
+    account->run_ns += thread->run_ns;
+    account->wait_ns += thread->wait_ns;
+    account->held_run_ns += thread->narrowed ? thread->run_ns : 0;
+    account->held_threads += thread->narrowed;
+    account->migrations += thread_all_migrations(thread);
+    account->busy_usec = MAX(account->busy_usec, busy_usec);
 }
 
 void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decision *decision)
@@ -72,28 +119,22 @@ void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decis
     double keep = average_keep(usec_to_seconds(snapshot->span_usec), MEMORY_SECONDS);
     for (int reason = 0; reason < REASON_COUNT; reason++)
         unit_stats->run_by_reason[reason] *= keep;
-    g_hash_table_foreach_remove(unit_stats->units, begin_tick, (gpointer)snapshot);
-    unit_stats->other.held_threads = 0;
+    begin_tick(unit_stats, snapshot->time_usec);
     for (guint i = 0; i < snapshot->threads->len; i++) {
         const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
         bool busy = thread->narrowed || snapshot_share(snapshot, thread->run_ns + thread->wait_ns) >= MIN_RUN_SHARE;
-        Account *account = find_account(unit_stats, thread->unit, busy);
         if (decision)
             unit_stats->run_by_reason[g_array_index(decision->outcomes, Outcome, i).reason] += (double)thread->run_ns;
-        account->run_ns += thread->run_ns;
-        account->wait_ns += thread->wait_ns;
-        account->held_run_ns += thread->narrowed ? thread->run_ns : 0;
-        account->held_threads += thread->narrowed;
-        account->migrations += thread_all_migrations(thread);
-        account->busy_usec = busy ? snapshot->time_usec : account->busy_usec;
+        charge(find_account(unit_stats, thread->unit, busy), thread, busy ? snapshot->time_usec : 0);
+        if (thread->pod)
+            charge(find_container_account(unit_stats, thread->pod, busy), thread, busy ? snapshot->time_usec : 0);
     }
 }
 
 void unit_stats_rest(UnitStats *unit_stats)
 {
     memset(unit_stats->run_by_reason, 0, sizeof unit_stats->run_by_reason);
-    g_hash_table_foreach_remove(unit_stats->units, begin_tick, &(Snapshot){0});
-    unit_stats->other.held_threads = 0;
+    begin_tick(unit_stats, 0);
 }
 
 void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object)
@@ -118,11 +159,8 @@ void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object
     }
 }
 
-static void describe_account(gpointer unit, gpointer value, gpointer array)
+static void describe_account(json_object *entry, const Account *account)
 {
-    const Account *account = value;
-    json_object *entry = json_append_object(array);
-    json_set_text(entry, "unit", unit);
     json_set_int(entry, "run_ns", (int64_t)account->run_ns);
     json_set_int(entry, "wait_ns", (int64_t)account->wait_ns);
     json_set_int(entry, "held_run_ns", (int64_t)account->held_run_ns);
@@ -130,8 +168,28 @@ static void describe_account(gpointer unit, gpointer value, gpointer array)
     json_set_int(entry, "migrations", (int64_t)account->migrations);
 }
 
-void unit_stats_list_units(const UnitStats *unit_stats, json_object *array)
+static void append_unit(gpointer unit, gpointer account, gpointer array)
 {
-    g_hash_table_foreach(unit_stats->units, describe_account, array);
-    describe_account("other", (gpointer)&unit_stats->other, array);
+    json_object *entry = json_append_object(array);
+    json_set_text(entry, "unit", unit);
+    describe_account(entry, account);
+}
+
+static void append_container(gpointer names, gpointer account, gpointer array)
+{
+    json_object *entry = json_append_object(array);
+    pod_describe(names, entry);
+    describe_account(entry, account);
+}
+
+void unit_stats_describe_totals(const UnitStats *unit_stats, json_object *status)
+{
+    json_object *units = json_set_array(status, "units");
+    g_hash_table_foreach(unit_stats->units, append_unit, units);
+    append_unit("other", (gpointer)&unit_stats->other, units);
+    json_object *containers = json_set_array(status, "containers");
+    g_hash_table_foreach(unit_stats->containers, append_container, containers);
+    if (json_length(containers) > 0 || unit_stats->other_containers.run_ns > 0)
+        append_container(&(PodNames){OTHER_CONTAINER, OTHER_CONTAINER, OTHER_CONTAINER},
+                         (gpointer)&unit_stats->other_containers, containers);
 }

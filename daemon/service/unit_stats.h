@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Where the CPU time in scope goes: by the reason that its thread had, and by unit. */
+/* Where the CPU time in scope goes: by the reason that its thread had, by unit, and by container. */
 #pragma once
 
 #include "base/json.h"
@@ -16,5 +16,6 @@ void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decis
 void unit_stats_rest(UnitStats *unit_stats);
 /* Of the last ten seconds or so: the shares that are `eligible` and `held`, and the rest under `barred`, by reason. */
 void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object);
-/* Appends running totals to a JSON array. There are at most 50 units; the rest are summed under "other". */
-void unit_stats_list_units(const UnitStats *unit_stats, json_object *array);
+/* Running totals, under `units` and `containers`. Beyond 50 units the rest are summed under "other", and beyond 100
+ * containers under "_other", which Kubernetes allows as no name. */
+void unit_stats_describe_totals(const UnitStats *unit_stats, json_object *status);

@@ -47,6 +47,12 @@ static const char *find_doubt(Match match, const char *line, const ReviewedMachi
     case MATCH_USER:
         return machine->look_up_users && names_unknown_user(line) ? "names a user that this machine does not know"
                                                                   : NULL;
+    case MATCH_NAMESPACE:
+    case MATCH_POD:
+    case MATCH_CONTAINER:
+        return has("[/_=:]", line) ? "is no name that Kubernetes allows: give namespace, pod and container a key each, "
+                                     "and no label or image"
+                                   : NULL;
     default:
         if (has(",| /", line))
             return "is read as one name: give a line for each";

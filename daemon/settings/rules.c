@@ -38,6 +38,11 @@ static char *expand_cgroup(const char *text)
     return g_steal_pointer(&path);
 }
 
+static bool is_pod_key(Match match)
+{
+    return match == MATCH_NAMESPACE || match == MATCH_POD || match == MATCH_CONTAINER;
+}
+
 void rules_expand(Match match, const char *text, GPtrArray *globs)
 {
     g_ptr_array_add(globs, match == MATCH_CGROUP ? expand_cgroup(text) : g_strdup(text));
@@ -51,7 +56,7 @@ void rules_expand(Match match, const char *text, GPtrArray *globs)
     for (char **word = words; *word; word++) {
         if (match == MATCH_UNIT && **word)
             expand_unit(*word, globs);
-        if (match == MATCH_USER && **word)
+        if ((match == MATCH_USER || is_pod_key(match)) && **word)
             g_ptr_array_add(globs, g_strdup(*word));
     }
 }
@@ -114,6 +119,12 @@ static bool subject_matches(Match match, const char *glob, const RuleSubject *su
         return process_matches(glob, subject);
     case MATCH_THREAD:
         return glob_matches(glob, subject->thread, 0) || cut_name_matches(glob, subject->thread);
+    case MATCH_NAMESPACE:
+        return subject->pod && glob_matches(glob, subject->pod->namespace_name, 0);
+    case MATCH_POD:
+        return subject->pod && glob_matches(glob, subject->pod->pod, 0);
+    case MATCH_CONTAINER:
+        return subject->pod && *subject->pod->container && glob_matches(glob, subject->pod->container, 0);
     default:
         return text_to_u64(glob, UINT32_MAX - 1, &number) ? number == subject->uid
                                                           : glob_matches(glob, subject->user, 0);
@@ -139,6 +150,14 @@ int rules_match(const Settings *settings, const RuleSubject *subject)
         if (rule_matches(&g_array_index(settings->rules, Rule, index), subject))
             return (int)index;
     return -1;
+}
+
+bool rules_use(const Settings *settings, Match match)
+{
+    ARRAY_FOREACH (Rule, rule, settings->rules)
+        if (rule->globs[match])
+            return true;
+    return false;
 }
 
 bool rules_need_user_names(const Settings *settings)

@@ -13,11 +13,14 @@ typedef struct {
     const char *const *units;
     const char *user;
     uid_t uid;
+    const PodNames *pod;
 } RuleSubject;
 
 /* The first rule that matches, or -1. */
 int rules_match(const Settings *settings, const RuleSubject *subject);
 bool rules_need_user_names(const Settings *settings);
+/* Whether any rule has this key. */
+bool rules_use(const Settings *settings, Match match);
 
 /* Adds to a GPtrArray the globs that one line of a rule stands for. */
 void rules_expand(Match match, const char *text, GPtrArray *globs);

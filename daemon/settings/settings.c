@@ -55,6 +55,7 @@ void settings_free(Settings *settings)
     g_clear_pointer(&settings->topology.domains, g_array_unref);
     g_free(settings->model_path);
     g_free(settings->offload.socket_path);
+    g_free(settings->kubelet_state_path);
     g_array_unref(settings->rules);
     g_ptr_array_unref(settings->files);
     g_ptr_array_unref(settings->warnings);
@@ -183,8 +184,10 @@ bool settings_finish(Settings *settings, GError **error)
         for (int match = 0; match < MATCH_COUNT; match++)
             selects |= rule->globs[match] != NULL;
         if (!selects)
-            return fail_usage(error, "%s: [rule %s] selects nothing: give unit, cgroup, process, thread or user",
-                              rule->origin, rule->name);
+            return fail_usage(
+                error,
+                "%s: [rule %s] selects nothing: give unit, cgroup, process, thread, user, namespace, pod or container",
+                rule->origin, rule->name);
         for (const SettingRow *row = setting_rows; row->key; row++)
             if (is_in_profile(row) && !(rule->overridden & row_bit(row)))
                 memcpy((char *)&rule->profile + row->offset, (char *)settings + row->offset, row->size);

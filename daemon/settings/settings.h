@@ -52,6 +52,9 @@ typedef enum {
     MATCH_PROCESS,
     MATCH_THREAD,
     MATCH_USER,
+    MATCH_NAMESPACE,
+    MATCH_POD,
+    MATCH_CONTAINER,
     MATCH_COUNT,
 } Match;
 
@@ -75,6 +78,7 @@ typedef struct {
     uint64_t max_moves;
     TopologyOptions topology;
     bool cross_numa;
+    char *kubelet_state_path; /* NULL for the usual place */
     bool use_bpf;
     bool use_verdicts;
     bool use_patch;

@@ -5,7 +5,8 @@
 
 const char *const mode_names[] = {"balance", "observe", "off", NULL};
 const char *const policy_names[] = {"predictive", "ipc", NULL};
-const char *const match_names[] = {"unit", "cgroup", "process", "thread", "user", NULL};
+const char *const match_names[] = {"unit",      "cgroup", "process",   "thread", "user",
+                                   "namespace", "pod",    "container", NULL};
 static const char *const group_by_names[] = {"wakeups", "process", "cgroup", NULL};
 const char *const scoring_names[] = {"auto", "kernel", "daemon", "off", NULL};
 static const char *const forecast_names[] = {"auto", "model", "rule", NULL};
@@ -58,6 +59,7 @@ const SettingRow setting_rows[] = {
      .choices = scoring_names},
     {"sources", "counted_threads", VALUE_COUNT, AT(counted_threads), "32", "threads with perf counters at one time",
      "0", "4096"},
+    {"sources", "kubelet_state", VALUE_PATH, AT(kubelet_state_path), "auto", "the file that lists exclusive CPUs"},
     {"sources", "model", VALUE_PATH, AT(model_path), "built-in", "the model file"},
     {"sources", "forecast", VALUE_CHOICE, AT(forecast), "auto", "the model, the simple rule, or a model that learns",
      .choices = forecast_names},

@@ -85,3 +85,14 @@ tests:
           - exp_labels: {instance: sick}
             exp_annotations:
               summary: plbd uses over 5% of a CPU. Raise balancer.interval.
+  - interval: 1m
+    input_series:
+      - {series: 'plbd_reload_failed{instance="sick"}', values: 1x10}
+      - {series: 'plbd_reload_failed{instance="well"}', values: 1 0x9}
+    alert_rule_test:
+      - alertname: PlbdSettingsRefused
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {instance: sick}
+            exp_annotations:
+              summary: plbd has refused new settings, and would not start with them. See plbctl status.

@@ -15,6 +15,11 @@ groups:
         expr: resets(plbd_ticks_total[15m]) >= 3
         annotations:
           summary: plbd keeps restarting. See journalctl -u plbd.
+      - alert: PlbdSettingsRefused
+        expr: plbd_reload_failed == 1
+        for: 5m
+        annotations:
+          summary: plbd has refused new settings, and would not start with them. See plbctl status.
       - alert: PlbdLeasesRefused
         expr: rate(plbd_leases_refused_total[5m]) > 0.1
         for: 10m

@@ -19,8 +19,8 @@ from support import BUILD, PLBCTL, ROOT, eventually
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These install, act on the whole machine, or are the build and the tests themselves.
 NOT_RUN_HERE = re.compile(
-    r"\b(apt|systemctl|journalctl|sudoedit|ninja|make|tar|cd|cp|rm)\b |scripts/|/etc/|--system|plb-model retrain"
-    r"|web\.\*|model\.json|load\.sh"
+    r"\b(apt|systemctl|journalctl|sudoedit|ninja|make|tar|cd|cp|rm|kubectl|skopeo)\b |scripts/|packaging/"
+    r"|/etc/|--system|plb-model retrain|web\.\*|model\.json|load\.sh"
 )
 SHORTER = {
     r"--live \w+": "--live 3s --runs 1",

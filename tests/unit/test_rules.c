@@ -98,6 +98,17 @@ static void test_users_by_name_and_number(void **state)
                  LIST("user = 7", "user = post*", "user = redis, postgres"), LIST("user = 70", "user = redis"));
 }
 
+static void test_a_namespace_a_pod_and_a_container(void **state)
+{
+    assert_rules(&(RuleSubject){.pod = &(PodNames){"shop", "cart-5d9c7-x2x4k", "envoy"}},
+                 LIST("namespace = shop", "namespace = web, shop", "pod = cart-*", "container = ENVOY",
+                      "namespace = s*\npod = cart-*\ncontainer = app envoy"),
+                 LIST("namespace = sho", "pod = cart", "namespace = shop\ncontainer = app", "pod = shop"));
+    assert_rules(&(RuleSubject){.pod = &(PodNames){"shop", "cart"}}, LIST("pod = cart"), LIST("container = *"));
+    assert_rules(&(RuleSubject){.process = "sshd"}, LIST("process = *"),
+                 LIST("namespace = *", "pod = *", "container = *"));
+}
+
 static void test_the_first_rule_that_matches_in_every_key_wins(void **state)
 {
     g_autoptr(Settings) settings = load_text("[rule both]\nunit = pg*.service\nuser = postgres\n"
@@ -123,6 +134,7 @@ int main(void)
         cmocka_unit_test(test_units_as_systemctl_names_them),
         cmocka_unit_test(test_a_cgroup_as_it_is_pasted_and_all_below_it),
         cmocka_unit_test(test_users_by_name_and_number),
+        cmocka_unit_test(test_a_namespace_a_pod_and_a_container),
         cmocka_unit_test(test_the_first_rule_that_matches_in_every_key_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
