@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A system for plb-tune's guest, with what the usual one lacks: Python, memcached and the e1000e driver."""
+"""A system for the tools' guests, with what the usual one lacks: Python, OpenCL, memcached and the e1000e driver."""
 
 import shutil
 
@@ -8,7 +8,8 @@ from vm import image
 # The cloud kernel has no e1000e.
 KERNEL = "6.1"
 PACKAGES = (
-    "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps iproute2 ethtool memcached rt-tests python3-sklearn"
+    "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps iproute2 ethtool memcached rt-tests "
+    f"python3-sklearn python3-pandas python3-matplotlib pocl-opencl-icd ocl-icd-libopencl1 {image.LIBRARIES}"
 )
 CUSTOMISE = image.CUSTOMISE + "systemctl disable memcached.service\n"
 
