@@ -134,9 +134,7 @@ void service_store_learned(Service *service)
     const Learner *learner = &service->balancer->engine->forecaster->learner;
     double outcomes = learner->corrections[TARGET_ANY].outcomes;
     service->learned_stored_usec = clock_now_usec();
-    /* A daemon that was given no state directory leaves behind only what it was asked to keep. */
-    bool has_own_directory = !g_str_equal(service->options->state_directory, service->options->runtime_directory);
-    if (!has_own_directory || outcomes == 0 || outcomes == service->stored_outcomes)
+    if (!service->options->keeps_learned || outcomes == 0 || outcomes == service->stored_outcomes)
         return;
     g_autoptr(GError) error = NULL;
     if (setup_store_learned(&service->balancer->setup, service->options->state_directory, learner, &error))

@@ -98,6 +98,7 @@ static bool run(int argc, char **argv, GError **error)
     /* plbctl is told this path, and has another working directory. */
     g_autofree char *state_path = g_canonicalize_filename(state_directory ?: options.runtime_directory, NULL);
     options.state_directory = state_path;
+    options.keeps_learned = state_directory != NULL;
     options.trace_path = trace;
     options.decisions_path = decisions;
     origin.only_observe = trace != NULL;

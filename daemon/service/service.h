@@ -13,6 +13,8 @@ typedef struct {
     gboolean has_public_totals; /* of each unit and container */
     const char *runtime_directory;
     const char *state_directory;
+    /* Only if that was given. Otherwise the daemon leaves behind nothing that a command did not ask it to keep. */
+    bool keeps_learned;
     const char *trace_path;     /* or NULL */
     const char *decisions_path; /* only with a trace; or NULL */
     /* Gets an empty line when the daemon is ready, and at the end its last status, with `history`. The daemon stops
