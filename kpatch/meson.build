@@ -1,8 +1,8 @@
 libbpf = dependency('libbpf', version: '>= 1.1')
 clang = find_program('clang', native: true)
 # Ubuntu's /usr/sbin/bpftool is a wrapper that fails without the running kernel's tools. Any kernel's will do.
-kernel_tools = run_command('sh', '-c', 'ls -dr /usr/lib/linux-tools/*/', check: false).stdout().split()
-bpftool = find_program('bpftool', dirs: kernel_tools + ['/usr/sbin'], native: true)
+kernel_tools = run_command('sh', '-c', 'ls -r /usr/lib/linux-tools/*/bpftool', check: false).stdout().split()
+bpftool = find_program(kernel_tools + ['bpftool', '/usr/sbin/bpftool'], native: true)
 
 # From clang 21, the last one is drawn by BPF_CORE_READ of a libbpf older than 1.6.
 bpf_warnings = ['-Wall', '-Wno-unknown-warning-option', '-Wno-default-const-init-var-unsafe']
@@ -11,7 +11,7 @@ if get_option('werror')
 endif
 
 # clang's BPF target knows no system's header directories, and linux/types.h needs asm/.
-multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+multiarch = host_machine.cpu_family() + '-linux-gnu'
 skeletons = []
 foreach name : ['rewrite', 'sched', 'scorer']
   compiled = custom_target(name + '.bpf.o',

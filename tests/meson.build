@@ -1,3 +1,6 @@
+# cmocka 2 deprecates assert_in_range, and cmocka 1 lacks what replaces it.
+cmocka = declare_dependency(dependencies: cmocka, compile_args: '-DCMOCKA_DISABLE_DEPRECATION_WARNINGS')
+
 executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
 executable('vcpus', 'vm/vcpus.c', dependencies: dependency('threads'))
 executable('predict', 'unit/predict.c', dependencies: model)

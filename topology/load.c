@@ -24,9 +24,14 @@ typedef struct {
 static bool choose_input(HwlocTopology *machine, const char *input, GError **error)
 {
     if (!input) {
-        /* Our own cpuset must not hide CPUs, and discovery must not move us. */
+        /* Our own cpuset must not hide CPUs, and discovery must not move us, as that of the x86 back end does. */
+#if HWLOC_API_VERSION >= 0x20500
         hwloc_topology_set_flags(machine,
                                  HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+#else
+        hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+        hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#endif
         return true;
     }
     if (g_file_test(input, G_FILE_TEST_EXISTS))

@@ -3,9 +3,12 @@
 
 import graphlib
 import json
+import re
 import subprocess
 
-from support import BUILD
+import pytest
+
+from support import BUILD, PLBCTL, PLBD
 
 
 def symbols(paths, which):
@@ -22,3 +25,11 @@ def test_the_calls_between_files_form_no_circle():
         needs[path] |= {owners[symbol]} if symbol in owners else set()
     assert owners["policy_decide"] in needs[owners["engine_tick"]]
     graphlib.TopologicalSorter(needs).prepare()
+
+
+@pytest.mark.parametrize("program", [PLBD, PLBCTL], ids=lambda path: path.name)
+def test_nothing_is_used_that_only_debian_has(program):
+    """inih's variables are Debian's patch, and RHEL 9 has glibc 2.34."""
+    imported = subprocess.check_output(["nm", "--dynamic", program], text=True)
+    assert re.findall(r" (ini_\w+)", imported) == ["ini_parse_stream"]
+    assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", imported)) <= 34
