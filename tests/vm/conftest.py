@@ -14,10 +14,11 @@ from vm.guest import Guest
 from vm.needs import lack, need
 from vm.system import DROP_IN, Service
 
-STOCK_KERNEL, SMOKE_KERNEL = image.KERNELS
+STOCK_KERNEL, SMOKE_KERNEL = next(iter(image.KERNELS)), "6.12"
 PACKAGE_TOOLS = ("dpkg-buildpackage", "lintian")
 GUEST_TOOLS = ("qemu-system-x86_64", "mmdebstrap")
 background = preparation.Preparation()
+running = {}
 RESET = f"""
 [[ -x /usr/bin/plbd ]] || dpkg -i /lab/plbd_*.deb
 rm -f /run/filler
@@ -64,6 +65,17 @@ def pytest_runtest_protocol(item):
         background.wait()
 
 
+def close_running():
+    while running:
+        running.popitem()[1].close()
+
+
+def pytest_runtest_setup(item):
+    """The last case's load would otherwise keep a core busy through the cases that have no use for that guest."""
+    if "boot" not in item.fixturenames:
+        close_running()
+
+
 def pytest_sessionfinish():
     # mmdebstrap has file systems mounted while it works.
     background.close()
@@ -87,6 +99,15 @@ def packages():
     need(*PACKAGE_TOOLS)
     background.finish(preparation.PACKAGES)
     return ROOT / "build" / "packages"
+
+
+@pytest.fixture(scope="session")
+def archive():
+    """The one for any distribution, built now from this tree."""
+    need("meson")
+    if image.SUITE != "bookworm":
+        pytest.skip("the archive is built on Debian 12")
+    return ROOT / image.run(ROOT / "packaging/archive").split()[-1]
 
 
 def repack(package, version, target):
@@ -123,24 +144,19 @@ def boot(payload, tmp_path_factory):
     need(*GUEST_TOOLS)
     background.finish(preparation.IMAGE)
     system = image.system_image()
-    running = {}
-
-    def close():
-        while running:
-            running.popitem()[1].close()
 
     def get(kernel, kernel_options="", **options):
         key = (kernel, kernel_options, *options.items())
         guest = running.get(key)
         if not guest or not guest.is_running:
-            close()
+            close_running()
             guest = Guest(system, kernel, payload, tmp_path_factory.mktemp("guest"), kernel_options, **options)
             running[key] = guest
         guest.run(RESET)
         return guest
 
     yield get
-    close()
+    close_running()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,9 +12,14 @@ from support import BUILD
 
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("PLBD_LAB_CACHE", BUILD / "lab"))
-SUITE = "bookworm"
-# Only the generic kernel is built for 2,048 CPUs.
-KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
+# The guests run programs that were built on this machine, and so have its release.
+SUITE = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+# The stock kernel is first. Only a generic kernel is built for 2,048 CPUs.
+KERNELS_BY_SUITE = {
+    "bookworm": {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-cloud-amd64"},
+    "trixie": {"6.12": "linux-image-amd64"},
+}
+KERNELS = KERNELS_BY_SUITE.get(SUITE, KERNELS_BY_SUITE["bookworm"])
 SYSTEM = "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps linux-perf rt-tests socat default-jre-headless"
 # The guest has no network, so it has beforehand what the package depends on.
 LIBRARIES = "libbpf1 libelf1 libglib2.0-0 libhwloc15 libinih1 libjson-c5 libpfm4"
@@ -45,10 +51,10 @@ def apt_sources():
     return [path for path in paths if path.exists() and SUITE in path.read_text()][-1:]
 
 
-def bootstrap(root, packages, *options, sources=None):
+def bootstrap(root, packages, *options, sources=None, suite=SUITE):
     # The kernels' own hook would make an initrd for this machine's disk.
     environment = {**os.environ, "INITRD": "No"}
-    run("mmdebstrap", f"--include={packages}", *options, SUITE, root, *(sources or apt_sources()), env=environment)
+    run("mmdebstrap", f"--include={packages}", *options, suite, root, *(sources or apt_sources()), env=environment)
 
 
 def cached(name, recipe, make):
@@ -68,19 +74,20 @@ def make_disk(folder, disk, size):
     run("mke2fs", "-q", "-F", "-t", "ext4", "-d", folder, disk, size)
 
 
-def make_system(folder):
+def make_system(folder, packages=SYSTEM, kernels=KERNELS, **release):
     root = folder / "root"
     bootstrap(
         root,
-        " ".join([SYSTEM, LIBRARIES, *KERNELS.values()]),
+        " ".join([packages, "passwd", LIBRARIES, *kernels.values()]),
         "--variant=apt",
         "--dpkgopt=path-exclude=/lib/modules/*/kernel/drivers/gpu/*",
         "--dpkgopt=path-exclude=/lib/modules/*/kernel/drivers/net/*",
         f"--customize-hook=copy-in {HERE / 'agent'} /usr/local/sbin",
         f"--customize-hook=copy-in {HERE / 'agent.service'} /etc/systemd/system",
         f"--customize-hook=chroot \"$1\" sh -ec '{CUSTOMISE}'",
+        **release,
     )
-    for series in KERNELS:
+    for series in kernels:
         for kind in ("vmlinuz", "initrd"):
             (path,) = root.glob(f"boot/{kind}-{series}.*")
             shutil.copy(path, folder / f"{kind}-{series}")

@@ -19,13 +19,7 @@ SYSTEM_PATH = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 
 @pytest.fixture
 def clone(tmp_path):
-    """What a fresh clone would have, were the tree committed."""
-    git = ["git", "-c", f"safe.directory={ROOT}", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    names = [
-        name for name in subprocess.check_output(git, cwd=ROOT, text=True).split("\0")[:-1] if (ROOT / name).exists()
-    ]
-    (tmp_path / "clone").mkdir()
-    run("cp", "--parents", *names, tmp_path / "clone", cwd=ROOT)
+    run(ROOT / "packaging/source", tmp_path / "clone")
     return tmp_path / "clone"
 
 
