@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The series applies to Debian's source, passes checkpatch, and compiles. No guest is needed."""
+"""Each series applies to Debian's source, passes checkpatch, and compiles. No guest is needed."""
 
 import re
 
@@ -7,28 +7,30 @@ import pytest
 
 from vm import patched_kernel
 from vm.image import run
-from vm.needs import need
+
+
+@pytest.fixture(scope="module", params=patched_kernel.FOLDERS)
+def series(request):
+    patched_kernel.need_source(request.param)
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    need(*patched_kernel.TOOLS)
-    if not patched_kernel.TARBALL.exists():
-        pytest.skip("linux-source-6.12 is not installed: run scripts/lab")
+def source(series, tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernel")
-    yield patched_kernel.unpack(folder)
+    yield patched_kernel.unpack(folder, series)
     run("rm", "-rf", folder)
 
 
-def test_checkpatch_has_no_complaint(source):
+def test_checkpatch_has_no_complaint(series, source):
     # An out-of-tree series has no entry in MAINTAINERS, and the selftest does mean that there is no such syscall.
-    run("scripts/checkpatch.pl", "--ignore=FILE_PATH_CHANGES,ENOSYS", *patched_kernel.PATCHES, cwd=source)
+    run("scripts/checkpatch.pl", "--ignore=FILE_PATH_CHANGES,ENOSYS", *patched_kernel.patches(series), cwd=source)
 
 
-def test_the_files_that_it_touches_compile_with_and_without_the_option(source, tmp_path):
+def test_the_files_that_it_touches_compile_with_and_without_the_option(series, source, tmp_path):
     touched = {
         name
-        for patch in patched_kernel.PATCHES
+        for patch in patched_kernel.patches(series)
         for name in re.findall(r"(?m)^\+\+\+ b/(kernel/\S+)\.c$", patch.read_text())
     }
     # These two are included by build_policy.c.

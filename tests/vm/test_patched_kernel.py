@@ -10,7 +10,6 @@ import pytest
 from live.rig import STEADY
 from vm import patched_kernel
 from vm.guest import ALL_CPUS
-from vm.needs import need
 from vm.system import Puppet, Unit, await_true
 from vm.test_counts import MIGRATION_COST, kernel_count, many_forced_migrations  # noqa: F401
 
@@ -18,12 +17,15 @@ WINDOW_SECONDS = 10
 COMPLAINTS = r"WARNING:|BUG:|possible .* detected|suspicious RCU|inconsistent lock"
 
 
+@pytest.fixture(scope="module", params=patched_kernel.FOLDERS)
+def built(request):
+    patched_kernel.need_source(request.param)
+    return patched_kernel.built(request.param)
+
+
 @pytest.fixture
-def guest(boot):
-    need(*patched_kernel.TOOLS)
-    if not patched_kernel.TARBALL.exists():
-        pytest.skip("linux-source-6.12 is not installed: run scripts/lab")
-    guest = boot(patched_kernel.built() / "bzImage", cpus=4)
+def guest(boot, built):
+    guest = boot(built / "bzImage", cpus=4)
     yield guest
     # Lockdep switches itself off at its first complaint.
     assert not re.search(COMPLAINTS, guest.run("dmesg")), guest.run("dmesg")
@@ -37,8 +39,8 @@ def await_leased(service, *tids):
     await_true(all_held, f"{tids} are held")
 
 
-def test_the_selftest_passes(guest):
-    program = base64.b64encode((patched_kernel.built() / "selftest").read_bytes()).decode()
+def test_the_selftest_passes(guest, built):
+    program = base64.b64encode((built / "selftest").read_bytes()).decode()
     output = guest.run(f"base64 -d <<<{program} >/tmp/selftest; chmod +x /tmp/selftest; nice -n 15 /tmp/selftest")
     assert "pass:13 fail:0" in output
 
