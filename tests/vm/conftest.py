@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 from support import BUILD, ROOT, SAMPLES
-from vm import image, preparation
+from vm import image, newest_kernel, preparation
 from vm.guest import Guest
 from vm.needs import lack, need
 from vm.system import DROP_IN, Service
 
 STOCK_KERNEL, SMOKE_KERNEL = next(iter(image.KERNELS)), "6.12"
+KERNELS_BY_MARK = {"each_kernel": [*image.KERNELS, newest_kernel.NAME], "newest_kernel": [newest_kernel.NAME]}
 PACKAGE_TOOLS = ("dpkg-buildpackage", "lintian")
 GUEST_TOOLS = ("qemu-system-x86_64", "mmdebstrap")
 background = preparation.Preparation()
@@ -36,7 +37,8 @@ rm -f /dev/shm/cursor; journalctl -q -n 1 --cursor-file /dev/shm/cursor
 
 def pytest_generate_tests(metafunc):
     if "kernel" in metafunc.fixturenames:
-        lab_kernels = list(image.KERNELS) if metafunc.definition.get_closest_marker("each_kernel") else [STOCK_KERNEL]
+        marks = {mark.name for mark in metafunc.definition.iter_markers()}
+        lab_kernels = next((kernels for mark, kernels in KERNELS_BY_MARK.items() if mark in marks), [STOCK_KERNEL])
         metafunc.parametrize("kernel", lab_kernels if metafunc.config.getoption("lab") else [SMOKE_KERNEL])
 
 
@@ -131,6 +133,7 @@ def payload(packages, tmp_path_factory):
     image.run("javac", "--release", "17", "-d", folder, ROOT / "tests" / "live" / "Spin.java")
     # All that plbd knows a Go program by.
     image.run("objcopy", f"--add-section=.go.buildinfo={__file__}", folder / "puppet", folder / "go-puppet")
+    shutil.copy(shutil.which("bpftool") or "/usr/sbin/bpftool", folder)
     shutil.copy(SAMPLES / "model-v1.json", folder)
     for unit in ROOT.glob("systemd/plb-tune-*"):
         shutil.copy(unit, folder)
@@ -151,6 +154,9 @@ def boot(payload, tmp_path_factory):
         if not guest or not guest.is_running:
             close_running()
             guest = Guest(system, kernel, payload, tmp_path_factory.mktemp("guest"), kernel_options, **options)
+            close()
+            files = newest_kernel.system_image() if kernel == newest_kernel.NAME else system
+            guest = Guest(files, kernel, payload, tmp_path_factory.mktemp("guest"), kernel_options, **options)
             running[key] = guest
         guest.run(RESET)
         return guest

@@ -47,7 +47,7 @@ def test_isolated_cpus_are_left_out_and_2048_possible_cpus_work(boot, kernel):
 
 @pytest.mark.parametrize("bpf", ["yes", "no"])
 def test_kills_at_random_moments_under_a_forking_load(boot, kernel, bpf, record_figure):
-    """200 in all, over both kernels and both sources. Two CPUs, as eight would make each round take far longer."""
+    """100 on each kernel, over both sources. Two CPUs, as eight would make each round take far longer."""
     guest = boot(kernel, cpus=2)
     rotating = ("thresholds.max_lag=100ms", "thresholds.min_stay=0")
     Service(guest).configure(*EAGER, *rotating, f"sources.bpf={bpf}", "sources.verdicts=no")
