@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -72,6 +73,26 @@ static bool restore_abandoned_runs(uint64_t *restored)
     return complete;
 }
 
+/* For a daemon that still has its lock. Its own journal must stay whole in case it goes on, and undoing a hold twice
+ * does no harm. */
+static bool restore_from_copy(const char *directory, uint64_t *restored, GError **error)
+{
+    g_autofree char *original = g_build_filename(directory, JOURNAL_NAME, NULL);
+    g_autofree char *folder = g_build_filename(directory, "copy", NULL);
+    g_autofree char *copy = g_build_filename(folder, JOURNAL_NAME, NULL);
+    g_autofree char *text = NULL;
+    gsize length = 0;
+    /* It has just ended cleanly. */
+    if (!g_file_get_contents(original, &text, &length, NULL))
+        return true;
+    mkdir(folder, 0700);
+    bool complete = g_file_set_contents_full(copy, text, (gssize)length, G_FILE_SET_CONTENTS_NONE, 0600, error) &&
+                    runtime_restore(folder, restored, error);
+    unlink(copy);
+    rmdir(folder);
+    return complete;
+}
+
 /* What ExecStopPost is to the unit. With no journal it leaves the lock alone, which a daemon may be about to take. */
 static bool watch(const char *directory, uint64_t *restored, GError **error)
 {
@@ -81,7 +102,8 @@ static bool watch(const char *directory, uint64_t *restored, GError **error)
     sigprocmask(SIG_BLOCK, &stop, NULL);
     log_info("watching %s", directory);
     for (uint64_t end_usec = UINT64_MAX; clock_now_usec() < end_usec;) {
-        if (sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = WATCH_PAUSE_NS}) > 0)
+        bool is_told_to_stop = sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = WATCH_PAUSE_NS}) > 0;
+        if (is_told_to_stop)
             end_usec = MIN(end_usec, clock_now_usec() + LAST_WATCH_USEC);
         uint64_t before = *restored;
         bool busy = false;
@@ -90,6 +112,10 @@ static bool watch(const char *directory, uint64_t *restored, GError **error)
             return fail(error, "%s", cause->message);
         if (*restored > before)
             log_warning("plbd has died: restored %" PRIu64 " threads that it left held", *restored - before);
+        /* The kubelet kills us 2 s after a daemon that would not stop, and a busy node may not have ended that by then.
+         */
+        if (busy && is_told_to_stop && !restore_from_copy(directory, restored, error))
+            return false;
         if (!busy && end_usec != UINT64_MAX)
             break;
     }

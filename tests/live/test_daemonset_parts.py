@@ -115,10 +115,11 @@ def test_a_watcher_restores_after_each_death_and_outlasts_a_stalled_daemon(
     await_held(hog)
     daemon.process.send_signal(signal.SIGSTOP)
     watcher.terminate()
-    with pytest.raises(subprocess.TimeoutExpired):
-        watcher.wait(1)
+    eventually(lambda: mask(hog) == two_cpus, "the mask is back, though the daemon is not dead yet")
+    assert (watcher.poll(), (daemon.directory / "journal").exists()) == (None, True)
     daemon.kill()
-    assert (watcher.wait(5), mask(hog)) == (0, two_cpus)
+    assert watcher.wait(5) == 0
+    assert [path.name for path in daemon.directory.iterdir()] == ["lock"]
     assert json.load(watcher.stdout)["restored"] >= 2
 
 
