@@ -13,8 +13,9 @@ void terms_begin(const Tick *tick, Pool *pool, Group *group, Reason motive)
     Term *term = &group->term;
     if (group->displaced && tick->now_usec < term->ends_usec)
         return;
-    uint64_t soon_usec = term->lapsed_usec + STEADY_USEC + tick->settings->interval_usec;
-    term->doublings = tick->now_usec <= soon_usec ? MIN(term->doublings + term->has_migrated, MAX_DOUBLINGS) : 0;
+    /* A tick that comes late must not make migrations that came straight back look late. */
+    double free_usec = (double)(tick->now_usec - term->lapsed_usec) - tick->seconds * USEC_PER_SEC;
+    term->doublings = free_usec <= STEADY_USEC ? MIN(term->doublings + term->has_migrated, MAX_DOUBLINGS) : 0;
     double threshold_odds = MAX(odds_of(group->profile->risk), 1e-9);
     double excess = MAX(odds_of(group->risk) / threshold_odds, 1);
     double leases = MIN(excess * ONE_LEASE_ODDS / threshold_odds * (1 << term->doublings), 1 << MAX_DOUBLINGS);

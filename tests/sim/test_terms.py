@@ -35,6 +35,13 @@ def test_a_risk_that_comes_straight_back_is_looked_at_ever_more_seldom_and_share
     assert min(run.cpu_shares) >= 0.95 * max(run.cpu_shares)
 
 
+def test_a_term_doubles_although_the_tick_after_its_end_comes_late(simulate):
+    scenario = {"topology": TWO_CORES, "threads": [hog(risk=0.21)] * 3, "seconds": 6, "warm_up": 0}
+    first_end = simulate(**scenario).times("low_risk", 0)[0]
+    run = simulate(**scenario, stall_from=first_end + 0.01, stall_until=first_end + 0.7)
+    assert run.times("low_risk", 0) == pytest.approx([first_end, first_end + 0.7 + 2.1], abs=0.2)
+
+
 def test_short_terms_do_not_keep_the_same_threads_behind(simulate):
     threads = [hog(risk=0.01, phases=spikes(0.21, 1.7, 60))] * 3
     run = simulate(topology=TWO_CORES, threads=threads, seconds=60)
