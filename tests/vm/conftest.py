@@ -153,8 +153,6 @@ def boot(payload, tmp_path_factory):
         guest = running.get(key)
         if not guest or not guest.is_running:
             close_running()
-            guest = Guest(system, kernel, payload, tmp_path_factory.mktemp("guest"), kernel_options, **options)
-            close()
             files = newest_kernel.system_image() if kernel == newest_kernel.NAME else system
             guest = Guest(files, kernel, payload, tmp_path_factory.mktemp("guest"), kernel_options, **options)
             running[key] = guest
