@@ -39,6 +39,8 @@ typedef struct {
     char name[THREAD_NAME_SIZE]; /* raw bytes: pass through text_safe() before showing */
     int cpu;
     bool runnable; /* at the end of the span */
+    bool has_ipc;
+    float ipc;
     uint64_t run_ns;
     uint64_t wait_ns;
     uint32_t switches;
@@ -67,9 +69,6 @@ typedef struct {
     uint64_t system_ns;
     /* Only while a trial runs: the time from each wake-up to the next sleep, in microseconds, squared and summed. */
     uint64_t squared_responses;
-
-    bool has_ipc;
-    float ipc;
 
     uint32_t traits;
     int rule;             /* the first rule that matches, or -1 */

@@ -13,7 +13,7 @@ typedef struct {
     const char *member;
     int width;    /* negative for text, which is aligned left and sorted upwards */
     int decimals; /* -1 for an id, which is sorted upwards too */
-    double scale;
+    float scale;
     bool is_for_pods; /* it is shown only where there are some */
 } Column;
 
