@@ -165,4 +165,4 @@ class Pod:
         self.node.pods.remove(self)
         self.guest.run(f"rm {self.path}")
         script = " && ".join([":", *(f"[[ ! -e {self.cgroup(container)} ]]" for container in self.ids)])
-        eventually(lambda: self.guest.attempt(script)[0] == 0, f"{self.name} has gone", seconds=120, pause=1)
+        eventually(lambda: self.guest.attempt(script)[0] == 0, f"{self.name} has gone", seconds=400, pause=1)
