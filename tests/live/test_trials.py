@@ -35,7 +35,8 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
 
     actions = plbctl_json("history", "--runtime-dir", daemon.directory)["actions"]
     turns = [action["action"] for action in actions if (action["tid"], action["reason"]) == (load.tids[0], "trial")]
-    assert turns[:3] == ["hold", "release", "hold"]
+    # Each pair of windows has one switch, and a clear result needs only two pairs.
+    assert turns[: trial["pairs"]] == (["hold", "release"] * 4)[: trial["pairs"]]
     counts = daemon.status()["trials"]
     assert counts["run"] == counts["kept"] + counts["rejected"] >= 1
     assert daemon.thread(load.tids[0])["gain"] > 0
