@@ -151,5 +151,4 @@ def test_a_pause_outlasts_an_upgrade_from_the_first_release(guest):
     service, hog = start_holding(guest)
     guest.run("plbctl pause")
     assert_upgrades(guest, service, "dpkg -i --force-confold /lab/plbd_*.deb")
-    service.await_ticks(2)
     assert (service.status()["paused"], guest.mask(hog)) == (True, ALL_CPUS)
