@@ -74,6 +74,16 @@ def make_disk(folder, disk, size):
     run("mke2fs", "-q", "-F", "-t", "ext4", "-d", folder, disk, size)
 
 
+def pack_root(root, kernels, size):
+    """Replaces the root by the files that a guest boots from, in the folder above it."""
+    for series in kernels:
+        for kind in ("vmlinuz", "initrd"):
+            (path,) = root.glob(f"boot/{kind}-{series}.*")
+            shutil.copy(path, root.with_name(f"{kind}-{series}"))
+    make_disk(root, root.with_name("disk"), size)
+    run("rm", "-rf", "--one-file-system", root)
+
+
 def make_system(folder, packages=SYSTEM, kernels=KERNELS, **release):
     root = folder / "root"
     bootstrap(
@@ -87,12 +97,7 @@ def make_system(folder, packages=SYSTEM, kernels=KERNELS, **release):
         f"--customize-hook=chroot \"$1\" sh -ec '{CUSTOMISE}'",
         **release,
     )
-    for series in kernels:
-        for kind in ("vmlinuz", "initrd"):
-            (path,) = root.glob(f"boot/{kind}-{series}.*")
-            shutil.copy(path, folder / f"{kind}-{series}")
-    make_disk(root, folder / "disk", "2G")
-    run("rm", "-rf", "--one-file-system", root)
+    pack_root(root, kernels, "2G")
 
 
 def system_image():

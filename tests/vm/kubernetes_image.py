@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A system for a Kubernetes node: Debian's containerd, and the kubelet from conda-forge."""
 
-import shutil
-
 from vm import image
 
 KERNEL = "6.12"
@@ -26,11 +24,8 @@ def make_system(folder):
         f"--customize-hook=copy-in {image.HERE / 'agent.service'} /etc/systemd/system",
         f"--customize-hook=chroot \"$1\" sh -ec '{CUSTOMISE}'",
     )
-    for kind in ("vmlinuz", "initrd"):
-        (path,) = root.glob(f"boot/{kind}-{KERNEL}.*")
-        shutil.copy(path, folder / f"{kind}-{KERNEL}")
-    image.make_disk(root, folder / "disk", "3G")
-    image.run("rm", "-rf", "--one-file-system", root, conda)
+    image.pack_root(root, [KERNEL], "3G")
+    image.run("rm", "-rf", "--one-file-system", conda)
 
 
 def kubernetes_image():

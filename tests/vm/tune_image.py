@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A system for the tools' guests, with what the usual one lacks: Python, OpenCL, memcached and the e1000e driver."""
 
-import shutil
-
 from vm import image
 
 # The cloud kernel has no e1000e.
@@ -26,11 +24,7 @@ def make_system(folder):
         f"--customize-hook=copy-in {image.HERE / 'agent.service'} /etc/systemd/system",
         f"--customize-hook=chroot \"$1\" sh -ec '{CUSTOMISE}'",
     )
-    for kind in ("vmlinuz", "initrd"):
-        (path,) = root.glob(f"boot/{kind}-{KERNEL}.*")
-        shutil.copy(path, folder / f"{kind}-{KERNEL}")
-    image.make_disk(root, folder / "disk", "3G")
-    image.run("rm", "-rf", "--one-file-system", root)
+    image.pack_root(root, [KERNEL], "3G")
 
 
 def tune_image():
