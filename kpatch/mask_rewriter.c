@@ -24,6 +24,8 @@
 #endif
 
 #define MAX_CPUS (REWRITE_MASK_WORDS * 64)
+/* Time for a read or a fork that is under way to end. */
+#define LINGER_USEC USEC_PER_SEC
 
 struct MaskRewriter {
     struct rewrite *bpf;
@@ -86,7 +88,7 @@ static bool ensure_attached(struct rewrite *bpf)
 bool mask_rewriter_begin(MaskRewriter *rewriter, pid_t tid, pid_t host_tid, const CpuSet *home, const CpuSet *original)
 {
     struct rewrite_key key = {(__u64)host_tid};
-    struct rewrite_value value = {REWRITE_FOREVER};
+    struct rewrite_value value = {REWRITE_NOT_ENDED};
     memcpy(key.home, home, sizeof key.home);
     memcpy(value.original, original, sizeof value.original);
     mask_rewriter_end(rewriter, tid);
@@ -103,18 +105,18 @@ void mask_rewriter_end(MaskRewriter *rewriter, pid_t tid)
     const struct rewrite_key *key = g_hash_table_lookup(rewriter->keys, GINT_TO_POINTER(tid));
     struct rewrite_value value;
     if (key && bpf_map_lookup_elem(entries, key, &value) == 0) {
-        value.until_ns = clock_now_usec() * NSEC_PER_USEC + REWRITE_LINGER_NS;
+        value.ended_ns = clock_now_usec() * NSEC_PER_USEC;
         bpf_map_update_elem(entries, key, &value, BPF_EXIST);
     }
     g_hash_table_remove(rewriter->keys, GINT_TO_POINTER(tid));
 }
 
-void mask_rewriter_maintain(MaskRewriter *rewriter)
+void mask_rewriter_maintain(MaskRewriter *rewriter, uint64_t repaired_usec)
 {
-    uint64_t now_usec = clock_now_usec();
-    if (now_usec < rewriter->maintained_usec + REWRITE_LINGER_NS / NSEC_PER_USEC)
+    if (repaired_usec < rewriter->maintained_usec + LINGER_USEC)
         return;
-    rewriter->maintained_usec = now_usec;
+    rewriter->maintained_usec = repaired_usec;
+    uint64_t expired_ns = (repaired_usec - LINGER_USEC) * NSEC_PER_USEC;
     int entries = bpf_map__fd(rewriter->bpf->maps.entries);
     bool any_left = false;
     struct rewrite_key next;
@@ -122,7 +124,7 @@ void mask_rewriter_maintain(MaskRewriter *rewriter)
         struct rewrite_key key = next;
         struct rewrite_value value;
         more = bpf_map_get_next_key(entries, &key, &next) == 0;
-        if (bpf_map_lookup_elem(entries, &key, &value) == 0 && value.until_ns < now_usec * NSEC_PER_USEC)
+        if (bpf_map_lookup_elem(entries, &key, &value) == 0 && value.ended_ns < expired_ns)
             bpf_map_delete_elem(entries, &key);
         else
             any_left = true;

@@ -17,8 +17,9 @@ void mask_rewriter_close(MaskRewriter *rewriter);
 bool mask_rewriter_begin(MaskRewriter *rewriter, pid_t tid, pid_t host_tid, const CpuSet *home, const CpuSet *original);
 /* Call once it has its mask back. Any tid will do. */
 void mask_rewriter_end(MaskRewriter *rewriter, pid_t tid);
-/* Drops what has expired, and detaches what is then not needed. */
-void mask_rewriter_maintain(MaskRewriter *rewriter);
+/* Drops what has expired, and detaches what is then not needed. Every child born before `repaired_usec` must have its
+ * mask back. */
+void mask_rewriter_maintain(MaskRewriter *rewriter, uint64_t repaired_usec);
 
 /* "fexit" or "syscalls". */
 const char *mask_rewriter_source(const MaskRewriter *rewriter);

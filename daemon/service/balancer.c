@@ -327,14 +327,18 @@ static void hold(Balancer *balancer, const Action *action)
     /* First, so that no fork or load of code goes unseen. */
     if (!sources_mark_held(balancer->sources, action->thread.tid, request.kind == LEASE_HARD))
         return;
-    if (request.kind == LEASE_HARD && (action->sample->traits & TRAIT_MASK_REWRITTEN) &&
-        !sources_rewrite_mask(balancer->sources, action->sample, action->home))
-        return;
+    bool is_rewritten = request.kind == LEASE_HARD && (action->sample->traits & TRAIT_MASK_REWRITTEN);
     g_autoptr(GError) error = NULL;
-    if (lease_take(balancer->leases, &request, &error))
+    if ((!is_rewritten || sources_rewrite_mask(balancer->sources, action->sample, action->home)) &&
+        lease_take(balancer->leases, &request, &error)) {
         action_log_add(balancer->action_log, action);
-    else if (error)
+        return;
+    }
+    if (error)
         warn_seldom(balancer, "no lease was taken", error);
+    /* It cannot stay in its old home, for which its reads are no longer rewritten. */
+    if (is_rewritten && lease_find(balancer->leases, action->thread, NULL))
+        release(balancer, action->thread, REASON_RUNTIME);
 }
 
 static void log_action(const Action *action)

@@ -22,6 +22,7 @@ struct Sources {
     char *rewriter_lack;
     char *ipc_lack;
     const char *soft_lack; /* why leases are affinity masks; NULL if they are preferences */
+    uint64_t drained_usec; /* every birth before this has been reported */
     uint64_t early_warnings;
     uint64_t traced_switches;
     uint64_t traced_packets;
@@ -109,7 +110,10 @@ News sources_drain(Sources *sources)
 {
     if (!sources->probe)
         return (News){.births_lost = sources->proc && !proc_source_drain(sources->proc)};
+    uint64_t began_usec = clock_now_usec();
     News news = probe_drain(sources->probe);
+    if (!news.backlog)
+        sources->drained_usec = began_usec;
     sources->early_warnings += news.imminent;
     return news;
 }
@@ -246,7 +250,7 @@ void sources_arm(Sources *sources, const Decision *decision, bool report_births,
     probe_measure_trial(sources->probe, decision->trial_tick_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
     if (sources->rewriter)
-        mask_rewriter_maintain(sources->rewriter);
+        mask_rewriter_maintain(sources->rewriter, sources->drained_usec);
 }
 
 MigrationTotals sources_migrations(const Sources *sources)

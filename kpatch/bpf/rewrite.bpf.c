@@ -20,19 +20,13 @@ struct {
     __type(value, struct rewrite_value);
 } entries SEC(".maps");
 
-static __always_inline const struct rewrite_value *find_entry(const struct rewrite_key *key)
-{
-    const struct rewrite_value *entry = bpf_map_lookup_elem(&entries, key);
-    return entry && bpf_ktime_get_boot_ns() < entry->until_ns ? entry : NULL;
-}
-
 static __always_inline void rewrite(const struct pt_regs *registers, long filled_bytes)
 {
     struct rewrite_key key = {(__u32)bpf_get_current_pid_tgid()};
     void *buffer = syscall_third_argument(registers);
     if (filled_bytes < (long)mask_bytes || bpf_probe_read_user(key.home, mask_bytes, buffer) != 0)
         return;
-    const struct rewrite_value *entry = find_entry(&key);
+    const struct rewrite_value *entry = bpf_map_lookup_elem(&entries, &key);
     if (entry)
         __sync_fetch_and_add(bpf_probe_write_user(buffer, entry->original, mask_bytes) == 0 ? &rewritten : &missed, 1);
 }
@@ -59,11 +53,11 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
     struct rewrite_key key = {(__u32)parent->pid};
     bpf_probe_read_kernel(key.home, mask_bytes, &child->cpus_mask);
-    const struct rewrite_value *entry = find_entry(&key);
+    const struct rewrite_value *entry = bpf_map_lookup_elem(&entries, &key);
     if (!entry)
         return 0;
     struct rewrite_value inherited = *entry;
-    inherited.until_ns = bpf_ktime_get_boot_ns() + REWRITE_LINGER_NS;
+    inherited.ended_ns = bpf_ktime_get_boot_ns();
     key.host_tid = (__u32)child->pid;
     bpf_map_update_elem(&entries, &key, &inherited, BPF_ANY);
     return 0;

@@ -6,10 +6,7 @@
 
 #define REWRITE_MAX_ENTRIES 4096
 #define REWRITE_MASK_WORDS 16
-#define REWRITE_FOREVER (~0ULL)
-/* An entry outlasts its lease by this much, and a child has its parent's for as long. That is time for a read or a
- * fork that is under way to end, and for the child to be repaired. */
-#define REWRITE_LINGER_NS 1000000000ULL
+#define REWRITE_NOT_ENDED (~0ULL)
 
 /* A thread is told its original mask only in place of exactly the one that we gave it. */
 struct rewrite_key {
@@ -18,6 +15,8 @@ struct rewrite_key {
 };
 
 struct rewrite_value {
-    __u64 until_ns; /* since boot */
+    /* When the lease ended or the child was born, since boot. The entry holds until the daemon drops it, as a child
+     * keeps our mask for however long the daemon takes to repair it. */
+    __u64 ended_ns;
     __u64 original[REWRITE_MASK_WORDS];
 };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 
-/** Prints its count of CPUs, and asks again until that changes. Now and then a new thread asks too. */
+import java.util.concurrent.locks.LockSupport;
+
+/** Prints its count of CPUs, and asks again until that changes. Now and then a new thread asks for a while. */
 public final class Spin {
     private static final int FIRST = Runtime.getRuntime().availableProcessors();
 
@@ -10,12 +12,19 @@ public final class Spin {
         }
     }
 
+    private static void askForTwoSeconds() {
+        for (int round = 0; round < 3; round++) {
+            ask();
+            LockSupport.parkNanos(1_000_000_000L);
+        }
+    }
+
     public static void main(String[] arguments) {
         System.out.println(FIRST);
         for (long nextThread = 0; ; ask()) {
             if (System.currentTimeMillis() > nextThread) {
                 nextThread = System.currentTimeMillis() + 500;
-                new Thread(Spin::ask).start();
+                new Thread(Spin::askForTwoSeconds).start();
             }
         }
     }

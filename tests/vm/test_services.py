@@ -57,6 +57,23 @@ def test_a_jvm_is_held_and_keeps_its_count_of_cpus(guest, service, place):
     assert min(map(len, java.masks().values())) >= 6
 
 
+def test_a_jvms_new_threads_keep_their_count_while_the_daemon_is_stalled(guest, service):
+    service.start(*STEADY)
+    java = Unit(guest, "java", *JVMS["on the host"])
+    daemon = service.show("MainPID")
+
+    def stall_with_children_narrowed():
+        await_true(lambda: 1 in map(len, java.masks().values()), "a thread is held", seconds=180)
+        guest.run(f"kill -STOP {daemon}; sleep 4")
+        try:
+            assert guest.attempt(f"systemctl is-active {java.name}")[1] == "active", "availableProcessors() has changed"
+            return sum(len(mask) == 1 for mask in java.masks().values()) > 1
+        finally:
+            guest.run(f"kill -CONT {daemon}")
+
+    await_true(stall_with_children_narrowed, "children have had the mask for seconds")
+
+
 def test_masks_are_rewritten_without_fexit_too(guest, service):
     service.start(*STEADY, "sources.verdicts=no")
     java = Unit(guest, "java", *JVMS["on the host"])
