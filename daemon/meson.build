@@ -34,7 +34,7 @@ service = declare_dependency(
     'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
     'service/explain.c', 'service/loop.c', 'service/program.c', 'service/programs.c', 'service/request.c', 'service/runtimes.c',
     'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c',
-    'service/cpu_manager.c', 'service/settings_watch.c',
+    'service/cpu_manager.c', 'service/cpu_watch.c', 'service/settings_watch.c',
     'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',
     dependencies: service_needs),
   dependencies: service_needs,

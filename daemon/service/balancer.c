@@ -7,14 +7,12 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "daemon/lease/runtime.h"
-#include "daemon/service/cpu_manager.h"
 #include "daemon/service/runtimes.h"
 #include "daemon/service/trial_report.h"
 #include "daemon/settings/changes.h"
 #include "daemon/settings/review.h"
 #include "model/decision_log.h"
 
-#define CPU_CHECK_USEC USEC_PER_SEC
 #define WARNING_GAP_USEC (60 * USEC_PER_SEC)
 #define MIN_MOVE_BUDGET_USEC (25 * USEC_PER_MSEC)
 #define SLOW_MOVE_BUDGET_USEC (250 * USEC_PER_MSEC)
@@ -110,10 +108,10 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .suspended = true,
         .deferred = g_hash_table_new(NULL, NULL),
         .on_trial = g_hash_table_new(NULL, NULL),
+        .cpus = cpu_watch_start(),
         .started_usec = clock_now_usec(),
     };
     *setup = (Setup){0};
-    proc_read_online_cpus(&balancer->online);
     return balancer;
 }
 
@@ -269,48 +267,6 @@ static void warn_seldom(Balancer *balancer, const char *what, const GError *erro
         return;
     balancer->warned_usec = now_usec;
     log_warning("%s: %s", what, error->message);
-}
-
-static void follow_hotplug(Balancer *balancer)
-{
-    CpuSet online;
-    if (!proc_read_online_cpus(&online) || cpuset_equal(&online, &balancer->online))
-        return;
-    balancer->online = online;
-    lease_follow_hotplug(balancer->leases);
-    g_autoptr(GError) error = NULL;
-    Topology *topology = setup_load_topology(&balancer->setup, &error);
-    if (topology)
-        log_info("the online CPUs have changed: there are now %u domains", topology->domains->len);
-    else
-        log_warning("the online CPUs have changed, and nothing will be held: %s", error->message);
-    replace_topology(balancer, topology ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace)));
-}
-
-static void follow_kubelet(Balancer *balancer)
-{
-    Setup *setup = &balancer->setup;
-    CpuSet before = setup->exclusive;
-    g_autoptr(GError) error = NULL;
-    if (!cpu_manager_read(setup->settings->kubelet_state_path, &setup->exclusive, &error) &&
-        !balancer->cannot_read_kubelet)
-        log_warning("cannot tell which CPUs the kubelet has made exclusive: %s", error->message);
-    balancer->cannot_read_kubelet = error != NULL;
-    if (cpuset_equal(&before, &setup->exclusive))
-        return;
-    g_autofree char *list = cpuset_format(&setup->exclusive);
-    log_info("the kubelet's exclusive CPUs are now: %s", *list ? list : "none");
-    replace_topology(balancer,
-                     setup_load_topology(setup, NULL) ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace)));
-}
-
-static void follow_cpus(Balancer *balancer, uint64_t now_usec)
-{
-    if (now_usec < balancer->cpus_read_usec + CPU_CHECK_USEC)
-        return;
-    balancer->cpus_read_usec = now_usec;
-    follow_hotplug(balancer);
-    follow_kubelet(balancer);
 }
 
 static void hold(Balancer *balancer, const Action *action)
@@ -502,7 +458,9 @@ bool balancer_tick(Balancer *balancer, GError **error)
         end_detached_rest(balancer);
         return true;
     }
-    follow_cpus(balancer, clock_now_usec());
+    Topology *topology = cpu_watch_follow(&balancer->cpus, &balancer->setup, balancer->leases, clock_now_usec());
+    if (topology)
+        replace_topology(balancer, topology);
     balancer_attend(balancer);
     if (!balancer->backlog)
         lease_maintain(balancer->leases);
@@ -535,9 +493,7 @@ uint64_t balancer_rest_usec(const Balancer *balancer)
 
 bool balancer_stop(Balancer *balancer, GError **error)
 {
-    CpuSet online;
-    if (proc_read_online_cpus(&online) && !cpuset_equal(&online, &balancer->online))
-        lease_follow_hotplug(balancer->leases);
+    cpu_watch_follow_hotplug(&balancer->cpus, balancer->leases);
     release_all(balancer);
     settle_children(balancer);
     return lease_finish(balancer->leases, error);

@@ -6,6 +6,7 @@
 #include "daemon/engine/engine.h"
 #include "daemon/lease/lease.h"
 #include "daemon/service/action_log.h"
+#include "daemon/service/cpu_watch.h"
 #include "daemon/service/setup.h"
 #include "daemon/service/sources.h"
 #include "daemon/service/thread_info.h"
@@ -39,9 +40,7 @@ typedef struct {
     bool backlog;             /* of births still to be repaired */
     bool hot_probes_detached; /* the hot probes are detached until the next tick */
 
-    CpuSet online; /* as /sys said when the topology was loaded */
-    uint64_t cpus_read_usec;
-    bool cannot_read_kubelet;
+    CpuWatch cpus;
     uint64_t started_usec;
     uint64_t warned_usec;
     bool suspended;
