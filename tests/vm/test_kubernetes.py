@@ -233,7 +233,8 @@ def test_a_pods_quota_is_seen_from_the_daemons_cgroup_namespace(node, plbd, star
     (pid,) = start_load("batch", "capped", {"limits": {"cpu": "100m", "memory": "64Mi"}}, main=SPIN).pids("main")
     assert len(set(node.guest.run(f"readlink /proc/{{1,{plbd.pid}}}/ns/cgroup").split())) == 2
     plbd.await_reason(pid, "throttled")
-    assert names(plbd.thread(pid)) == ("batch", "capped-node", "main")
+    # Its first tick can come before the kubelet's link, and with nothing to hold the daemon then rests for seconds.
+    await_true(lambda: names(plbd.thread(pid)) == ("batch", "capped-node", "main"), "it has its names", seconds=15)
     assert node.guest.mask(pid) == CPUS
 
 
