@@ -82,9 +82,10 @@ static bool restore_from_copy(const char *directory, uint64_t *restored, GError 
     g_autofree char *copy = g_build_filename(folder, JOURNAL_NAME, NULL);
     g_autofree char *text = NULL;
     gsize length = 0;
-    /* It has just ended cleanly. */
-    if (!g_file_get_contents(original, &text, &length, NULL))
-        return true;
+    g_autoptr(GError) cause = NULL;
+    /* With no journal, it has just ended cleanly. */
+    if (!g_file_get_contents(original, &text, &length, &cause))
+        return g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOENT) || fail(error, "%s", cause->message);
     mkdir(folder, 0700);
     bool complete = g_file_set_contents_full(copy, text, (gssize)length, G_FILE_SET_CONTENTS_NONE, 0600, error) &&
                     runtime_restore(folder, restored, error);

@@ -2,6 +2,7 @@
 """What the DaemonSet's containers run, on processes of our own and with no kubelet."""
 
 import contextlib
+import fcntl
 import http.client
 import json
 import os
@@ -121,6 +122,17 @@ def test_a_watcher_restores_after_each_death_and_outlasts_a_stalled_daemon(
     assert watcher.wait(5) == 0
     assert [path.name for path in daemon.directory.iterdir()] == ["lock"]
     assert json.load(watcher.stdout)["restored"] >= 2
+
+
+def test_a_watcher_that_cannot_read_the_journal_says_so(start_plbctl, tmp_path):
+    folder = tmp_path / "run"
+    (folder / "journal").mkdir(parents=True, mode=0o700)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        watcher = start_plbctl("restore", "--watch", "--runtime-dir", folder)
+        watcher.terminate()
+        assert watcher.wait(5) == 1
+    assert str(folder / "journal") in watcher.stderr.read().decode()
 
 
 def test_probes_and_metrics_over_http(start_load, start_daemon, start_plbctl, tmp_path, port):
