@@ -181,9 +181,10 @@ static Estimate estimate_latency(const Windows *windows, const TrialResult *resu
 }
 
 /* Migrations can be too rare for a second of windows to see one. */
-static bool saves_migrations(const Window arms[ARM_COUNT])
+static bool saves_migrations(const TrialResult *result)
 {
-    return MAX(arms[ARM_FREE].migrations, arms[ARM_FREE].forecast) >= arms[ARM_HELD].migrations + 1;
+    const Window *free = &result->arms[ARM_FREE];
+    return MAX(free->migrations, free->forecast) >= result->arms[ARM_HELD].migrations + 1;
 }
 
 /* A free thread that neither runs nor waits has nothing to do, so its lack of progress says nothing of its place. */
@@ -241,7 +242,7 @@ static Finding conclude_by_latency(const TrialResult *result, bool strands, doub
     if (strands && result->pairs > 1 && result->delay.ratio >= CLEAR_DELAY_RATIO)
         return FINDING_WAITING;
     if (keeps_up && !strands && result->delay.high <= 1 + tolerance)
-        return saves_migrations(result->arms) ? FINDING_FEWER_MIGRATIONS : FINDING_NO_DIFFERENCE;
+        return saves_migrations(result) ? FINDING_FEWER_MIGRATIONS : FINDING_NO_DIFFERENCE;
     return is_last ? FINDING_LATENCY : FINDING_COUNT;
 }
 
@@ -254,12 +255,12 @@ Finding windows_conclude(const Windows *windows, const TrialResult *result, doub
     /* Only a gain could save a home that leaves CPUs idle or saves no migrations, so it is given up once it is behind.
      */
     bool strands = result->arms[ARM_HELD].stranded > tolerance * result->arms[ARM_HELD].seconds;
-    bool needs_gain = strands || (result->pairs > 1 && !saves_migrations(result->arms));
+    bool needs_gain = strands || (result->pairs > 1 && !saves_migrations(result));
     bool is_behind = result->pairs > 1 ? gain->ratio < 1 : result->signal == SIGNAL_MESSAGES && gain->ratio < MOST;
     bool is_hopeless = needs_gain && is_behind && estimate_handoffs(windows, result->pairs, result->signal).ratio < 1;
     /* One that saves migrations is kept with or without a gain, and each further pair would bring some back. */
     bool is_harmless = !strands && result->pairs > 1 && gain->ratio >= 1 && gain->ratio < 1 / MOST &&
-                       latency.ratio <= 1 + tolerance && saves_migrations(result->arms);
+                       latency.ratio <= 1 + tolerance && saves_migrations(result);
     if (gain->high < 1 - tolerance)
         return FINDING_LOSS;
     if (result->serves && !is_gain)
@@ -272,7 +273,7 @@ Finding windows_conclude(const Windows *windows, const TrialResult *result, doub
         return FINDING_GAIN;
     if (strands || latency.low > 1 + tolerance)
         return FINDING_WAITING;
-    if (gain->high >= 1 && saves_migrations(result->arms))
+    if (gain->high >= 1 && saves_migrations(result))
         return FINDING_FEWER_MIGRATIONS;
     return FINDING_NO_DIFFERENCE;
 }

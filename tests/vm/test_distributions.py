@@ -65,6 +65,11 @@ def test_a_bare_system_runs_the_archive_and_builds_the_source(make_root, archive
 
     root.run("CFLAGS=-Werror scripts/setup; meson test -C build")
     assert_held_a_thread(root.run(f"build/plbctl {MAIN_JOB}"))
+    if suite == "trixie":
+        # scripts/test is meant to work there, and gcc warns of other things under the sanitizers.
+        root.run(
+            "meson setup --werror -Db_sanitize=address,undefined build-sanitized; ninja -C build-sanitized --quiet"
+        )
     root.run(BUILD_WITH_THE_NEWEST_CLANG)
     assert_held_a_thread(root.run(f"build-clang/plbctl {MAIN_JOB}"))
     versions = root.run("gcc -dumpfullversion; clang -dumpversion; pkgconf --modversion glib-2.0 libbpf").split()
