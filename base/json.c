@@ -106,8 +106,8 @@ size_t json_length(const json_object *array)
 
 json_object *json_parse_object(const char *text, size_t length, GError **error)
 {
+    /* Not JSON_TOKENER_STRICT, with which json-c 0.18 refuses every string that is not ASCII. */
     json_tokener *tokener = json_tokener_new();
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     g_autoptr(json_object) parsed = json_tokener_parse_ex(tokener, text, (int)MIN(length, INT32_MAX));
     enum json_tokener_error cause = json_tokener_get_error(tokener);
     size_t offset = json_tokener_get_parse_end(tokener);
@@ -116,6 +116,8 @@ json_object *json_parse_object(const char *text, size_t length, GError **error)
         fail(error, "the JSON is cut short");
     else if (cause != json_tokener_success)
         fail(error, "not valid JSON at byte %zu: %s", offset, json_tokener_error_desc(cause));
+    else if (offset < length)
+        fail(error, "not valid JSON at byte %zu: more follows its end", offset);
     else if (!json_object_is_type(parsed, json_type_object))
         fail(error, "not a JSON object");
     else

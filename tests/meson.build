@@ -15,6 +15,7 @@ foreach name, needs : {
   'cpuset': base,
   'forecaster': model,
   'journal': lease,
+  'json': base,
   'kernels': base,
   'lease': lease,
   'model': model,
