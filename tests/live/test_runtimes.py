@@ -53,8 +53,9 @@ def go(start_load, tmp_path):
     if not shutil.which("go"):
         pytest.skip("go is not installed")
     (tmp_path / "spin.go").write_text(GO_PROGRAM)
-    # From this version the runtime follows its mask.
-    (tmp_path / "go.mod").write_text("module spin\ngo 1.25\n")
+    # The runtime follows its mask from 1.25, if the module names such a version. To name one that is not installed
+    # would start a download.
+    subprocess.run(["go", "mod", "init", "spin"], cwd=tmp_path, check=True)
     subprocess.run(["go", "build", "-ldflags=-s -w", "-o", "spin"], cwd=tmp_path, check=True)
     load = start_load(program=tmp_path / "spin")
     assert load.process.stdout.readline()
