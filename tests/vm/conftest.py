@@ -78,6 +78,12 @@ def pytest_runtest_setup(item):
         close_running()
 
 
+def pytest_fixture_setup(fixturedef):
+    """The fixtures that cases share are the slow ones, such as a kernel's build, which that load would starve."""
+    if fixturedef.scope != "function":
+        close_running()
+
+
 def pytest_sessionfinish():
     # mmdebstrap has file systems mounted while it works.
     background.close()
