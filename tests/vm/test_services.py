@@ -74,6 +74,30 @@ def test_a_jvms_new_threads_keep_their_count_while_the_daemon_is_stalled(guest, 
     await_true(stall_with_children_narrowed, "children have had the mask for seconds")
 
 
+def test_a_jvms_thread_that_cannot_be_moved_is_released(guest, service):
+    service.start(*EAGER, "balancer.trials=no")
+    java = Unit(guest, "java", *JVMS["on the host"])
+    (rival,) = Puppet(guest, "rival", "CPUAffinity=0").ask("hogs 1")
+
+    def homes():
+        return {tid: min(mask) for tid, mask in java.masks().items() if len(mask) == 1}
+
+    await_true(homes, "a thread is held", seconds=180)
+    # No move can be journalled from here on.
+    guest.run(f"prlimit --pid {service.show('MainPID')} --fsize=1")
+
+    def crowd_until_released():
+        for home in homes().values():
+            guest.run(f"taskset -pc {home} {rival}")
+        actions = json.loads(guest.run("plbctl history --json --unit load-java"))["actions"]
+        return ("release", "runtime") in {(action["action"], action["reason"]) for action in actions}
+
+    await_true(crowd_until_released, "a move has failed")
+    guest.run("sleep 4")
+    assert guest.attempt(f"systemctl is-active {java.name}")[1] == "active", "availableProcessors() has changed"
+    assert not homes()
+
+
 def test_masks_are_rewritten_without_fexit_too(guest, service):
     service.start(*STEADY, "sources.verdicts=no")
     java = Unit(guest, "java", *JVMS["on the host"])
