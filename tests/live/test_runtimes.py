@@ -63,6 +63,8 @@ def go(start_load, tmp_path):
 
 
 def test_go_is_held_but_for_the_thread_that_reads_the_mask(needs_bpf, go, start_daemon):
+    if "go1.25" not in subprocess.check_output(["go", "list", "-f", "{{context.ReleaseTags}}", "runtime"], text=True):
+        pytest.skip("no thread reads the mask before Go 1.25")
     monitor = threads_of(go)[1]
     daemon = start_daemon(go, *STEADY, "thresholds.min_busy=0", "thresholds.min_wakeups=1000000")
     daemon.await_reason(monitor, "runtime")
