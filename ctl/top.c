@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include <curses.h>
-#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -22,14 +21,6 @@ static bool obey(int key, View *view)
     return key != 'q' && key != 'Q';
 }
 
-/* ncurses 6.5 can miss a resize when it is left to its own handler of SIGWINCH. */
-static void follow_size(void)
-{
-    struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && is_term_resized(size.ws_row, size.ws_col))
-        resizeterm(size.ws_row, size.ws_col);
-}
-
 /* A daemon that stops answering is shown as such, as it may only be restarting. */
 static void watch(const char *directory, json_object *first_status, uint64_t interval_usec, View *view)
 {
@@ -45,7 +36,6 @@ static void watch(const char *directory, json_object *first_status, uint64_t int
             trouble = error ? text_safe(error->message) : NULL;
             due_usec = clock_now_usec() + interval_usec;
         }
-        follow_size();
         screen_draw(status, trouble, view);
         timeout((int)(advance(clock_now_usec(), due_usec) / USEC_PER_MSEC) + 1);
     } while (obey(getch(), view) && isatty(STDIN_FILENO));

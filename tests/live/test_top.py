@@ -16,7 +16,9 @@ class Terminal:
         self.socket = socket
 
     def tmux(self, *words):
-        return subprocess.check_output(["tmux", "-u", "-f", "/dev/null", "-S", self.socket, *words], text=True)
+        # Newer pytest loads readline, which exports a size that ncurses would keep to whatever the window does.
+        tmux = ["env", "-u", "LINES", "-u", "COLUMNS", "tmux", "-u", "-f", "/dev/null", "-S", self.socket]
+        return subprocess.check_output([*tmux, *words], text=True)
 
     def await_lines(self, condition, what):
         def look():
