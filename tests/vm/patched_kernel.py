@@ -85,7 +85,7 @@ def build(folder, series):
 
 
 def built(series=STABLE):
-    """A folder with `bzImage` and `selftest`. The first call takes 12 to 25 minutes on two cores."""
+    """A folder with `bzImage` and `selftest`. The first call compiles the kernel, which is slow."""
     is_stable = series == STABLE
     version = str(TARBALL.stat().st_size) if is_stable else unstable.field(UNSTABLE_PACKAGE, "Version")
     recipe = [version, *(path.read_text() for path in (CONFIG, *patches(series)))]
