@@ -49,8 +49,7 @@ static __always_inline void watch_peer(struct probe_cpu *cpu, __u64 now_ns, __u6
     }
 }
 
-static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns,
-                                     bool was_idle)
+static __noinline void sample_queue(struct probe_cpu *cpu, __u64 now_ns)
 {
     __u64 elapsed_ns = now_ns - cpu->sampled_ns;
     cpu->sampled_ns = now_ns;
@@ -60,7 +59,14 @@ static __noinline void sample_switch(struct probe_cpu *cpu, const struct task_st
         cpu->calm_ns = now_ns;
     watch_peer(cpu, now_ns, elapsed_ns);
     cpu->crowded_ns = 0;
+}
 
+/* After a fixed gap, a thread that always runs just after another would never be the one sampled. After a random one,
+ * each thread's chance grows with the time that it ran. */
+static __noinline void sample_thread(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns,
+                                     bool was_idle)
+{
+    cpu->thread_sample_due_ns = now_ns + bpf_get_prandom_u32() % (2 * SWITCH_SAMPLE_NS);
     __u64 runnable = BPF_CORE_READ(previous, se.avg.runnable_avg);
     /* The kernel keeps no such average for a real-time thread. */
     bool matters = runnable >= MIN_RUNNABLE || is_realtime(BPF_CORE_READ(previous, policy));
@@ -101,8 +107,10 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 
     if (since(cpu->sampled_ns, now_ns) >= SWITCH_SAMPLE_NS && previous->pid != 0) {
         cpu->rq = address_of(rq);
-        sample_switch(cpu, previous, now_ns, was_idle);
+        sample_queue(cpu, now_ns);
     }
+    if (now_ns >= cpu->thread_sample_due_ns && previous->pid != 0)
+        sample_thread(cpu, previous, now_ns, was_idle);
     return 0;
 }
 

@@ -112,6 +112,7 @@ struct probe_cpu {
     __u64 crowded_ns; /* with a thread waiting, since the last sample */
     __u64 queue_area; /* runnable threads times nanoseconds */
     __u64 sampled_ns;
+    __u64 thread_sample_due_ns;
     __u64 switches;
     __u64 packets;
     __u32 queue_left; /* runnable threads just after the last switch */

@@ -5,6 +5,7 @@
  *   pair            two that wake each other       timer          one that only its timer wakes
  *   rally          two that wake each other with no work between
  *   churn           keeps making short-lived busy threads
+ *   burst N         N threads that work briefly on timers of one period, each just after the last
  *   crowd N         N threads that spin once all have been made, which for hundreds is far quicker
  *   name TID TEXT   renames a thread; \n in TEXT is a newline
  *   TID thread      that hog makes a thread        TID fork       ... a process
@@ -23,11 +24,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define STORM_PAUSE_USEC 3000
 #define STORM_LIFE_USEC 1500000
+#define BURST_PERIOD_NS 2000000
+#define BURST_STEP_NS 80000
+#define BURST_WORK_NS 40000
 #define SMALL_STACK_BYTES 65536
 
 typedef struct {
@@ -190,6 +196,26 @@ static void follow_timer(long unused)
         spin(500000);
 }
 
+static long long now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Each has ended before the next is due. If they queued, the kernel would shuffle their order. */
+static void join_burst(long place)
+{
+    need(prctl(PR_SET_TIMERSLACK, 1L) == 0, "prctl");
+    for (;;) {
+        long long due_ns = (now_ns() / BURST_PERIOD_NS + 1) * BURST_PERIOD_NS + place * BURST_STEP_NS;
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){due_ns / 1000000000, due_ns % 1000000000},
+                        NULL);
+        for (long long end_ns = now_ns() + BURST_WORK_NS; now_ns() < end_ns;)
+            continue;
+    }
+}
+
 static void churn(long unused)
 {
     for (;; usleep(20000))
@@ -221,6 +247,9 @@ static void obey(char *line)
         start_pair(*line == 'p' ? 50000 : 0);
     else if (strncmp(line, "crowd", 5) == 0)
         start_crowd(count);
+    else if (strncmp(line, "burst", 5) == 0)
+        for (long i = 0; i < count; i++)
+            dprintf(STDOUT_FILENO, "%d ", start_thread(join_burst, i));
     else if (strcmp(line, "timer") == 0 || strcmp(line, "churn") == 0)
         dprintf(STDOUT_FILENO, "%d", start_thread(*line == 't' ? follow_timer : churn, 0));
     else

@@ -19,13 +19,16 @@ from support import DEFAULTS, PLBCTL, eventually, overrides, plbctl, plbctl_json
 COUNT_HELD = """held() {{ grep -qx 'Cpus_allowed_list:.[0-9]*' /proc/$1/status; }}
 until held {0} || {ctl} status --runtime-dir $(dirname $(readlink /proc/$$/fd/1)) | grep -q Suspended; do :; done
 count=0; for tid in {1}; do if held $tid; then count=$((count + 1)); fi; done; echo held=$count"""
-# Sends so many messages a second on a socket, and writes as many to a file.
+# Sends so many messages a second on a socket, and writes as many to a file. That alone takes about 1% of a CPU, where a
+# thread only just counts as active, so it spins for another 5%.
 SENDER = """
 import os, socket, time
 near, far = socket.socketpair()
 null, began = os.open(os.devnull, os.O_WRONLY), time.monotonic()
 for count in range(10**9):
     near.send(b"x"), far.recv(1), os.write(null, b"x")
+    end = time.monotonic() + 0.0001
+    while time.monotonic() < end: pass
     time.sleep(max(began + count / 500 - time.monotonic(), 0))
 """
 
@@ -111,6 +114,12 @@ def test_with_no_metric_the_progress_signal_counts_sends_and_writes(needs_bpf, s
     assert (report["verdict"], report["recommendation"]["action"]) == ("plbd held nothing", "leave off")
     assert max(report["reasons"], key=report["reasons"].get) in report["reason"]
     assert "mode = off" in report["recommendation"]["settings"]
+
+
+def test_an_idle_scope_is_said_to_be_idle(needs_bpf, start_load):
+    report = plbctl_json("compare", *DEFAULTS, "--live", "2s", "--runs", 2, "--pid", start_load("sleepers 1").pid)
+    assert (report["verdict"], report["reasons"]) == ("plbd held nothing", {})
+    assert "no thread was busy" in report["reason"]
 
 
 def test_a_partner_outside_the_scope_is_named(needs_bpf, partners):

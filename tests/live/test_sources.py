@@ -96,6 +96,12 @@ def test_a_timer_that_interrupts_a_hog_is_not_woken_by_it(needs_bpf, start_load,
     assert table["wakes"].isna().all()
 
 
+def test_threads_that_always_run_just_after_another_are_seen(needs_bpf, start_load, two_cpus, tmp_path):
+    load = start_load("burst 5", prefix=("taskset", "-c", str(max(two_cpus))))
+    plbctl("record", *DEFAULTS, "--output", tmp_path / "t.csv", "--pid", load.pid, "--duration", "1s")
+    assert set(pd.read_csv(tmp_path / "t.csv")["tid"]) >= set(load.tids)
+
+
 def test_run_and_wait_agree_with_the_kernel(start_load, source, tmp_path):
     load = start_load("hogs 4")
     before = sum(map(run_seconds, load.tids))
