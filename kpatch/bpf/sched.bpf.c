@@ -63,15 +63,16 @@ static __noinline void sample_queue(struct probe_cpu *cpu, __u64 now_ns)
 
 /* After a fixed gap, a thread that always runs just after another would never be the one sampled. After a random one,
  * each thread's chance grows with the time that it ran. */
-static __noinline void sample_thread(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns,
-                                     bool was_idle)
+static __noinline void sample_thread(struct probe_cpu *cpu, const struct task_struct *previous, __u64 now_ns)
 {
     cpu->thread_sample_due_ns = now_ns + bpf_get_prandom_u32() % (2 * SWITCH_SAMPLE_NS);
-    __u64 runnable = BPF_CORE_READ(previous, se.avg.runnable_avg);
     /* The kernel keeps no such average for a real-time thread. */
-    bool matters = runnable >= MIN_RUNNABLE || is_realtime(BPF_CORE_READ(previous, policy));
-    const struct probe_thread *thread = matters ? admit(previous) : NULL;
-    if (!thread && !was_idle && runnable >= CPU_BOUND_RUNNABLE)
+    if (BPF_CORE_READ(previous, se.avg.runnable_avg) < MIN_RUNNABLE && !is_realtime(BPF_CORE_READ(previous, policy)))
+        return;
+    const struct probe_thread *thread = admit(previous);
+    /* Read again: 6.1's verifier can carry a range over a call into paths where it is false, and drop live code. */
+    __u64 runnable = BPF_CORE_READ(previous, se.avg.runnable_avg);
+    if (!thread && !cpu->idle_since_ns && runnable >= CPU_BOUND_RUNNABLE)
         admit_bystander(previous);
     if (thread && dormant && runnable >= BUSY_RUNNABLE && !thread->busy) {
         dormant = 0;
@@ -87,6 +88,9 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
         return 0;
     const struct rq *rq = next->se.cfs_rq->rq;
     __u64 now_ns = rq->clock;
+    if (now_ns >= cpu->thread_sample_due_ns && previous->pid != 0)
+        sample_thread(cpu, previous, now_ns);
+
     __u64 span_ns = cpu->switched_ns ? since(cpu->switched_ns, now_ns) : 0;
     __u64 queued_ns = next->sched_info.last_queued;
     cpu->switched_ns = now_ns;
@@ -101,7 +105,6 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
     }
     if (cpu->idle_since_ns)
         cpu->idle_ns += since(cpu->idle_since_ns, now_ns);
-    bool was_idle = cpu->idle_since_ns != 0;
     cpu->queue_left = next->pid == 0 ? 0 : rq_runnable(rq);
     cpu->idle_since_ns = cpu->queue_left == 0 ? now_ns : 0;
 
@@ -109,8 +112,6 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
         cpu->rq = address_of(rq);
         sample_queue(cpu, now_ns);
     }
-    if (now_ns >= cpu->thread_sample_due_ns && previous->pid != 0)
-        sample_thread(cpu, previous, now_ns, was_idle);
     return 0;
 }
 
