@@ -133,6 +133,16 @@ def test_a_preference_is_no_failed_balance_even_while_its_thread_runs(crowd):
     assert failures[-1] - failures[0] < len(failures) / 4
 
 
+def test_a_preferring_thread_is_never_passed_over_as_ineligible(crowd):
+    """On newer kernels, that would restart the count after which its preference yields."""
+    crowd.pinned(Crowd.AWAY, 1)
+    held, _ = crowd.pinned(Crowd.HOME, 2)
+    crowd.prefer_home(held)
+    crowd.guest.run(f": >{Crowd.TRACING}/trace")
+    crowd.await_refusals(held)
+    assert "ineligible" not in {verdict for verdict, _ in crowd.verdicts(held)}
+
+
 def test_an_imbalance_that_lasts_overrides_preferences(crowd):
     crowd.pinned(Crowd.AWAY, 1)
     held = crowd.pinned(Crowd.HOME, 4)
