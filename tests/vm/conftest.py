@@ -12,7 +12,7 @@ from support import BUILD, ROOT, SAMPLES
 from vm import image, newest_kernel, preparation
 from vm.guest import Guest
 from vm.needs import lack, need
-from vm.system import DROP_IN, Service
+from vm.system import CACHE_BALANCING, DROP_IN, Service
 
 STOCK_KERNEL, SMOKE_KERNEL = next(iter(image.KERNELS)), "6.12"
 KERNELS_BY_MARK = {"each_kernel": [*image.KERNELS, newest_kernel.NAME], "newest_kernel": [newest_kernel.NAME]}
@@ -177,3 +177,12 @@ def guest(boot, kernel):
 @pytest.fixture
 def service(guest):
     return Service(guest)
+
+
+@pytest.fixture
+def no_cache_balancing(guest):
+    """Where the kernel has it, it can keep a process so still that there are no migrations to count."""
+    switch = f"[[ ! -e {CACHE_BALANCING} ]] || echo {{}} >{CACHE_BALANCING}"
+    guest.run(switch.format(0))
+    yield
+    guest.run(switch.format(1))

@@ -7,6 +7,7 @@ import shlex
 from support import eventually
 from vm.guest import ALL_CPUS, parse_cpus
 
+CACHE_BALANCING = "/sys/kernel/debug/sched/llc_balancing/enabled"
 DROP_IN = "/etc/plbd/plbd.conf.d/lab.conf"
 INSTALL = "DEBIAN_FRONTEND=noninteractive apt install -y"
 

@@ -10,10 +10,9 @@ from collections import Counter
 import pytest
 
 from vm.guest import ALL_CPUS, L3_DOMAINS
-from vm.system import Puppet
+from vm.system import CACHE_BALANCING, Puppet
 
 pytestmark = pytest.mark.newest_kernel
-SWITCH = "/sys/kernel/debug/sched/llc_balancing/enabled"
 SETTLING_SECONDS = 10
 WINDOW_SECONDS = 10
 ACROSS_L3 = "((orig_cpu < 4 && dest_cpu >= 4) || (orig_cpu >= 4 && dest_cpu < 4))"
@@ -23,10 +22,10 @@ ARMS = {"neither": (0, "off"), "kernel": (1, "off"), "plbd": (0, "balance"), "bo
 
 @pytest.fixture(autouse=True)
 def _switch(guest):
-    if guest.attempt(f"test -e {SWITCH}")[0] != 0:
+    if guest.attempt(f"test -e {CACHE_BALANCING}")[0] != 0:
         pytest.skip("this kernel lacks CONFIG_SCHED_CACHE")
     yield
-    guest.run(f"echo 1 >{SWITCH}")
+    guest.run(f"echo 1 >{CACHE_BALANCING}")
 
 
 def scatter(guest, processes):
@@ -61,7 +60,7 @@ def compare_arms(guest, service):
     totals = {arm: Counter() for arm in ARMS}
     for arm in [*ARMS, *reversed(ARMS)]:
         by_cache, mode = ARMS[arm]
-        guest.run(f"echo {by_cache} >{SWITCH}")
+        guest.run(f"echo {by_cache} >{CACHE_BALANCING}")
         units = [Puppet(guest, name) for name in ("a", "b")]
         processes = [unit.ask("pair") for unit in units]
         scatter(guest, processes)

@@ -25,7 +25,7 @@ def many_forced_migrations(guest):
 
 @pytest.mark.smoke
 def test_fexit_gives_the_kernels_forced_count_and_the_total_is_perfs(
-    guest, service, many_forced_migrations, record_figure
+    guest, service, many_forced_migrations, no_cache_balancing, record_figure
 ):
     puppet = Puppet(guest, "hogs", "AllowedCPUs=2-4")
     puppet.ask("hogs 5")

@@ -70,7 +70,7 @@ def test_the_service_tries_a_pair_by_its_messages(guest, service):
     assert set(guest.masks(*pair)) == {ALL_CPUS}
 
 
-def test_communicating_groups_end_up_in_one_l3_each(guest, service, record_figure):
+def test_communicating_groups_end_up_in_one_l3_each(guest, service, no_cache_balancing, record_figure):
     service.start("balancer.mode=off")
     groups = [Unit(guest, name, "hackbench -p -T -g 1 -f 2 -l 1000000000") for name in ("a", "b")]
     count = f"-a -e sched:sched_migrate_task --filter '{ACROSS_L3}'"
