@@ -82,6 +82,10 @@ class Plbd:
     def await_reason(self, tid, reason):
         await_true(lambda: self.thread(tid).get("reason") == reason, f"{tid} has the reason {reason}")
 
+    def await_names(self, tid, *expected):
+        """The daemon can see a thread before the kubelet has made its link, and may rest before it looks again."""
+        await_true(lambda: names(self.thread(tid)) == expected, f"{tid} is named {expected}", seconds=15)
+
     def await_held(self, tid):
         """Gives its home."""
         return await_true(lambda: len(mask := self.guest.mask(tid)) == 1 and mask, f"{tid} is held")
@@ -171,7 +175,7 @@ def outsider(node):
 
 
 def names(thread):
-    return thread["namespace"], thread["pod"], thread["container"]
+    return thread.get("namespace"), thread.get("pod"), thread.get("container")
 
 
 def test_a_pod_is_named_scraped_and_ruled_by_settings_that_reload(node, plbd, hog):
@@ -179,7 +183,7 @@ def test_a_pod_is_named_scraped_and_ruled_by_settings_that_reload(node, plbd, ho
     plbd.await_held(hog)
     status = plbd.status()
     assert (status["sources"]["activity"], status["sources"]["verdicts"]) == ("bpf", "fexit")
-    assert names(plbd.thread(hog)) == ("batch", "cruncher-node", "main")
+    plbd.await_names(hog, "batch", "cruncher-node", "main")
     assert (".slice/" in node.guest.run(f"cat /proc/{hog}/cgroup")) == (node.driver == "systemd")
     assert re.search(rf"(?m)^ *{hog} .* batch +cruncher-node +main\b", plbd.ask("top --sort pod"))
     execute = f"ctr -n k8s.io tasks exec --exec-id explain {plbd.pod.ids['plbd']} plbctl explain batch/cruncher-node"
@@ -233,8 +237,7 @@ def test_a_pods_quota_is_seen_from_the_daemons_cgroup_namespace(node, plbd, star
     (pid,) = start_load("batch", "capped", {"limits": {"cpu": "100m", "memory": "64Mi"}}, main=SPIN).pids("main")
     assert len(set(node.guest.run(f"readlink /proc/{{1,{plbd.pid}}}/ns/cgroup").split())) == 2
     plbd.await_reason(pid, "throttled")
-    # Its first tick can come before the kubelet's link, and with nothing to hold the daemon then rests for seconds.
-    await_true(lambda: names(plbd.thread(pid)) == ("batch", "capped-node", "main"), "it has its names", seconds=15)
+    plbd.await_names(pid, "batch", "capped-node", "main")
     assert node.guest.mask(pid) == CPUS
 
 
@@ -246,7 +249,7 @@ def test_exclusive_cpus_are_left_to_their_container(node, plbd, start_load, outs
     (insider,) = owner.pids("main")
     assert owner.cpuset("main") == {2, 3}
     plbd.await_reason(insider, "exclusive")
-    assert names(plbd.thread(insider)) == ("telco", "router-node", "main")
+    plbd.await_names(insider, "telco", "router-node", "main")
     assert node.guest.masks(insider, outsider) == [{2, 3}, CPUS]
 
     plbd.configure(settings_text(STEADY))

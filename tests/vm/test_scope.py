@@ -168,6 +168,33 @@ def test_a_rule_on_a_unit_or_its_slice_reaches_the_cgroups_below(guest, service)
     assert service.thread(hog)["unit"] == "load-ci.service"
 
 
+@pytest.fixture
+def link_directory(guest):
+    guest.run("mkdir /var/log/containers")
+    yield "/var/log/containers"
+    guest.run("rm -r /var/log/containers")
+
+
+@pytest.mark.parametrize("match", ["namespace=bank", "container=vault"])
+def test_a_container_is_not_held_before_it_is_named_if_a_rule_could_match(guest, service, link_directory, match):
+    """The kubelet makes the link a moment after the container starts. With no kubelet, that moment can last."""
+    pod_uid, container_id = "86c170a0-5fca-48f1-876e-910f7c756291", "5e" * 32
+    puppet = Puppet(guest, "unnamed")
+    (hog,) = puppet.ask("hogs 1")
+    cgroup = f"{puppet.cgroup}/kubepods/pod{pod_uid}/{container_id}"
+    guest.run(f"mkdir -p {cgroup}; echo {hog} >{cgroup}/cgroup.procs")
+    service.start(*STEADY)
+    service.await_held(hog)
+    assert service.thread(hog)["pod"] is None
+    service.reload(*STEADY, f"rule a.{match}", "rule a.mode=off")
+    service.await_reason(hog, "unexamined")
+    service.await_ticks(10)
+    assert (service.thread(hog)["reason"], guest.mask(hog)) == ("unexamined", ALL_CPUS)
+    guest.run(f"ln -s /var/log/pods/shop_cart_{pod_uid}/app/0.log {link_directory}/cart_shop_app-{container_id}.log")
+    service.await_held(hog)
+    assert service.thread(hog)["pod"] == "cart"
+
+
 def test_a_daemon_in_a_cgroup_namespace_does_not_guess_at_the_cgroups_outside(guest, service):
     (outsider,) = Puppet(guest, "outsider", "CPUQuota=50%").ask("hogs 1")
     settings = " ".join(f"--set {setting}" for setting in STEADY)
