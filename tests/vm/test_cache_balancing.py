@@ -21,11 +21,9 @@ ARMS = {"neither": (0, "off"), "kernel": (1, "off"), "plbd": (0, "balance"), "bo
 
 
 @pytest.fixture(autouse=True)
-def _switch(guest):
+def _switch(guest, no_cache_balancing):
     if guest.attempt(f"test -e {CACHE_BALANCING}")[0] != 0:
         pytest.skip("this kernel lacks CONFIG_SCHED_CACHE")
-    yield
-    guest.run(f"echo 1 >{CACHE_BALANCING}")
 
 
 def scatter(guest, processes):

@@ -124,20 +124,23 @@ def test_a_preference_does_not_force_out_its_neighbour(crowd):
     assert "forced" not in verdicts
 
 
-def test_a_preference_is_no_failed_balance_even_while_its_thread_runs(crowd):
+@pytest.fixture
+def held(crowd):
+    """It prefers a CPU that it shares with one other thread, beside a CPU that has only one."""
     crowd.pinned(Crowd.AWAY, 1)
-    held, _ = crowd.pinned(Crowd.HOME, 2)
-    crowd.prefer_home(held)
+    tid, _ = crowd.pinned(Crowd.HOME, 2)
+    crowd.prefer_home(tid)
+    return tid
+
+
+def test_a_preference_is_no_failed_balance_even_while_its_thread_runs(crowd, held):
     failures = crowd.await_refusals(held)
     # A stray task can fail a balance now and then.
     assert failures[-1] - failures[0] < len(failures) / 4
 
 
-def test_a_preferring_thread_is_never_passed_over_as_ineligible(crowd):
+def test_a_preferring_thread_is_never_passed_over_as_ineligible(crowd, held):
     """On newer kernels, that would restart the count after which its preference yields."""
-    crowd.pinned(Crowd.AWAY, 1)
-    held, _ = crowd.pinned(Crowd.HOME, 2)
-    crowd.prefer_home(held)
     crowd.guest.run(f": >{Crowd.TRACING}/trace")
     crowd.await_refusals(held)
     assert "ineligible" not in {verdict for verdict, _ in crowd.verdicts(held)}
