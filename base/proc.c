@@ -23,7 +23,6 @@ enum {
     STAT_USER_TIME = 14,
     STAT_NICE = 19,
     STAT_START = 22,
-    STAT_MAPPED = 23,
     STAT_STACK = 28,
     STAT_CPU = 39,
     STAT_POLICY = 41,
@@ -58,7 +57,6 @@ bool proc_parse_stat(const char *text, ProcStat *stat)
         .nice = (int)fields[STAT_NICE],
         .cpu = (int)fields[STAT_CPU],
         .user_ticks = fields[STAT_USER_TIME],
-        .mapped_bytes = fields[STAT_MAPPED],
         .stack_address = fields[STAT_STACK],
     };
     memcpy(stat->name, name + 1, MIN((size_t)(name_end - name - 1), sizeof stat->name - 1));
@@ -102,7 +100,6 @@ bool proc_read_status(pid_t tid, ProcStatus *status)
         !proc_find_number(text->str, "voluntary_ctxt_switches", &read.sleeps) ||
         !proc_find_number(text->str, "nonvoluntary_ctxt_switches", &read.preemptions))
         return false;
-    proc_find_number(text->str, "VmLib", &read.library_kibibytes);
     read.pid = (pid_t)pid;
     read.uid = (uid_t)strtoul(uids + strcspn(uids, "\t"), NULL, 10);
     *status = read;

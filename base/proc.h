@@ -17,14 +17,12 @@ typedef struct {
     int nice;
     int cpu;
     uint64_t user_ticks;
-    uint64_t mapped_bytes;
     uint64_t stack_address; /* chosen anew at exec; 0 if we may not see it */
 } ProcStat;
 
 typedef struct {
     pid_t pid;
     uid_t uid; /* effective */
-    uint64_t library_kibibytes;
     uint64_t sleeps;
     uint64_t preemptions;
 } ProcStatus;

@@ -29,9 +29,6 @@ typedef struct {
     uint32_t name_hash;
     uint64_t stack_address;
     uint64_t exec_usec; /* when we saw the stack address change */
-    uint64_t mapped_bytes;
-    uint64_t library_kibibytes;
-    uint64_t load_usec; /* when we saw that grow */
 } Process;
 
 typedef struct {
@@ -199,17 +196,6 @@ static void note_exec(Process *process, const ProcStat *stat, uint64_t now_usec)
     process->stack_address = stat->stack_address;
 }
 
-static void note_load(Process *process, const ProcStat *stat, uint64_t now_usec)
-{
-    ProcStatus status;
-    if (stat->mapped_bytes == process->mapped_bytes || !proc_read_status(stat->id.tid, &status))
-        return;
-    if (process->mapped_bytes != 0 && status.library_kibibytes > process->library_kibibytes)
-        process->load_usec = now_usec;
-    process->mapped_bytes = stat->mapped_bytes;
-    process->library_kibibytes = status.library_kibibytes;
-}
-
 static void search(ProcSource *source, uint64_t now_usec)
 {
     uint64_t began_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
@@ -246,7 +232,6 @@ static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec,
         !read_counters(tid, &now))
         return false;
     note_exec(process, &stat, now_usec);
-    note_load(process, &stat, now_usec);
     if (tid == thread->pid)
         process->name_hash = g_str_hash(stat.name);
     *sample = (ThreadSample){
@@ -263,7 +248,6 @@ static bool sample_thread(ProcSource *source, Thread *thread, uint64_t now_usec,
         .weight = (uint32_t)(NICE_0_WEIGHT * pow(1.25, -stat.nice)),
         .process_start_usec = MAX(process->record.id.start_ticks * USEC_PER_TICK, process->exec_usec),
         .last_fork_usec = process->last_fork_usec,
-        .last_load_usec = process->load_usec,
         .program_stamp = (uint32_t)((stat.stack_address >> 4) + process->record.id.start_ticks) ^ process->name_hash,
         .traits = (stat.realtime ? TRAIT_REALTIME : 0) | (stat.never_execed ? TRAIT_WORKER : 0),
     };

@@ -19,17 +19,14 @@ typedef enum {
     TRAIT_REALTIME = 1 << 2,
     TRAIT_OWN_MASK = 1 << 3,
     TRAIT_THROTTLED = 1 << 4,
-    TRAIT_READS_MASK = 1 << 5, /* it could see a mask of ours: see daemon/service/runtimes.h */
+    TRAIT_READS_MASK = 1 << 5, /* it reads its mask, or forks, too often to be made to wait */
     TRAIT_CLAIMED = 1 << 6,    /* by another instance */
     TRAIT_WORKER = 1 << 7,     /* not a program's main thread: a later thread, or a process that has not execed */
     TRAIT_PREFERENCE = 1 << 8, /* it has preferred CPUs, from us or from anyone */
-    TRAIT_GO = 1 << 9,
-    TRAIT_NOT_MONITOR = 1 << 10,          /* if its program is in Go, it is not the runtime's monitor */
-    TRAIT_READS_BEYOND_MONITOR = 1 << 11, /* such a thread of its process was seen to read its mask */
-    TRAIT_JVM = 1 << 12,                  /* of 64 bits */
-    TRAIT_MASK_REWRITTEN = 1 << 13,       /* while it is held, it is to be told its original mask */
-    TRAIT_VCPU = 1 << 14,                 /* it has run a virtual machine's code */
-    TRAIT_EXCLUSIVE = 1 << 15,            /* the kubelet has given all its CPUs to one container */
+    /* Older traces use the five bits between. */
+    TRAIT_VCPU = 1 << 14,      /* it has run a virtual machine's code */
+    TRAIT_EXCLUSIVE = 1 << 15, /* the kubelet has given all its CPUs to one container */
+    TRAIT_UNWATCHED = 1 << 16, /* its reads of its mask cannot be made to wait */
 } Trait;
 
 /* Counts and times cover the snapshot's span. */
@@ -50,7 +47,6 @@ typedef struct {
     uint32_t weight;             /* by nice and cgroup weight */
     float load_share;            /* of the load that its cgroup has on its CPU, by the kernel's averages */
     uint64_t process_start_usec; /* or its last exec, if that was seen */
-    uint64_t last_load_usec;     /* when its process last mapped code from a file; 0 if that was not seen */
     uint64_t last_fork_usec;     /* 0 if none was seen */
     uint32_t mask_stamp;         /* changes when the affinity does; 0 if the source cannot tell */
     uint32_t setting_stamp;      /* changes with the cgroup or the user; 0 if the source cannot tell */
@@ -150,21 +146,15 @@ typedef struct {
 /* A thread that may have inherited a mask. */
 typedef struct {
     pid_t child;
-    pid_t parent;  /* the thread that made it; 0 where the source cannot tell */
-    int cpu_count; /* in its mask at birth, if the parent is known */
+    pid_t parent;    /* the thread that made it; 0 where the source cannot tell */
+    int cpu_count;   /* in its mask at birth, if the parent is known */
+    bool is_watched; /* the releaser has been asked to repair it */
 } Birth;
-
-/* A process with a held thread has begun to load code, whose constructors may read a mask; or it has read one. */
-typedef struct {
-    pid_t tid;
-    pid_t pid;
-    bool has_read;
-} Exposure;
 
 /* What cannot wait for a tick. */
 typedef struct {
     void (*on_birth)(const Birth *birth, void *context);
-    void (*on_exposure)(const Exposure *exposure, void *context);
+    void (*on_release)(pid_t tid, void *context); /* by the releaser; NULL where nothing is held */
     void *context;
 } SourceHooks;
 
@@ -191,7 +181,7 @@ static inline double snapshot_share(const Snapshot *snapshot, uint64_t nanosecon
     return (double)nanoseconds / (1000.0 * (double)MAX(snapshot->span_usec, 1));
 }
 
-/* Programs size their pools from the mask while they start. By the time that there are workers, that is mostly done. */
+/* Most processes are gone before a hold could pay. One that has workers has mostly started, and will stay. */
 static inline uint64_t thread_min_age_usec(const ThreadSample *thread, uint64_t min_age_usec)
 {
     return thread->traits & TRAIT_WORKER ? min_age_usec / 4 : min_age_usec;

@@ -73,6 +73,10 @@ static void check_service(json_object *checks, const char *directory)
     else
         findings_add(checks, "service", STATE_NOTE, "plbctl compare needs none; later, systemctl enable --now plbd",
                      "not running");
+    /* It may be allowed less than we are. */
+    const char *lack = json_get_text(json_get(json_get(status, "sources"), "lacks"), "mask_reads");
+    if (*lack)
+        findings_add(checks, "its releaser", STATE_NOTE, RELEASER_FIX, "%s", lack);
     check_accelerator(checks, json_get(status, "accelerator"));
 }
 
@@ -93,7 +97,7 @@ static void judge(json_object *report, const Topology *topology, bool has_bpf, b
         why = "mend the problems above first";
     } else if (!has_bpf) {
         outlook = "unlikely";
-        why = "without BPF it cannot see which threads talk, and that is where the speed comes from";
+        why = "without BPF it cannot see which threads talk, or keep programs from reading its masks";
     } else if (any_takes_turns(json_get(report, "workloads"))) {
         why = "threads here take turns, and on one CPU they need not wake an idle one at each turn";
     } else if (virtual) {

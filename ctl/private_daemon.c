@@ -97,7 +97,7 @@ void private_daemon_restore(const char *directory)
     bool busy = false;
     uint64_t restored = 0;
     g_autoptr(GError) error = NULL;
-    auto_close int lock = runtime_lock(directory, &busy, &error);
+    auto_close int lock = runtime_lock(directory, RUNTIME_RESTORE, &busy, &error);
     if (lock >= 0 ? !runtime_restore(directory, &restored, &error) : !busy)
         log_error("%s; try plbctl restore --runtime-dir %s", error->message, directory);
 }

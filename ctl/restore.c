@@ -21,7 +21,7 @@
 /* Fails with `*busy` if a daemon has the directory. */
 static bool try_restore(const char *directory, uint64_t *restored, bool *busy, GError **error)
 {
-    auto_close int lock = runtime_lock(directory, busy, error);
+    auto_close int lock = runtime_lock(directory, RUNTIME_RESTORE, busy, error);
     if (lock < 0)
         return false;
     auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -52,8 +52,9 @@ static bool restore_abandoned_runs(uint64_t *restored)
     bool complete = true;
     g_auto(GStrv) directories = runtime_list_private();
     for (char **directory = directories; *directory; directory++) {
-        g_autoptr(json_object) alive = runtime_has_journal(*directory) ? client_ask(*directory, "status", NULL) : NULL;
-        if (alive || !runtime_has_journal(*directory))
+        auto_close int lock = runtime_take_private(*directory);
+        g_autoptr(json_object) alive = lock >= 0 ? client_ask(*directory, "status", NULL) : NULL;
+        if (lock < 0 || alive)
             continue;
         /* A container that shares /run takes its threads with it when it ends, and then nobody could restore them. */
         if (journal_is_foreign(*directory)) {
@@ -94,7 +95,7 @@ static bool restore_from_copy(const char *directory, uint64_t *restored, GError 
     return complete;
 }
 
-/* What ExecStopPost is to the unit. With no journal it leaves the lock alone, which a daemon may be about to take. */
+/* What ExecStopPost is to the unit. */
 static bool watch(const char *directory, uint64_t *restored, GError **error)
 {
     sigset_t stop;

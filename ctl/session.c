@@ -180,7 +180,8 @@ static bool run_in(const SessionPlan *plan, const char *directory, SessionResult
 
 bool session_run(const SessionPlan *plan, SessionResult *result, GError **error)
 {
-    g_autofree char *private_directory = plan->daemon.directory ? NULL : runtime_make_private(error);
+    auto_close int lock = -1;
+    g_autofree char *private_directory = plan->daemon.directory ? NULL : runtime_make_private(&lock, error);
     if (!plan->daemon.directory && !private_directory)
         return false;
     g_autoptr(GError) unclaimed = NULL;

@@ -66,6 +66,12 @@ void summary_print(FILE *stream, const json_object *status)
                 json_get_text(sources, "early_warnings"));
     print_source(stream, "IPC:", sources, "ipc");
     print_source(stream, "Binding:", sources, "binding");
+    print_source(stream, "Mask reads:", sources, "mask_reads");
+    if (json_get_int(sources, "mask_waits") > 0)
+        fprintf(stream, "%-13s%s waits, of %.0f us on average; %s timed out\n",
+                "  so far:", json_get_text(sources, "mask_waits"),
+                json_get_number(sources, "mask_wait_ns") / json_get_number(sources, "mask_waits") / 1e3,
+                json_get_text(sources, "mask_wait_timeouts"));
     fprintf(stream, "%-13s%s in %.1f s\n", "Migrations:", json_get_text(migrations, "total"),
             json_get_number(status, "uptime_seconds"));
     print_counts(stream, "  causes:", json_get(migrations, "by_cause"));

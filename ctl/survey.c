@@ -105,14 +105,10 @@ static void ignore_birth(const Birth *birth, void *context)
 {
 }
 
-static void ignore_exposure(const Exposure *exposure, void *context)
-{
-}
-
 /* Returns whether wake-ups were seen. */
 static bool watch(Survey *survey, const Topology *topology, uint64_t usec, double *seconds)
 {
-    const SourceHooks hooks = {ignore_birth, ignore_exposure};
+    const SourceHooks hooks = {ignore_birth};
     g_autoptr(Probe) probe = probe_open(&(Scope){0}, &(ProbeOptions){.hooks = hooks}, NULL);
     ProcSource *source = probe ? NULL : proc_source_new(&(Scope){0}, &hooks);
     g_autoptr(Snapshot) snapshot = snapshot_new(proc_cpu_limit());

@@ -23,16 +23,17 @@ engine = declare_dependency(
 lease = declare_dependency(
   link_with: static_library('lease',
     'lease/hold.c', 'lease/holds.c', 'lease/hotplug_restore.c', 'lease/inherited_masks.c', 'lease/journal.c',
-    'lease/lease.c', 'lease/preference.c', 'lease/repair.c', 'lease/runtime.c', 'lease/undo.c',
-    dependencies: base),
-  dependencies: base,
+    'lease/lease.c', 'lease/narrowing.c', 'lease/preference.c', 'lease/releaser.c', 'lease/repair.c', 'lease/runtime.c',
+    'lease/undo.c',
+    dependencies: [kpatch, dependency('threads')]),
+  dependencies: [kpatch, dependency('threads')],
 )
 
 service_needs = [engine, lease, kpatch, pmu, offload, dependency('libsystemd', version: '>= 248'), dependency('threads')]
 service = declare_dependency(
   link_with: static_library('service',
     'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
-    'service/explain.c', 'service/loop.c', 'service/program.c', 'service/programs.c', 'service/request.c', 'service/runtimes.c',
+    'service/explain.c', 'service/loop.c', 'service/program.c', 'service/programs.c', 'service/request.c',
     'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c',
     'service/cpu_manager.c', 'service/cpu_watch.c', 'service/settings_watch.c',
     'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',

@@ -86,10 +86,10 @@ static uint64_t read_migration_cost(void)
     return cost_ns;
 }
 
-static bool has_tracepoint(const Btf *btf, const char *name)
+static int find_tracepoint(const Btf *btf, const char *name)
 {
     g_autofree char *type = g_strconcat("btf_trace_", name, NULL);
-    return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+    return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF);
 }
 
 bool kernel_runs_sched_ext(const char *root)
@@ -114,14 +114,14 @@ bool kernel_info_read(KernelInfo *info, GError **error)
         .migration_cost_ns = read_migration_cost(),
         .preempt_count_offset = find_preempt_count(btf),
         .counts_interrupt_disabling = btf__find_by_name_kind(btf, "local_interrupt_disable_state", BTF_KIND_VAR) > 0,
-        /* A backport can bring maple trees, and yet keep a process's mappings in another kind of tree. */
-        .has_mapping_tracepoint = has_tracepoint(btf, "ma_write") && member_offset(btf, "mm_struct", "mm_mt") >= 0,
-        .has_syscall_tracepoint = has_tracepoint(btf, "sys_enter"),
-        .has_send_tracepoint = has_tracepoint(btf, "sock_send_length"),
-        .has_packet_tracepoints = has_tracepoint(btf, "netif_rx"),
+        .syscall_tracepoint_id = find_tracepoint(btf, "sys_enter"),
+        .switch_tracepoint_id = find_tracepoint(btf, "sched_switch"),
+        .has_kprobes = btf__find_by_name_kind(btf, "register_kprobe", BTF_KIND_FUNC) > 0,
+        .has_send_tracepoint = find_tracepoint(btf, "sock_send_length") > 0,
+        .has_packet_tracepoints = find_tracepoint(btf, "netif_rx") > 0,
         .getaffinity_id = btf__find_by_name_kind(btf, "sched_getaffinity", BTF_KIND_FUNC),
         .can_migrate_task_id = find_can_migrate_task(btf),
-        .has_verdict_tracepoint = has_tracepoint(btf, "sched_balance_verdict"),
+        .has_verdict_tracepoint = find_tracepoint(btf, "sched_balance_verdict") > 0,
         .has_preferences = member_offset(btf, "task_struct", "sched_preference") >= 0,
         .preference_expiry_offset = member_offset(btf, "sched_preference", "expires"),
         .balances_by_cache = member_offset(btf, "task_struct", "preferred_llc") >= 0,

@@ -10,11 +10,12 @@ typedef struct {
     uint64_t migration_cost_ns;
     int64_t preempt_count_offset;    /* from a CPU's run queue, where both are per-CPU data; else 0 */
     bool counts_interrupt_disabling; /* in preempt_count, which moves its other bits */
-    bool has_mapping_tracepoint;
-    bool has_syscall_tracepoint;
+    bool has_kprobes;
     bool has_packet_tracepoints;
     bool has_send_tracepoint;
-    int getaffinity_id;          /* in BTF; negative if there is no such function */
+    int syscall_tracepoint_id; /* these three are in BTF, or negative */
+    int switch_tracepoint_id;
+    int getaffinity_id;
     int can_migrate_task_id;     /* in BTF; 0 if it is inlined, or has other parameters than we expect */
     bool has_verdict_tracepoint; /* these two are our patch's */
     bool has_preferences;

@@ -13,7 +13,7 @@ endif
 # clang's BPF target knows no system's header directories, and linux/types.h needs asm/.
 multiarch = host_machine.cpu_family() + '-linux-gnu'
 skeletons = []
-foreach name : ['rewrite', 'sched', 'scorer']
+foreach name : ['sched', 'scorer']
   compiled = custom_target(name + '.bpf.o',
     input: 'bpf' / name + '.bpf.c',
     output: name + '.bpf.o',
@@ -38,7 +38,7 @@ foreach name : ['rewrite', 'sched', 'scorer']
 endforeach
 kpatch = declare_dependency(
   link_with: static_library('kpatch',
-    'fexit.c', 'heap.c', 'kernel_info.c', 'mask_rewriter.c', 'probe.c', 'probe_hot.c', 'probe_mask_watch.c',
+    'fexit.c', 'heap.c', 'kernel_info.c', 'probe.c', 'probe_hot.c', 'probe_mask_watch.c', 'probe_masks.c',
     'probe_samples.c', 'probe_verdicts.c', 'scorer.c', skeletons, dependencies: [base, libbpf]),
   dependencies: base,
 )

@@ -76,7 +76,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     return true;
 }
 
-/* The fork program is attached by now, so only a child born before its parent is entered can be missed. */
+/* The program on births is attached by now, so only a child born before its parent is entered can be missed. */
 static void enter_tree(const Probe *probe, pid_t root)
 {
     for (bool grew = true; grew;) {
@@ -91,13 +91,12 @@ static bool attach(Probe *probe, GError **error)
 {
     /* First, as it is by far the slowest. */
     probe_attach_verdicts(probe);
-    probe_attach_mask_watch(probe);
     struct sched *bpf = probe->bpf;
     if (sched__attach(bpf) != 0)
         return probe_fail(error, "attach the programs");
     /* These are not run or attached again, and descriptors may be few. A link keeps its program loaded. */
-    struct bpf_program *settled[] = {bpf->progs.locate,  bpf->progs.on_migrate, bpf->progs.on_fork,
-                                     bpf->progs.on_exec, bpf->progs.on_exit,    bpf->progs.on_mapping};
+    struct bpf_program *settled[] = {bpf->progs.locate, bpf->progs.on_migrate, bpf->progs.on_birth, bpf->progs.on_exec,
+                                     bpf->progs.on_exit};
     for (size_t i = 0; i < G_N_ELEMENTS(settled); i++)
         bpf_program__unload(settled[i]);
     return true;
@@ -137,7 +136,11 @@ Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **erro
 void probe_close(Probe *probe)
 {
     g_hash_table_unref(probe->mode_samplers);
+    for (int i = 0; i < MASK_HOOKS; i++)
+        bpf_link__destroy(probe->mask_links[i]);
     ring_buffer__free(probe->ring);
+    for (int i = 0; i < PROBE_RELEASERS; i++)
+        ring_buffer__free(probe->releasers[i].ring);
     if (probe->cpus)
         munmap(probe->cpus, map_bytes(probe->bpf->maps.cpus));
     if (probe->threads)
@@ -176,33 +179,6 @@ int probe_descriptor(const Probe *probe)
     return bpf_map__fd(probe->bpf->maps.events);
 }
 
-/* NULL if it has none. */
-static struct probe_thread *find_slot(const Probe *probe, pid_t tid)
-{
-    __u32 slot = 0;
-    bool found = bpf_map_lookup_elem(bpf_map__fd(probe->bpf->maps.slot_of_tid), &tid, &slot) == 0;
-    return found && slot < PROBE_MAX_THREADS ? &probe->threads[slot] : NULL;
-}
-
-pid_t probe_host_tid(const Probe *probe, pid_t tid)
-{
-    const struct probe_thread *thread = find_slot(probe, tid);
-    return thread ? (pid_t)thread->host_tid : 0;
-}
-
-bool probe_mark_held(Probe *probe, pid_t tid, bool held)
-{
-    if (held) {
-        probe->bpf->bss->report_births = true;
-        probe_watch_syscalls(probe, true);
-    }
-    struct probe_thread *thread = find_slot(probe, tid);
-    if (!thread)
-        return true;
-    __atomic_store_n(&thread->held, held, __ATOMIC_SEQ_CST);
-    return !held || !__atomic_load_n(&thread->exposed, __ATOMIC_SEQ_CST);
-}
-
 void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double usual_queue)
 {
     if (cpu >= probe->cpu_limit)
@@ -216,7 +192,6 @@ void probe_arm(Probe *probe, bool report_births, bool dormant)
 {
     probe->bpf->bss->report_births = report_births;
     probe->bpf->bss->dormant = dormant;
-    probe_watch_syscalls(probe, report_births);
 }
 
 MigrationTotals probe_migrations(const Probe *probe)

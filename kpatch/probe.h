@@ -21,16 +21,8 @@ typedef enum {
     VERDICTS_TRACEPOINT,
 } VerdictSource;
 
-typedef enum {
-    MASK_READS_UNSEEN,
-    MASK_READS_SYSCALLS, /* seen while a thread is held, and syscalls are few */
-    MASK_READS_FENTRY,
-} MaskReadSource;
-
 typedef struct {
     VerdictSource verdicts;
-    MaskReadSource mask_reads;
-    bool sees_loads;
     Scoring scoring;      /* never SCORING_AUTO. For the daemon, probe_sample() scores. */
     double score_cost_ns; /* in the kernel, as measured; only with verdicts */
     bool has_preferences; /* BTF shows our patch's syscall */
@@ -66,7 +58,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Probe, probe_close)
 /* `places` is an array of CpuPlace. Until it is given, distances are unknown. */
 void probe_set_places(Probe *probe, const GArray *places);
 
-/* Signalled by an alarm, and when a held thread forks or may look at its mask. */
+/* Signalled by an alarm, and when a held thread forks or is released. */
 int probe_descriptor(const Probe *probe);
 /* Calls the hooks, and keeps wake-ups for the next snapshot. */
 News probe_drain(Probe *probe);
@@ -80,12 +72,6 @@ bool probe_attach_hot(Probe *probe, GError **error);
 /* Of those, the ones on wake-ups and packets alone. */
 void probe_sample_wakes(Probe *probe, bool wanted);
 
-/* In the machine's first pid namespace; 0 for a thread that has not run lately. */
-pid_t probe_host_tid(const Probe *probe, pid_t tid);
-/* False if it must not be held after all, as its process has loaded code or read its mask since the last sample. */
-bool probe_mark_held(Probe *probe, pid_t tid, bool held);
-/* A free thread's read of its mask is passed over for this long after it starts, or its process execs or loads code. */
-void probe_set_starting_time(Probe *probe, uint64_t usec);
 /* Measures the time that a thread waits on `cpu` while `peer` (-1 for none) is idle. Rings once that has gone on for
  * `max_wait_usec`, with more than `usual_queue` threads runnable. */
 void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double usual_queue);
@@ -112,10 +98,6 @@ const ProbeAbilities *probe_abilities(const Probe *probe);
 /* Why the balancer's verdicts are not seen; NULL if they are. */
 const char *probe_verdicts_lack(const Probe *probe);
 MigrationTotals probe_migrations(const Probe *probe);
-/* Whether a read of a mask would be seen now. */
-bool probe_watches_mask_reads(const Probe *probe);
-/* Those that were not passed over. */
-uint64_t probe_mask_reads(const Probe *probe);
 /* How often an active thread found no free slot, and so went unseen. */
 uint64_t probe_lost_threads(const Probe *probe);
 /* Of a probe that only measures, what /proc does not have: the lifelong sums of the threads that have exited since it

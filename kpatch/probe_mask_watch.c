@@ -1,66 +1,125 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* How the kernel lets us see a program load code, or read its affinity mask. */
+/* Which programs see a thread read its affinity mask. */
 #include <sys/syscall.h>
 
-#include "base/clock.h"
 #include "kpatch/fexit.h"
 #include "kpatch/probe_state.h"
 
-/* The tracepoint slows every syscall. At this rate, each 100 ns that it adds costs a CPU half a percent. */
-#define MAX_SYSCALLS_PER_SECOND 50000
-#define SYSCALL_RETRY_USEC (10 * USEC_PER_SEC)
+/* Room for 4,096 requests, and a whole page on any machine. */
+#define REQUEST_RING_BYTES 65536
+
+G_STATIC_ASSERT(SYS_sched_setaffinity == SYS_sched_getaffinity - 1);
+
+#ifdef __aarch64__
+#define NATIVE "__arm64_sys_"
+#define COMPAT "__arm64_compat_sys_"
+#else
+#define NATIVE "__x64_sys_"
+#define COMPAT "__ia32_compat_sys_"
+#endif
+
+/* Programs in one place run in the order in which they were attached. */
+static const struct {
+    MaskWatch watch;
+    const char *program;
+    const char *function;
+} hooks[] = {
+    {MASK_WATCH_FENTRY, "on_read", NATIVE "sched_getaffinity"},
+    {MASK_WATCH_FENTRY, "on_compat_read", COMPAT "sched_getaffinity"},
+    {MASK_WATCH_FENTRY, "on_write", NATIVE "sched_setaffinity"},
+    {MASK_WATCH_FENTRY, "behind_read", "sched_getaffinity"},
+    {MASK_WATCH_KPROBE, "on_probed", NATIVE "sched_getaffinity"},
+    {MASK_WATCH_KPROBE, "on_probed", COMPAT "sched_getaffinity"},
+    {MASK_WATCH_KPROBE, "on_probed", NATIVE "sched_setaffinity"},
+    {MASK_WATCH_KPROBE, "behind_probed", "sched_getaffinity"},
+    {MASK_WATCH_SYSCALLS, "on_syscall"},
+    {MASK_WATCH_SYSCALLS, "on_syscall_sleepable"},
+    {MASK_WATCH_SYSCALLS, "behind_syscall"},
+};
+
+G_STATIC_ASSERT(G_N_ELEMENTS(hooks) == MASK_HOOKS);
 
 void probe_choose_mask_watch(Probe *probe, const KernelInfo *kernel)
 {
     struct sched *bpf = probe->bpf;
-    bool holds = !probe_only_measures(probe);
-    /* An fentry program is as slow to attach and detach as an fexit one, so the same switch spares both. */
-    bool with_fentry = holds && probe->options.with_verdicts && fexit_is_permitted(kernel->getaffinity_id);
+    bool holds = probe->options.hooks.on_release != NULL;
+    const bool is_offered[] = {
+        /* An fentry program is as slow to attach and detach as an fexit one, so the same switch spares both. */
+        [MASK_WATCH_FENTRY] = holds && probe->options.with_verdicts && fexit_is_permitted(kernel->getaffinity_id),
+        [MASK_WATCH_KPROBE] = holds && kernel->has_kprobes && !fexit_may_hang(),
+        [MASK_WATCH_SYSCALLS] = holds && kernel->syscall_tracepoint_id > 0,
+    };
+    for (int i = 0; i < MASK_HOOKS; i++) {
+        struct bpf_program *program = bpf_object__find_program_by_name(bpf->obj, hooks[i].program);
+        bool wanted =
+            is_offered[hooks[i].watch] &&
+            (hooks[i].watch != MASK_WATCH_FENTRY || bpf_program__set_attach_target(program, 0, hooks[i].function) == 0);
+        bpf_program__set_autoload(program, wanted);
+        bpf_program__set_autoattach(program, false);
+    }
+    bool may_sleep = is_offered[MASK_WATCH_SYSCALLS] &&
+                     tracepoint_may_sleep(kernel->syscall_tracepoint_id, kernel->switch_tracepoint_id);
+    bpf_program__set_autoload(may_sleep ? bpf->progs.on_syscall : bpf->progs.on_syscall_sleepable, false);
+    bpf_program__set_flags(bpf->progs.on_syscall_sleepable, BPF_F_SLEEPABLE);
+    bpf_program__set_autoload(bpf->progs.take_mask_step, holds);
+    bpf_program__set_autoload(bpf->progs.behind_birth, holds);
+    bpf_program__set_autoattach(bpf->progs.behind_birth, false);
     bpf->rodata->getaffinity_syscall = SYS_sched_getaffinity;
-    probe->abilities.sees_loads = holds && kernel->has_mapping_tracepoint;
-    bpf_program__set_autoload(bpf->progs.on_mapping, probe->abilities.sees_loads);
-    bpf_program__set_autoload(bpf->progs.on_getaffinity, with_fentry);
-    bpf_program__set_autoload(bpf->progs.on_syscall, holds && kernel->has_syscall_tracepoint);
-    bpf_program__set_autoattach(bpf->progs.on_getaffinity, false);
-    bpf_program__set_autoattach(bpf->progs.on_syscall, false);
+    bpf_map__set_max_entries(bpf->maps.requests_0, REQUEST_RING_BYTES);
+    bpf_map__set_max_entries(bpf->maps.requests_1, REQUEST_RING_BYTES);
 }
 
-void probe_attach_mask_watch(Probe *probe)
+bool probe_attach_mask_watch(Probe *probe, MaskWatch watch)
 {
-    struct sched *bpf = probe->bpf;
-    if (bpf_program__autoload(bpf->progs.on_getaffinity))
-        bpf->links.on_getaffinity = bpf_program__attach(bpf->progs.on_getaffinity);
-    if (bpf->links.on_getaffinity)
-        probe->abilities.mask_reads = MASK_READS_FENTRY;
-    else if (bpf_program__autoload(bpf->progs.on_syscall))
-        probe->abilities.mask_reads = MASK_READS_SYSCALLS;
+    for (int i = 0; i < MASK_HOOKS; i++) {
+        const struct bpf_program *program = bpf_object__find_program_by_name(probe->bpf->obj, hooks[i].program);
+        bool wanted = hooks[i].watch == watch && (program != probe->bpf->progs.behind_syscall || probe->is_preemptible);
+        if (wanted && watch == MASK_WATCH_KPROBE && bpf_program__autoload(program))
+            probe->mask_links[i] = bpf_program__attach_kprobe(program, false, hooks[i].function);
+        else
+            probe_keep_attached(&probe->mask_links[i], program, wanted);
+    }
+    return probe_watches_mask_reads(probe);
 }
 
-void probe_watch_syscalls(Probe *probe, bool wanted)
+bool probe_try_mask_watch(Probe *probe, MaskWatch watch)
 {
-    struct sched *bpf = probe->bpf;
-    if (probe->abilities.mask_reads == MASK_READS_SYSCALLS)
-        probe_keep_attached(&bpf->links.on_syscall, bpf->progs.on_syscall,
-                            wanted && clock_now_usec() >= probe->syscalls_dear_until_usec);
+    probe_keep_attached(&probe->bpf->links.behind_birth, probe->bpf->progs.behind_birth, true);
+    probe->mask_watch = probe_attach_mask_watch(probe, watch) ? watch : MASK_WATCH_NONE;
+    return probe->mask_watch != MASK_WATCH_NONE;
 }
 
-void probe_note_syscalls(Probe *probe, uint64_t count, const Snapshot *snapshot)
+bool probe_end_wait_test(Probe *probe, bool was_whole, bool is_realtime)
 {
-    if ((double)count > MAX_SYSCALLS_PER_SECOND * usec_to_seconds(snapshot->span_usec))
-        probe->syscalls_dear_until_usec = snapshot->time_usec + SYSCALL_RETRY_USEC;
+    struct sched__bss *shared = probe->bpf->bss;
+    shared->tester = shared->releasers_are_stalled = 0;
+    shared->mask_counts = (struct probe_mask_counts){0};
+    shared->may_go_on = was_whole && is_realtime;
+    probe->is_preemptible = was_whole && !shared->has_given_way;
+    return shared->may_go_on || (was_whole && probe->mask_watch == MASK_WATCH_SYSCALLS &&
+                                 bpf_program__autoload(probe->bpf->progs.on_syscall_sleepable));
 }
 
-void probe_set_starting_time(Probe *probe, uint64_t usec)
+void probe_rest_mask_watch(Probe *probe)
 {
-    probe->bpf->bss->starting_ns = usec * NSEC_PER_USEC;
+    if (probe->mask_watch == MASK_WATCH_SYSCALLS)
+        probe_attach_mask_watch(probe, MASK_WATCH_NONE);
+}
+
+MaskWatch probe_mask_watch(const Probe *probe)
+{
+    return probe->mask_watch;
 }
 
 bool probe_watches_mask_reads(const Probe *probe)
 {
-    return probe->bpf->links.on_getaffinity || probe->bpf->links.on_syscall;
+    for (int i = 0; i < MASK_HOOKS; i++)
+        if (probe->mask_links[i])
+            return true;
+    return false;
 }
 
-uint64_t probe_mask_reads(const Probe *probe)
+struct probe_mask_counts probe_mask_counts(const Probe *probe)
 {
-    return probe->bpf->bss->mask_reads;
+    return probe->bpf->bss->mask_counts;
 }

@@ -50,14 +50,14 @@ int probe_take_event(void *context, void *data, size_t size)
         g_array_append_vals(probe->wakes, &(Wake){(pid_t)event->from, (pid_t)event->to, event->count}, 1);
         return 0;
     case PROBE_EVENT_BIRTH:
-        hooks->on_birth(&(Birth){(pid_t)event->to, (pid_t)event->from, (int)event->count}, hooks->context);
+    case PROBE_EVENT_HEIR:
+        hooks->on_birth(
+            &(Birth){(pid_t)event->to, (pid_t)event->from, (int)event->count, event->kind == PROBE_EVENT_HEIR},
+            hooks->context);
         /* A held thread can make threads faster than we repair them, and only a tick can let it go. */
         return clock_now_usec() > probe->drain_deadline_usec ? -EAGAIN : 0;
-    case PROBE_EVENT_LOAD:
-    case PROBE_EVENT_MASK_READ:
-        hooks->on_exposure(&(Exposure){(pid_t)event->from, (pid_t)event->to, event->kind == PROBE_EVENT_MASK_READ},
-                           hooks->context);
-        probe->news.alarm = true;
+    case PROBE_EVENT_RELEASE:
+        hooks->on_release((pid_t)event->from, hooks->context);
         return 0;
     case PROBE_EVENT_DECISION:
         g_array_append_vals(probe->decisions, &((const struct probe_decision *)data)->decision, 1);
@@ -92,7 +92,7 @@ void probe_track(Probe *probe, GArray *moves, GArray *exits)
     probe->exits = exits;
 }
 
-static ThreadSample read_thread(const Probe *probe, const struct probe_thread *thread)
+static ThreadSample read_thread(const Probe *probe, const struct probe_thread *thread, uint64_t now_usec)
 {
     const struct probe_counters *now = &thread->now;
     const struct probe_counters *before = &thread->before;
@@ -114,7 +114,6 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .weight = thread->weight,
         .load_share = (float)thread->load / (float)(thread->queue_load + 1),
         .process_start_usec = thread->process_start_ns / NSEC_PER_USEC,
-        .last_load_usec = thread->last_load_ns / NSEC_PER_USEC,
         .last_fork_usec = thread->last_fork_ns / NSEC_PER_USEC,
         .mask_stamp = thread->mask_stamp,
         .setting_stamp = thread->setting_stamp,
@@ -124,9 +123,8 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .puller = (int)thread->puller,
         .balancer_risk = now->scored_refusals != before->scored_refusals ? probe_refusal_risk(probe, thread) : 0,
         .traits = (thread->realtime ? TRAIT_REALTIME : 0) | (thread->never_execed ? TRAIT_WORKER : 0) |
-                  (thread->has_preference ? TRAIT_PREFERENCE : 0) | (thread->reads_mask ? TRAIT_READS_MASK : 0) |
-                  (thread->reads_beyond_monitor ? TRAIT_READS_BEYOND_MONITOR : 0) |
-                  (thread->may_be_monitor ? 0 : TRAIT_NOT_MONITOR) | (thread->runs_guest ? TRAIT_VCPU : 0),
+                  (thread->has_preference ? TRAIT_PREFERENCE : 0) |
+                  (probe_is_overdrawn(thread, now_usec) ? TRAIT_READS_MASK : 0) | (thread->runs_guest ? TRAIT_VCPU : 0),
     };
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sample.migrations[cause] = now->migrations[cause] - before->migrations[cause];
@@ -180,7 +178,7 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
         for (int i = 0; shared->block_threads[block] > 0 && i < PROBE_BLOCK_SLOTS; i++) {
             if (first[i].sweep != shared->sweep_number)
                 continue;
-            ThreadSample sample = read_thread(probe, &first[i]);
+            ThreadSample sample = read_thread(probe, &first[i], snapshot->time_usec);
             g_array_append_val(snapshot->threads, sample);
             g_array_append_vals(probe->slots, &(struct probe_thread *){&first[i]}, 1);
         }
@@ -190,7 +188,6 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
         struct probe_cpu now = probe->cpus[number];
         g_array_index(snapshot->cpus, CpuSample, number) =
             read_cpu(&now, &probe->cpus_before[number], snapshot, jiffy_msec);
-        probe_note_syscalls(probe, now.syscalls - probe->cpus_before[number].syscalls, snapshot);
         probe->cpus_before[number] = now;
     }
     g_array_append_vals(snapshot->wakes, probe->wakes->data, probe->wakes->len);

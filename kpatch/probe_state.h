@@ -6,11 +6,23 @@
 #include <bpf/libbpf.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "kpatch/bpf/shared.h"
 #include "kpatch/kernel_info.h"
-#include "kpatch/probe.h"
+#include "kpatch/masks.h"
 #include "kpatch/sched.skel.h"
+
+#define MASK_HOOKS 11
+
+/* All that one releaser touches. */
+typedef struct {
+    Probe *probe;
+    int number;
+    struct ring_buffer *ring;
+    MaskWriter *write_mask;
+    bool is_dismissed;
+} ReleaserEnd;
 
 struct Probe {
     ProbeOptions options;
@@ -34,12 +46,21 @@ struct Probe {
     uint32_t lost_births;
     uint32_t lost_threads;
     uint64_t unseen_threads;
-    uint64_t syscalls_dear_until_usec;
+
+    MaskWatch mask_watch;
+    struct bpf_link *mask_links[MASK_HOOKS];
+    bool is_preemptible; /* the programs on the syscall tracepoint are */
+    ReleaserEnd releasers[PROBE_RELEASERS];
 };
 
 static inline bool probe_only_measures(const Probe *probe)
 {
     return probe->options.hooks.on_birth == NULL;
+}
+
+static inline bool probe_is_overdrawn(const struct probe_thread *thread, uint64_t now_usec)
+{
+    return thread->mask.free_until_ns > now_usec * NSEC_PER_USEC;
 }
 
 /* `cpu` is -1 for any. */
@@ -72,11 +93,9 @@ void probe_add_slots(Probe *probe);
 /* probe_mask_watch.c */
 /* Before loading. */
 void probe_choose_mask_watch(Probe *probe, const KernelInfo *kernel);
-void probe_attach_mask_watch(Probe *probe);
-/* Where mask reads show only among all syscalls: attaches that program if it is wanted and cheap, else detaches it. */
-void probe_watch_syscalls(Probe *probe, bool wanted);
-/* `count` is of one CPU, over the snapshot's span. */
-void probe_note_syscalls(Probe *probe, uint64_t count, const Snapshot *snapshot);
+/* Detaches every other watch, and attaches this one, which must not be attached yet. Says whether reads are now seen.
+ */
+bool probe_attach_mask_watch(Probe *probe, MaskWatch watch);
 
 /* probe_verdicts.c */
 /* Before loading: picks the source of verdicts, and where they are scored. */

@@ -228,8 +228,6 @@ bool trace_row_parse(TraceColumns *columns, char *line, CpuSetPool *masks, Trace
         row->thread.puller = (int)get_whole(&parse, "puller", MAX_CPU);
         get_decimal(&parse, "load_share", &row->thread.load_share);
     }
-    if (g_hash_table_contains(columns->positions, "last_load_usec"))
-        row->thread.last_load_usec = get_whole(&parse, "last_load_usec", MAX_TIME);
     row->has_verdicts =
         g_hash_table_contains(columns->positions, "has_verdicts") && get_whole(&parse, "has_verdicts", 1);
     if (row->has_verdicts) {

@@ -60,7 +60,7 @@ TraceWriter *trace_writer_open(const char *path, GError **error)
                     "cgroup_hash,allowed,held,ipc");
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         g_string_append_printf(writer->text, ",migrations_%s", migration_cause_names[cause]);
-    g_string_append(writer->text, ",has_verdicts,verdicts,hot_refusals,last_load_usec,puller,load_share");
+    g_string_append(writer->text, ",has_verdicts,verdicts,hot_refusals,puller,load_share");
     for (int input = 0; input < INPUT_COUNT; input++)
         g_string_append_printf(writer->text, ",feature_%s", feature_inputs()[input].name);
     g_string_append(writer->text, ",wakes,cpus,places,kernel,loads,balances,registry\n");
@@ -106,8 +106,7 @@ static void append_thread(GString *text, const ThreadSample *thread, bool has_ve
         g_string_append_printf(text, "%.5g", thread->ipc);
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         g_string_append_printf(text, ",%u", thread->migrations[cause]);
-    g_string_append_printf(text, ",%d,%u,%u,%" PRIu64, has_verdicts, thread->verdicts, thread->hot_refusals,
-                           thread->last_load_usec);
+    g_string_append_printf(text, ",%d,%u,%u", has_verdicts, thread->verdicts, thread->hot_refusals);
     g_string_append_printf(text, ",%d,%.5g", thread->puller, thread->load_share);
     for (int input = 0; input < INPUT_COUNT; input++)
         g_string_append_printf(text, ",%.5g", row->values[input]);

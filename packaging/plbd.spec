@@ -3,7 +3,7 @@
 %global units %{_prefix}/lib/systemd/system
 
 Name:           plbd
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Proactive load balancer for the Linux scheduler
 License:        GPL-2.0-or-later
@@ -92,5 +92,8 @@ fi
 %ghost %missingok %attr(0644,root,root) /var/lib/prometheus/node-exporter/plbd.prom
 
 %changelog
+* Fri Jan 01 2027 plbd maintainers <maintainers@plbd.example> - 0.3.0-1
+- A read of a narrowed mask waits until it is whole. debian/changelog has the upgrade steps.
+
 * Wed Dec 30 2026 plbd maintainers <maintainers@plbd.example> - 0.2.0-1
 - The service and plbctl.

@@ -22,16 +22,18 @@ def record_figure(request):
 
 def pytest_addoption(parser):
     parser.addoption("--lab", action="store_true", help="run all of tests/vm, not only the smoke set")
+    parser.addoption("--soak", type=int, default=0, metavar="N", help="run the soak, with this many kills and stops")
     parser.addoption("--fuzz-seconds", type=int, default=4, help="how long each parser is fuzzed")
 
 
 def pytest_collection_modifyitems(config, items):
-    def is_left_to_the_lab(item):
-        return item.path.parent.name == "vm" and not item.get_closest_marker("smoke")
+    def is_asked_for(item):
+        if item.path.parent.name == "vm":
+            return config.getoption("lab") or item.get_closest_marker("smoke")
+        return not item.get_closest_marker("soak") or config.getoption("soak")
 
-    if not config.getoption("lab"):
-        config.hook.pytest_deselected(items=[item for item in items if is_left_to_the_lab(item)])
-        items[:] = [item for item in items if not is_left_to_the_lab(item)]
+    config.hook.pytest_deselected(items=[item for item in items if not is_asked_for(item)])
+    items[:] = filter(is_asked_for, items)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,7 +1,8 @@
 # cmocka 2 deprecates assert_in_range, and cmocka 1 lacks what replaces it.
 cmocka = declare_dependency(dependencies: cmocka, compile_args: '-DCMOCKA_DISABLE_DEPRECATION_WARNINGS')
 
-executable('puppet', 'live/puppet.c', dependencies: dependency('threads'))
+executable('puppet', 'live/puppet.c', include_directories: '..', dependencies: dependency('threads'))
+executable('mask_reads', 'live/mask_reads.c', include_directories: '..', dependencies: dependency('threads'))
 executable('vcpus', 'vm/vcpus.c', dependencies: dependency('threads'))
 executable('predict', 'unit/predict.c', dependencies: model)
 executable('offload', 'accel/offload.c', dependencies: offload)

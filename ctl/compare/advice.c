@@ -101,7 +101,7 @@ static bool append_obstacle(GString *text, const Comparison *comparison, const J
     else if (activity->trials_kept + activity->trials_rejected == 0 && activity_share(activity, REASON_TRIAL) > 0)
         g_string_append(text, "plbd's first trial had no time to end: it needs a few seconds in each run or window.");
     else if (!comparison->has_meter && geteuid() != 0 && judgement->outcome != OUTCOME_FEWER_MIGRATIONS)
-        g_string_append(text, "Use sudo: without BPF, plbd cannot see which threads talk.");
+        g_string_append(text, "Use sudo: without BPF, plbd cannot see which threads talk, and by default holds none.");
     return text->len > 0;
 }
 

@@ -138,8 +138,8 @@ bool instruments_open(Instruments *instruments, Comparison *comparison, const Sc
                       GError **error)
 {
     bool is_live = comparison_is_live(comparison);
-    *instruments =
-        (Instruments){.directory = runtime_make_private(error), .scope = *scope, .perf_follows_scope = is_live};
+    *instruments = (Instruments){.scope = *scope, .perf_follows_scope = is_live};
+    instruments->directory = runtime_make_private(&instruments->directory_lock, error);
     if (!instruments->directory)
         return false;
     g_autoptr(GError) cause = NULL;
@@ -161,8 +161,10 @@ bool instruments_open(Instruments *instruments, Comparison *comparison, const Sc
 void instruments_clear(Instruments *instruments)
 {
     g_clear_pointer(&instruments->meter, meter_close);
-    if (instruments->directory)
+    if (instruments->directory) {
         runtime_remove_private(instruments->directory);
+        close(instruments->directory_lock);
+    }
     g_free(instruments->directory);
 }
 

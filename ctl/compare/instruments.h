@@ -9,6 +9,7 @@
 typedef struct {
     Jobs jobs;
     char *directory; /* for the files that perf, the commands and a plbd of our own write */
+    int directory_lock;
     Scope scope;
     bool perf_follows_scope; /* else it counts the command that it runs */
     bool has_perf;

@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "daemon/settings/settings.h"
 
+#define RELEASER_FIX "optional: see \"Programs that read their mask\" in docs/leases.md"
+
 typedef enum {
     STATE_OK,
     STATE_NOTE,    /* plbd works without it */
@@ -15,7 +17,7 @@ typedef enum {
 G_GNUC_PRINTF(5, 6)
 void findings_add(json_object *checks, const char *name, FindingState state, const char *fix, const char *format, ...);
 
-/* offers.c: permissions, BPF, the patch, the PMU and perf. Says whether BPF works. */
+/* offers.c: permissions, BPF, the patch, the releaser, the PMU and perf. Says whether BPF works. */
 bool findings_add_offers(json_object *checks);
 /* rivals.c: what else moves threads. `root` is the directory that holds sys/ and proc/. Says whether any of them makes
  * plbd useless. */

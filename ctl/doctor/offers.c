@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "ctl/doctor/findings.h"
-#include "kpatch/probe.h"
+#include "daemon/lease/releaser.h"
 #include "pmu/counters.h"
 
 #define CAP_SYS_NICE_BIT 23
@@ -36,23 +36,48 @@ static void check_verdicts(json_object *checks, const Probe *probe)
     if (abilities->has_preferences)
         findings_add(checks, "patch", STATE_OK, NULL, "present: leases are preferred CPUs, which lapse by themselves");
     else
-        findings_add(checks, "patch", STATE_NOTE, PATCH_FIX,
-                     "absent: leases are affinity masks, so a thread that could see its own is left alone");
+        findings_add(checks, "patch", STATE_NOTE, PATCH_FIX, "absent: leases are affinity masks");
+}
+
+static bool check_releaser(json_object *checks, Probe *probe)
+{
+    CpuSet cpus = {0};
+    proc_read_affinity(0, &cpus);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Releaser) releaser = releaser_start(probe, &cpus, &error);
+    g_autofree char *lack = releaser ? releaser_describe_lack(releaser) : NULL;
+    if (!releaser)
+        findings_add(checks, "releaser", STATE_PROBLEM, "use a kernel with CONFIG_FTRACE_SYSCALLS",
+                     "%s, so a program could read our mask, and nothing would be held", error->message);
+    else if (lack)
+        findings_add(checks, "releaser", STATE_NOTE, RELEASER_FIX, "%s", lack);
+    else
+        findings_add(checks, "releaser", STATE_OK, NULL, "a read of a narrowed mask waits until that is whole");
+    return releaser != NULL;
+}
+
+static void ignore_birth(const Birth *birth, void *context)
+{
+}
+
+static void ignore_release(pid_t tid, void *context)
+{
 }
 
 static bool check_bpf(json_object *checks)
 {
     g_autoptr(GError) error = NULL;
     Scope self = scope_of_process(getpid());
-    g_autoptr(Probe) probe = probe_open(&self, &(ProbeOptions){.with_verdicts = true, .with_patch = true}, &error);
+    ProbeOptions options = {.with_verdicts = true, .with_patch = true, .hooks = {ignore_birth, ignore_release}};
+    g_autoptr(Probe) probe = probe_open(&self, &options, &error);
     if (!probe) {
         findings_add(checks, "bpf", STATE_PROBLEM, error->message,
-                     "not usable, so only lone CPU-bound threads would be held");
+                     "not usable, so a program could read our mask, and nothing would be held");
         return false;
     }
     findings_add(checks, "bpf", STATE_OK, NULL, "the programs load");
     check_verdicts(checks, probe);
-    return true;
+    return probe_abilities(probe)->has_preferences || check_releaser(checks, probe);
 }
 
 static void check_pmu(json_object *checks)

@@ -20,27 +20,32 @@ static bool is_held_process(const Hold *hold, const ProcStat *process)
     return process->id.tid == hold->pid && process->id.start_ticks <= hold->thread.start_ticks;
 }
 
-/* /proc does not say who adopts orphans. Those that do are PID 1, a known subreaper, or outside the orphan's cgroup. */
-static bool may_have_adopted(const ProcStat *parent, uint32_t child_cgroup_hash)
+/* /proc does not say who adopts orphans, so without BPF's word we go by the usual ones, and by who is outside the
+ * orphan's cgroup. */
+static bool may_have_adopted(const Hold *hold, const ProcStat *parent)
 {
     static const char *const reapers[] = {"systemd", "tini", "docker-init", "conmon", "plbctl", NULL};
-    return parent->id.tid == 1 || g_strv_contains(reapers, parent->name) ||
-           hold_cgroup_hash(parent->id.tid) != child_cgroup_hash;
-}
-
-/* While a known reaper lives, it has all the orphans. Else this is a guess: an orphan of the held process is still in
- * its cgroup, and in its session or one made since. */
-static bool is_orphan_of(const Hold *hold, const ProcStat *process, const ProcStat *parent)
-{
     ProcStat reaper;
     if (hold->reaper && proc_read_stat(hold->reaper, &reaper) && reaper.state != 'Z' &&
         reaper.id.start_ticks <= hold->thread.start_ticks)
         return parent->id.tid == hold->reaper;
+    return parent->id.tid == 1 || g_strv_contains(reapers, parent->name) ||
+           hold_cgroup_hash(parent->id.tid) != hold->cgroup_hash;
+}
+
+/* A reaper has children of its own too, but for plbctl. An orphan of the held process is told from those by being still
+ * in its cgroup, and in its session or one made since. Until it execs, its stack also begins at the same address. */
+static bool is_orphan_of(const Hold *hold, const ProcStat *process, const ProcStat *parent)
+{
+    if (parent->id.tid == hold->reaper && g_str_equal(parent->name, "plbctl"))
+        return true;
     ProcStat leader;
     bool in_older_session = process->session != hold->session && proc_read_stat(process->session, &leader) &&
                             leader.id.start_ticks < hold->since_ticks;
+    bool is_twin = hold->stack_address && process->stack_address == hold->stack_address &&
+                   parent->stack_address != hold->stack_address;
     return !in_older_session && hold_cgroup_hash(process->id.tid) == hold->cgroup_hash &&
-           may_have_adopted(parent, hold->cgroup_hash);
+           (is_twin || may_have_adopted(hold, parent));
 }
 
 /* A thread that execs takes over the leader's tid and start time, and keeps its own mask. */

@@ -10,6 +10,9 @@
 #include "daemon/lease/preference.h"
 #include "daemon/lease/table.h"
 
+/* So many of a second's narrowings may come at once. */
+#define BURST_USEC (250 * USEC_PER_MSEC)
+
 LeaseTable *lease_table_open(const char *directory, GError **error)
 {
     g_auto(JournalContent) content = {0};
@@ -40,6 +43,7 @@ void lease_table_free(LeaseTable *leases)
     g_hash_table_unref(leases->leases);
     g_hash_table_unref(leases->holds_by_tid);
     g_ptr_array_unref(leases->holds);
+    g_queue_clear(&leases->lifted);
     hotplug_restore_free(leases->hotplug);
     cpuset_pool_free(leases->masks);
     g_free(leases);
@@ -50,6 +54,11 @@ void lease_table_set_reaper(LeaseTable *leases, pid_t reaper)
     leases->reaper = reaper;
 }
 
+void lease_table_set_probe(LeaseTable *leases, Probe *probe)
+{
+    leases->probe = probe;
+}
+
 Lease *lease_table_find(const LeaseTable *leases, ThreadId thread)
 {
     Lease *lease = g_hash_table_lookup(leases->leases, GINT_TO_POINTER(thread.tid));
@@ -58,43 +67,53 @@ Lease *lease_table_find(const LeaseTable *leases, ThreadId thread)
 
 static void drop_lease(LeaseTable *leases, ThreadId thread, uint64_t *counter)
 {
+    if (leases->probe)
+        probe_mark_held(leases->probe, thread.tid, false);
     g_hash_table_remove(leases->leases, GINT_TO_POINTER(thread.tid));
     leases->counts.active = g_hash_table_size(leases->leases);
     (*counter)++;
 }
 
-void lease_release(LeaseTable *leases, ThreadId thread)
+static void undo_hold(LeaseTable *leases, const Lease *lease)
 {
-    Lease *lease = lease_table_find(leases, thread);
-    if (!lease)
-        return;
     g_autoptr(GError) error = NULL;
-    UndoResult result = lease->hold ? holds_undo(leases, lease->hold, &error) : UNDO_NEEDLESS;
+    Lifting lifting = narrowing_find_lifting(leases, lease);
+    UndoResult result = lifting == LIFTING_NONE ? holds_undo(leases, lease->hold, &error) : UNDO_DOUBTED;
     if (result == UNDO_REFUSED)
         log_warning("%s", error->message);
-    if (result == UNDO_DOUBTED)
-        holds_await(leases, lease->hold);
+    if (result != UNDO_DOUBTED)
+        return;
+    lifting = lifting ?: narrowing_find_lifting(leases, lease);
+    if (lifting == LIFTING_WHOLE)
+        hotplug_restore_note(leases->hotplug, lease->thread, lease->hold->release);
+    (lifting == LIFTING_NONE ? holds_await : holds_end)(leases, lease->hold);
+}
+
+void lease_release(LeaseTable *leases, ThreadId thread)
+{
+    const Lease *lease = lease_table_find(leases, thread);
+    if (!lease)
+        return;
+    if (lease->hold)
+        undo_hold(leases, lease);
     if (lease->kind == LEASE_SOFT && proc_is_alive(thread))
         preference_clear(thread.tid);
     drop_lease(leases, thread, &leases->counts.released);
 }
 
-void lease_release_seen(LeaseTable *leases, ThreadId thread)
-{
-    const Lease *lease = lease_table_find(leases, thread);
-    Hold *hold = lease ? lease->hold : NULL;
-    lease_release(leases, thread);
-    if (hold)
-        holds_await(leases, hold);
-}
-
 bool lease_verify(LeaseTable *leases, ThreadId thread)
 {
     Lease *lease = lease_table_find(leases, thread);
-    if (!lease || !lease->hold || hold_is_carried(thread.tid, lease->hold->mask))
+    if (!lease || !lease->hold)
         return lease != NULL;
+    bool is_carried = hold_is_carried(thread.tid, lease->hold->mask);
+    Lifting lifting = narrowing_find_lifting(leases, lease);
+    if (lifting == LIFTING_WHOLE)
+        lease_note_release(leases, thread.tid);
+    if (lifting == LIFTING_WHOLE || (lifting == LIFTING_NONE && is_carried))
+        return true;
     if (proc_is_alive(thread)) {
-        holds_await(leases, lease->hold);
+        (lifting == LIFTING_NONE ? holds_await : holds_end)(leases, lease->hold);
         drop_lease(leases, thread, &leases->counts.overridden);
     } else {
         lease_release(leases, thread);
@@ -119,12 +138,14 @@ static const CpuSet *choose_release_mask(LeaseTable *leases, const LeaseRequest 
     return cpuset_pool_intern(leases->masks, &mask);
 }
 
-static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold *current, GError **error)
+static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Lease *lease, GError **error)
 {
+    const Hold *current = lease ? lease->hold : NULL;
     ProcStat stat;
     CpuSet seen;
     if (!proc_read_affinity(request->thread.tid, &seen) ||
-        (current && !hold_explains(request->thread.tid, current->mask, &seen)))
+        (current && !hold_explains(request->thread.tid, current->mask, &seen) &&
+         narrowing_find_lifting(leases, lease) != LIFTING_WHOLE))
         return NULL;
     const CpuSet *release = current ? current->release : choose_release_mask(leases, request, &seen);
     if (!release || !proc_read_stat(request->thread.tid, &stat) || !thread_id_equal(stat.id, request->thread))
@@ -141,18 +162,26 @@ static Hold *narrow(LeaseTable *leases, const LeaseRequest *request, const Hold 
         .session = stat.session,
         .cgroup_hash = hold_cgroup_hash(request->thread.tid),
         .stack_address = stat.stack_address,
-        .reaper = leases->reaper,
+        .reaper = leases->probe ? probe_find_reaper(leases->probe, request->thread.tid) : leases->reaper,
     };
     if (!journal_append(leases->journal, &planned, error))
         return NULL;
     Hold *hold = holds_remember(leases, &planned);
     hotplug_restore_forget(leases->hotplug, request->thread.tid);
-    if (hold_replace_mask(request->thread.tid, &seen, mask))
+    /* First, so that no birth goes unseen. */
+    if (leases->probe)
+        probe_mark_held(leases->probe, request->thread.tid, true);
+    if (narrowing_write(leases, hold, &seen, request->is_watched))
         return hold;
+    int cause = errno;
     /* The thread has gone, its cpuset has shrunk, it has just become a deadline thread, or its owner was quicker. */
-    if (errno != ESRCH && errno != EINVAL && errno != EBUSY && errno != EAGAIN)
+    if (errno != ESRCH && errno != EINVAL && errno != EBUSY && errno != EAGAIN && errno != EINPROGRESS &&
+        errno != ECANCELED)
         fail_errno(error, "cannot set the mask of thread %d", request->thread.tid);
     holds_end(leases, hold);
+    if (leases->probe && !lease)
+        probe_mark_held(leases->probe, request->thread.tid, false);
+    errno = cause;
     return NULL;
 }
 
@@ -193,8 +222,10 @@ void lease_renew(LeaseTable *leases)
 
 bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error)
 {
+    errno = 0;
     Lease *lease = g_hash_table_lookup(leases->leases, GINT_TO_POINTER(request->thread.tid));
-    if (lease && (!thread_id_equal(lease->thread, request->thread) || request->kind != lease->kind)) {
+    if (lease && (!thread_id_equal(lease->thread, request->thread) || request->kind != lease->kind ||
+                  request->is_watched != lease->is_watched)) {
         lease_release(leases, lease->thread);
         lease = NULL;
     }
@@ -204,19 +235,54 @@ bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error)
         return true;
 
     Hold *previous = lease ? lease->hold : NULL;
-    Hold *hold = request->kind == LEASE_HARD ? narrow(leases, request, previous, error) : NULL;
+    Hold *hold = request->kind == LEASE_HARD ? narrow(leases, request, lease, error) : NULL;
     if ((request->kind == LEASE_HARD && !hold) || (request->kind == LEASE_SOFT && !prefer(leases, request, error))) {
-        leases->counts.refused++;
+        leases->counts.refused += errno != EINPROGRESS;
         return false;
     }
     if (previous)
         holds_end(leases, previous);
-    Lease taken = {request->thread, cpuset_pool_intern(leases->masks, request->home), request->kind, hold};
+    Lease taken = {request->thread,
+                   cpuset_pool_intern(leases->masks, request->home),
+                   request->kind,
+                   hold,
+                   cpuset_pool_intern(leases->masks, request->original),
+                   request->is_watched};
     g_hash_table_insert(leases->leases, GINT_TO_POINTER(request->thread.tid), g_memdup2(&taken, sizeof taken));
     leases->counts.active = g_hash_table_size(leases->leases);
     (*(lease ? &leases->counts.moved : &leases->counts.taken))++;
     leases->counts.taken_on_paper += !lease && request->kind == LEASE_PAPER;
     return true;
+}
+
+void lease_note_release(LeaseTable *leases, pid_t tid)
+{
+    Lease *lease = g_hash_table_lookup(leases->leases, GINT_TO_POINTER(tid));
+    if (!lease || lease->is_queued)
+        return;
+    lease->is_queued = true;
+    g_queue_push_tail(&leases->lifted, GINT_TO_POINTER(tid));
+}
+
+bool lease_narrow_again(LeaseTable *leases, uint64_t gap_usec)
+{
+    uint64_t now_usec = clock_now_usec();
+    leases->narrowings_paid_usec = MAX(leases->narrowings_paid_usec, advance(BURST_USEC, now_usec));
+    for (guint left = leases->lifted.length; left > 0 && leases->narrowings_paid_usec <= now_usec; left--) {
+        Lease *lease = g_hash_table_lookup(leases->leases, g_queue_pop_head(&leases->lifted));
+        if (!lease)
+            continue;
+        lease->is_queued = false;
+        if (narrowing_find_lifting(leases, lease) != LIFTING_WHOLE) {
+            lease_verify(leases, lease->thread);
+            continue;
+        }
+        leases->narrowings_paid_usec += gap_usec;
+        /* After any other failure it stays whole, and the next tick finds the cause. */
+        if (!narrowing_write(leases, lease->hold, lease->original, true) && (errno == EINPROGRESS || errno == EAGAIN))
+            lease_note_release(leases, lease->thread.tid);
+    }
+    return leases->lifted.length > 0;
 }
 
 bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view)
@@ -227,15 +293,6 @@ bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view)
     return lease != NULL;
 }
 
-bool lease_find_narrowed(const LeaseTable *leases, pid_t tid, ThreadId *thread)
-{
-    const Lease *lease = g_hash_table_lookup(leases->leases, GINT_TO_POINTER(tid));
-    if (!lease || lease->kind != LEASE_HARD)
-        return false;
-    *thread = lease->thread;
-    return true;
-}
-
 GArray *lease_list(const LeaseTable *leases)
 {
     GArray *threads = array_new(ThreadId);
@@ -244,6 +301,16 @@ GArray *lease_list(const LeaseTable *leases)
     for (gpointer lease; g_hash_table_iter_next(&iterator, NULL, &lease);)
         g_array_append_val(threads, ((Lease *)lease)->thread);
     return threads;
+}
+
+static gboolean is_watched(gpointer tid, gpointer lease, gpointer context)
+{
+    return ((const Lease *)lease)->is_watched;
+}
+
+bool lease_any_watched(const LeaseTable *leases)
+{
+    return g_hash_table_find(leases->leases, is_watched, NULL) != NULL;
 }
 
 bool lease_any_in_force(const LeaseTable *leases)

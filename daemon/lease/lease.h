@@ -2,7 +2,7 @@
 /* The one module that changes the system. It owns the journal, observe mode and restore. */
 #pragma once
 
-#include "base/snapshot.h"
+#include "kpatch/masks.h"
 
 typedef struct LeaseTable LeaseTable;
 
@@ -19,6 +19,7 @@ typedef struct {
     const CpuSet *original; /* the mask that the decision assumed; any other means that its owner has set one */
     LeaseKind kind;
     const CpuSet *asked; /* what the thread inherited as its request, of which its cpuset leaves `original`; or NULL */
+    bool is_watched;     /* reads of a hard lease's mask are to wait, which needs a probe with a releaser */
 } LeaseRequest;
 
 typedef struct {
@@ -46,13 +47,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(LeaseTable, lease_table_free)
 /* Names the subreaper that adopts the orphans of every thread to be held, so that they can be told from others. */
 void lease_table_set_reaper(LeaseTable *leases, pid_t reaper);
 
+/* NULL for none. Nothing may be held meanwhile. */
+void lease_table_set_probe(LeaseTable *leases, Probe *probe);
+
 /* Narrows the thread to its home, or moves it there. The journal entry is written first, so a crash can be undone.
- * On failure the thread's mask is unchanged, and `error` is set only if the cause is not routine. */
+ * On failure the thread's mask is unchanged, and `error` is set only if the cause is not routine. errno is then
+ * EINPROGRESS if the mask was just being read. */
 bool lease_take(LeaseTable *leases, const LeaseRequest *request, GError **error);
 /* Gives the mask back if it is still ours. If the kernel refuses, lease_maintain() tries again. */
 void lease_release(LeaseTable *leases, ThreadId thread);
-/* For a thread whose program has read our mask, and so may set it again later. */
-void lease_release_seen(LeaseTable *leases, ThreadId thread);
+/* Call when the releaser has given a mask back. */
+void lease_note_release(LeaseTable *leases, pid_t tid);
+/* Narrows those threads again whose reads are over, one in each `gap_usec` on average. Says whether some are left. */
+bool lease_narrow_again(LeaseTable *leases, uint64_t gap_usec);
 /* Call when a thread's mask may have changed. Its lease ends if its owner has set another mask; and if its program has
  * put back a mask of ours, that is undone. */
 void lease_check_mask(LeaseTable *leases, ThreadId thread);
@@ -63,11 +70,11 @@ void lease_follow_hotplug(LeaseTable *leases);
 /* Keeps the soft leases from lapsing. Those of threads that have gone must have been released. */
 void lease_renew(LeaseTable *leases);
 bool lease_find(const LeaseTable *leases, ThreadId thread, LeaseView *view);
-/* Whether the thread with that tid has a hard lease, and then which thread that is. */
-bool lease_find_narrowed(const LeaseTable *leases, pid_t tid, ThreadId *thread);
 /* A GArray of ThreadId. */
 GArray *lease_list(const LeaseTable *leases);
 
+/* Whether any lease needs the watch on reads. */
+bool lease_any_watched(const LeaseTable *leases);
 /* Whether any thread is really held, or has only just been let go from a mask. */
 bool lease_any_in_force(const LeaseTable *leases);
 /* Whether a thread born now could inherit a mask of ours. */

@@ -14,6 +14,7 @@
 #include "daemon/lease/lease.h"
 
 #define PRIVATE_PREFIX "plbd-run-"
+#define PRIVATE_ATTEMPTS 3
 #define CLAIMS_NAME "claims"
 #define MAX_GENERATIONS 256
 
@@ -23,7 +24,14 @@ const char *runtime_default_directory(void)
     return directory && *directory ? directory : "/run/plbd";
 }
 
-int runtime_lock(const char *directory, bool *busy, GError **error)
+/* flock() says that the directory has an owner. This second lock on the same file says that the owner is a restore, and
+ * so is worth waiting for. */
+static bool set_restore_lock(int descriptor, short type)
+{
+    return fcntl(descriptor, F_OFD_SETLKW, &(struct flock){.l_type = type}) == 0;
+}
+
+int runtime_lock(const char *directory, RuntimeUse use, bool *busy, GError **error)
 {
     struct stat status;
     if (g_mkdir_with_parents(directory, 0755) < 0 || stat(directory, &status) < 0) {
@@ -41,7 +49,8 @@ int runtime_lock(const char *directory, bool *busy, GError **error)
     /* Not the directory itself: any user can open that, and could keep the service from starting. */
     g_autofree char *path = g_build_filename(directory, "lock", NULL);
     auto_close int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0)
+    if (descriptor >= 0 && set_restore_lock(descriptor, F_WRLCK) && flock(descriptor, LOCK_EX | LOCK_NB) == 0 &&
+        (use == RUNTIME_RESTORE || set_restore_lock(descriptor, F_UNLCK)))
         return steal_descriptor(&descriptor);
     if (busy)
         *busy = errno == EWOULDBLOCK;
@@ -87,11 +96,26 @@ static const char *private_parent(void)
     return choices[0] && access(choices[0], W_OK) == 0 ? choices[0] : choices[1];
 }
 
-char *runtime_make_private(GError **error)
+int runtime_take_private(const char *directory)
 {
-    g_autofree char *directory = g_build_filename(private_parent(), PRIVATE_PREFIX "XXXXXX", NULL);
-    if (g_mkdtemp(directory))
-        return g_steal_pointer(&directory);
+    struct stat status;
+    auto_close int folder = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_ours = folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 && fstat(folder, &status) == 0;
+    return is_ours && status.st_nlink > 0 ? steal_descriptor(&folder) : -1;
+}
+
+char *runtime_make_private(int *lock, GError **error)
+{
+    /* Until it is locked, a restore can take it for abandoned. */
+    for (int attempt = 0; attempt < PRIVATE_ATTEMPTS; attempt++) {
+        g_autofree char *directory = g_build_filename(private_parent(), PRIVATE_PREFIX "XXXXXX", NULL);
+        if (!g_mkdtemp(directory))
+            break;
+        *lock = runtime_take_private(directory);
+        if (*lock >= 0)
+            return g_steal_pointer(&directory);
+        rmdir(directory);
+    }
     fail_errno(error, "cannot make a directory in %s", private_parent());
     return NULL;
 }

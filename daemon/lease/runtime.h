@@ -16,9 +16,15 @@
 /* $PLBD_RUNTIME_DIR, or /run/plbd. */
 const char *runtime_default_directory(void);
 
+typedef enum {
+    RUNTIME_SERVE,
+    RUNTIME_RESTORE,
+} RuntimeUse;
+
 /* Makes the directory if need be, checks that only we can write to it, and locks it until the returned descriptor
- * is closed. Returns -1 on failure, with `*busy` (if not NULL) telling whether another process has the lock. */
-int runtime_lock(const char *directory, bool *busy, GError **error);
+ * is closed. Waits for a restore that has it. Returns -1 on failure, with `*busy` (if not NULL) telling whether a
+ * daemon has the lock. */
+int runtime_lock(const char *directory, RuntimeUse use, bool *busy, GError **error);
 
 /* A socket's address, through a descriptor of the directory, whose path may be too long for one. */
 struct sockaddr_un runtime_socket_address(int directory, const char *name);
@@ -28,8 +34,10 @@ bool runtime_has_journal(const char *directory);
 /* Undoes what a dead instance left in the directory, which the caller has locked. `restored` counts the threads. */
 bool runtime_restore(const char *directory, uint64_t *restored, GError **error);
 
-/* A new directory for one `plbctl run`. */
-char *runtime_make_private(GError **error);
+/* A new directory for one `plbctl run`. It counts as in use until `*lock` is closed. */
+char *runtime_make_private(int *lock, GError **error);
+/* Such a lock on one that is no longer in use; else -1. */
+int runtime_take_private(const char *directory);
 /* Those that this user has, in use or not. */
 char **runtime_list_private(void);
 /* Removes a private directory, unless it still has a journal. Leaves any other directory alone. */

@@ -14,7 +14,10 @@ typedef struct {
     ThreadId thread;
     const CpuSet *home;
     LeaseKind kind;
-    Hold *hold; /* only for a hard one */
+    Hold *hold; /* this and the rest are only for a hard one */
+    const CpuSet *original;
+    bool is_watched;
+    bool is_queued; /* to be narrowed again */
 } Lease;
 
 struct LeaseTable {
@@ -24,6 +27,9 @@ struct LeaseTable {
     GHashTable *leases;       /* tid -> Lease */
     GPtrArray *holds;         /* Hold: the open ones and those lately ended */
     GHashTable *holds_by_tid; /* tid -> GPtrArray of those */
+    Probe *probe;             /* or NULL */
+    GQueue lifted;            /* the tids of leases whose masks the releaser has given back */
+    uint64_t narrowings_paid_usec;
     pid_t reaper;
     uint64_t maintained_ticks;
     uint64_t renewed_usec;
@@ -45,6 +51,13 @@ typedef enum {
     UNDO_REFUSED,  /* the hold stays open */
 } UndoResult;
 
+/* What has become of a lease's mask through the releaser. */
+typedef enum {
+    LIFTING_NONE,
+    LIFTING_WHOLE,      /* the thread has its original mask, and the lease stands */
+    LIFTING_OVERRIDDEN, /* it was given that back, and has had another set since, perhaps one just like ours */
+} Lifting;
+
 /* holds.c */
 /* NULL if the tid has none. */
 GPtrArray *holds_of(const LeaseTable *leases, pid_t tid);
@@ -55,6 +68,12 @@ void holds_forget(LeaseTable *leases, guint index);
 void holds_end(LeaseTable *leases, Hold *hold);
 /* Keeps the hold open, as its thread no longer has the mask but may put it back. */
 void holds_await(LeaseTable *leases, Hold *hold);
+
+/* narrowing.c */
+/* As hold_replace_mask(). With `is_watched`, errno can also be EINPROGRESS while the mask is being read, or ECANCELED.
+ */
+bool narrowing_write(const LeaseTable *leases, const Hold *hold, const CpuSet *seen, bool is_watched);
+Lifting narrowing_find_lifting(const LeaseTable *leases, const Lease *lease);
 
 /* undo.c */
 UndoResult holds_undo(LeaseTable *leases, Hold *hold, GError **error);

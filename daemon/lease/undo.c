@@ -40,7 +40,7 @@ UndoResult holds_undo(LeaseTable *leases, Hold *hold, GError **error)
     return carried ? UNDO_DONE : UNDO_NEEDLESS;
 }
 
-static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
+static void repair(LeaseTable *leases, const Hold *origin, pid_t child, bool is_released)
 {
     /* A child that has already gone may have left children of its own, so it is remembered all the same. */
     Hold inherited = *origin;
@@ -51,7 +51,13 @@ static void repair(LeaseTable *leases, const Hold *origin, pid_t child)
     inherited_masks_describe(origin, child, &inherited);
     /* No second look: by then a child may well have pinned itself to the same CPUs. */
     inherited.doubted_usec = 1;
-    leases->counts.children_repaired += holds_undo(leases, holds_remember(leases, &inherited), NULL) == UNDO_DONE;
+    Hold *hold = holds_remember(leases, &inherited);
+    if (!is_released) {
+        leases->counts.children_repaired += holds_undo(leases, hold, NULL) == UNDO_DONE;
+        return;
+    }
+    hotplug_restore_note(leases->hotplug, hold->thread, hold->release);
+    holds_end(leases, hold);
 }
 
 static bool may_have_inherited(const Hold *hold, const Birth *birth)
@@ -62,11 +68,14 @@ static bool may_have_inherited(const Hold *hold, const Birth *birth)
 
 void lease_repair_child(LeaseTable *leases, const Birth *birth)
 {
+    /* Whatever mask it has after the releaser's repair is its own. */
+    bool is_released = birth->is_watched && probe_mask_release(leases->probe, birth->child) == MASK_RELEASED;
+    leases->counts.children_repaired += is_released;
     if (birth->parent == 0) {
         const Hold *origin =
             lease_may_be_inherited(leases) ? inherited_masks_find_origin(leases->holds, birth->child) : NULL;
         if (origin)
-            repair(leases, origin, birth->child);
+            repair(leases, origin, birth->child, is_released);
         return;
     }
     /* Just after a move, the child may have either of its parent's masks. The one that it has goes first: a restore
@@ -83,5 +92,5 @@ void lease_repair_child(LeaseTable *leases, const Birth *birth)
             g_ptr_array_insert(origins, holds->len > 1 && hold_is_carried(birth->child, hold->mask) ? 0 : -1, hold);
     }
     for (guint i = 0; i < origins->len; i++)
-        repair(leases, origins->pdata[i], birth->child);
+        repair(leases, origins->pdata[i], birth->child, is_released);
 }

@@ -17,14 +17,15 @@ typedef enum {
     X(CLAIMED, "claimed", BARRED, "", "belongs to a plbctl run or compare") \
     X(SYSTEM, "system", BARRED, "", "PID 1, a container runtime, or plbd itself") \
     X(REALTIME, "realtime", BARRED, "", "has a real-time or deadline policy") \
-    X(TOO_YOUNG, "too_young", BARRED, "min_age", "its process has only just started, or loaded code") \
+    X(TOO_YOUNG, "too_young", BARRED, "min_age", "its process has only just started") \
     X(UNEXAMINED, "unexamined", BARRED, "", "its program, cgroup or pod has not been examined yet, or cannot be") \
     X(OWN_AFFINITY, "own_affinity", BARRED, "", "has a mask of its own") \
     X(EXCLUSIVE, "exclusive", BARRED, "kubelet_state", "the kubelet has given its CPUs to one container alone") \
     X(FORKER, "forker", BARRED, "fork_quiet", "made a process or a thread lately") \
     X(THROTTLED, "throttled", BARRED, "trials", \
       "a CPU quota throttled its cgroup lately, and no home can be tried for that") \
-    X(RUNTIME, "runtime", BARRED, "hold_runtimes", "it reads its mask as it runs, and would see ours") \
+    X(RUNTIME, "runtime", BARRED, "hold_runtimes", "it reads its mask too often to wait for it each time") \
+    X(UNWATCHED, "unwatched", BARRED, "bpf hold_runtimes", "it could read our mask, as reads cannot be watched") \
     X(PARTNERS, "partners", FREE, "min_wakeups", "the threads that it talks to are not known yet, or may not be held") \
     X(NEEDS_BPF, "needs_bpf", BARRED, "bpf", "not CPU-bound, and without BPF its partners are unknown") \
     X(SERVING, "serving", FREE, "trials", \

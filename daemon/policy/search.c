@@ -157,8 +157,9 @@ static Home *find_origin(const Tick *tick, const Pool *pool, const Group *group)
     }
     double balance = 0;
     GROUP_FOREACH (member, group) {
-        const Home *home = homes_around(&pool->homes, member->sample->cpu, group->level);
-        bool is_near = home && home_distance(home, origin, tick->settings->cross_numa) >= 0;
+        /* By its CPU and not by a home, as the CPU may be in none. */
+        bool is_near = origin && (tick->settings->cross_numa ||
+                                  topology_place(tick->topology, member->sample->cpu)->node == origin->place.node);
         balance += member->want * (is_near - MOST);
     }
     return balance >= 0 ? origin : NULL;

@@ -36,14 +36,10 @@ static Reason why_not_eligible(const ThreadState *state, const Snapshot *snapsho
     /* The rest are harms that only a mask can do. */
     if (snapshot->soft)
         return REASON_NONE;
-    if ((thread->traits & TRAIT_READS_MASK) && !profile->hold_runtimes)
-        return REASON_RUNTIME;
-    /* A library sizes its pool from the mask as it is loaded, just as a program does. */
-    if (thread->last_load_usec > 0 &&
-        now_usec < thread->last_load_usec + thread_min_age_usec(thread, profile->min_age_usec))
-        return REASON_TOO_YOUNG;
-    /* A child can read the mask that it inherits before anyone repairs it. Making helpers while it starts, as most
-     * programs do, does not show that a thread will make more. */
+    if ((thread->traits & (TRAIT_UNWATCHED | TRAIT_READS_MASK)) && !profile->hold_runtimes)
+        return thread->traits & TRAIT_UNWATCHED ? REASON_UNWATCHED : REASON_RUNTIME;
+    /* Each child has to be repaired, while its parent waits. Making helpers while it starts, as most programs do, does
+     * not show that a thread will make more. */
     if (thread->last_fork_usec > thread->process_start_usec + profile->min_age_usec &&
         now_usec < thread->last_fork_usec + profile->fork_quiet_usec)
         return REASON_FORKER;

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "daemon/lease/runtime.h"
-#include "daemon/service/runtimes.h"
 #include "daemon/service/trial_report.h"
 #include "daemon/settings/changes.h"
 #include "daemon/settings/review.h"
@@ -19,16 +18,10 @@
 /* However slow the machine, a tick has time for this many, within the longer budget. */
 #define MIN_HOLDS 16
 
-static void note_release(Balancer *balancer, ThreadId thread, Reason reason)
-{
-    sources_mark_held(balancer->sources, thread.tid, false);
-    action_log_add(balancer->action_log, &(Action){.thread = thread, .reason = reason});
-}
-
 static void release(Balancer *balancer, ThreadId thread, Reason reason)
 {
     lease_release(balancer->leases, thread);
-    note_release(balancer, thread, reason);
+    action_log_add(balancer->action_log, &(Action){.thread = thread, .reason = reason});
 }
 
 static void on_birth(const Birth *birth, void *balancer)
@@ -36,26 +29,14 @@ static void on_birth(const Birth *birth, void *balancer)
     lease_repair_child(((Balancer *)balancer)->leases, birth);
 }
 
-/* This races with a library's constructor, so it cannot wait for a tick; that lets go of the rest of the process. */
-static void on_exposure(const Exposure *exposure, void *context)
+static void on_release(pid_t tid, void *balancer)
 {
-    Balancer *balancer = context;
-    const pid_t tids[] = {exposure->tid, exposure->pid};
-    for (size_t i = 0; i < G_N_ELEMENTS(tids); i++) {
-        ThreadId thread;
-        if (!lease_find_narrowed(balancer->leases, tids[i], &thread))
-            continue;
-        Reason reason = exposure->has_read ? REASON_RUNTIME : REASON_TOO_YOUNG;
-        (exposure->has_read ? lease_release_seen : lease_release)(balancer->leases, thread);
-        note_release(balancer, thread, reason);
-        balancer->actions[reason]++;
-    }
+    lease_note_release(((Balancer *)balancer)->leases, tid);
 }
 
 static void configure_sources(Balancer *balancer)
 {
     const Settings *settings = balancer->setup.settings;
-    sources_set_starting_time(balancer->sources, settings->profile.min_age_usec);
     double least_risk = settings->profile.risk;
     ARRAY_FOREACH (Rule, rule, settings->rules)
         least_risk = MIN(least_risk, rule->profile.risk);
@@ -68,18 +49,6 @@ void balancer_adopt_models(Balancer *balancer, bool afresh)
     if (afresh)
         forecaster_forget(balancer->engine->forecaster);
     configure_sources(balancer);
-}
-
-static void open_sources(Balancer *balancer)
-{
-    sources_attach(balancer->sources, &balancer->scope, balancer->setup.settings,
-                   &(SourceHooks){on_birth, on_exposure, balancer});
-    sources_set_topology(balancer->sources, balancer->setup.topology);
-    configure_sources(balancer);
-    if (balancer->decision_log)
-        sources_report_decisions(balancer->sources, NULL);
-    balancer->hot_probes_detached = false;
-    balancer->snapshot->time_usec = clock_now_usec();
 }
 
 Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, GError **error)
@@ -179,13 +148,55 @@ static void begin_afresh(Balancer *balancer, const Topology *topology)
 }
 
 /* The policy's homes are drawn on the topology. */
-static void replace_topology(Balancer *balancer, Topology *topology)
+static void adopt_topology(Balancer *balancer, Topology *topology)
 {
     begin_afresh(balancer, topology);
     topology_free(balancer->setup.topology);
     balancer->setup.topology = topology;
-    sources_set_topology(balancer->sources, topology);
     thread_info_invalidate(balancer->thread_info);
+}
+
+static void place_sources(Balancer *balancer)
+{
+    Setup *setup = &balancer->setup;
+    /* Those that would be usable if none were spare. */
+    CpuSet cpus = setup->spare;
+    cpuset_intersect(&cpus, &setup->settings->topology.cpus);
+    cpuset_subtract(&cpus, &setup->exclusive);
+    cpuset_unite(&cpus, &setup->topology->usable);
+    CpuSet spare = {0};
+    cpuset_add(&spare, sources_place_releaser(balancer->sources, &cpus));
+    if (!cpuset_equal(&spare, &setup->spare)) {
+        setup->spare = spare;
+        adopt_topology(balancer,
+                       setup_load_topology(setup, NULL) ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace)));
+    }
+    sources_set_topology(balancer->sources, setup->topology);
+}
+
+static void replace_topology(Balancer *balancer, Topology *topology)
+{
+    adopt_topology(balancer, topology);
+    place_sources(balancer);
+}
+
+static void open_sources(Balancer *balancer)
+{
+    sources_attach(balancer->sources, &balancer->scope, balancer->setup.settings,
+                   &(SourceHooks){on_birth, on_release, balancer});
+    lease_table_set_probe(balancer->leases, sources_probe(balancer->sources));
+    place_sources(balancer);
+    configure_sources(balancer);
+    if (balancer->decision_log)
+        sources_report_decisions(balancer->sources, NULL);
+    balancer->hot_probes_detached = false;
+    balancer->snapshot->time_usec = clock_now_usec();
+}
+
+static void close_sources(Balancer *balancer)
+{
+    lease_table_set_probe(balancer->leases, NULL);
+    sources_detach(balancer->sources);
 }
 
 /* A lease begun under another threshold can last for minutes, and would hide the effect of this one. */
@@ -215,8 +226,7 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
     bool new_sources = settings->use_bpf != old.settings->use_bpf ||
                        settings->use_verdicts != old.settings->use_verdicts ||
                        settings->use_patch != old.settings->use_patch || settings->scoring != old.settings->scoring ||
-                       settings->counted_threads != old.settings->counted_threads ||
-                       settings->rewrite_masks != old.settings->rewrite_masks;
+                       settings->counted_threads != old.settings->counted_threads;
     if (new_sources || settings->policy != old.settings->policy || settings->trials != old.settings->trials ||
         settings->cross_numa != old.settings->cross_numa || !has_same_risks(settings, old.settings) ||
         !topology_equal(topology, balancer->setup.topology))
@@ -224,7 +234,7 @@ void balancer_reconfigure(Balancer *balancer, Setup *setup)
     configure_sources(balancer);
     if (new_sources && !balancer->suspended) {
         settle_children(balancer);
-        sources_detach(balancer->sources);
+        close_sources(balancer);
         open_sources(balancer);
     }
     thread_info_forget_rules(balancer->thread_info);
@@ -247,7 +257,7 @@ void balancer_suspend(Balancer *balancer)
     begin_afresh(balancer, balancer->setup.topology);
     settle_children(balancer);
     lease_maintain(balancer->leases);
-    sources_detach(balancer->sources);
+    close_sources(balancer);
     unit_stats_rest(balancer->unit_stats);
     balancer->suspended = true;
     balancer->suspensions++;
@@ -280,21 +290,15 @@ static void hold(Balancer *balancer, const Action *action)
         .kind = action->observe ? LEASE_PAPER : kind,
         .asked = thread_info_asked_mask(balancer->thread_info, action->thread.tid),
     };
-    /* First, so that no fork or load of code goes unseen. */
-    if (!sources_mark_held(balancer->sources, action->thread.tid, request.kind == LEASE_HARD))
-        return;
-    bool is_rewritten = request.kind == LEASE_HARD && (action->sample->traits & TRAIT_MASK_REWRITTEN);
+    request.is_watched =
+        request.kind == LEASE_HARD && !settings_profile(balancer->setup.settings, action->sample->rule)->hold_runtimes;
     g_autoptr(GError) error = NULL;
-    if ((!is_rewritten || sources_rewrite_mask(balancer->sources, action->sample, action->home)) &&
-        lease_take(balancer->leases, &request, &error)) {
+    if (lease_take(balancer->leases, &request, &error))
         action_log_add(balancer->action_log, action);
-        return;
-    }
-    if (error)
+    else if (error)
         warn_seldom(balancer, "no lease was taken", error);
-    /* It cannot stay in its old home, for which its reads are no longer rewritten. */
-    if (is_rewritten && lease_find(balancer->leases, action->thread, NULL))
-        release(balancer, action->thread, REASON_RUNTIME);
+    else if (errno == EINPROGRESS)
+        g_hash_table_add(balancer->deferred, GINT_TO_POINTER(action->thread.tid));
 }
 
 static void log_action(const Action *action)
@@ -424,7 +428,6 @@ static void take_snapshot(Balancer *balancer)
     Snapshot *snapshot = balancer->snapshot;
     read_threads(balancer, snapshot);
     mark_exclusive(snapshot, &balancer->setup.exclusive);
-    runtimes_annotate(snapshot, balancer->setup.settings, balancer->sources);
     snapshot->lingering = lease_any_in_force(balancer->leases);
     snapshot->unsettled = (snapshot->lingering && lease_counts(balancer->leases)->active > 0) ||
                           thread_info_is_incomplete(balancer->thread_info);
@@ -466,7 +469,11 @@ bool balancer_tick(Balancer *balancer, GError **error)
         lease_maintain(balancer->leases);
     take_snapshot(balancer);
     decide(balancer);
+    bool was_watching = lease_any_watched(balancer->leases);
     act(balancer);
+    /* A tick after the last release, so that a child whose birth was under way has been repaired. */
+    if (!was_watching && !lease_any_watched(balancer->leases) && sources_probe(balancer->sources))
+        probe_rest_mask_watch(sources_probe(balancer->sources));
     note_trials(balancer);
     lease_renew(balancer->leases);
     unit_stats_add(balancer->unit_stats, balancer->snapshot, balancer->engine->decision);

@@ -71,7 +71,7 @@ void balancer_resume(Balancer *balancer);
 bool balancer_tick(Balancer *balancer, GError **error);
 /* Logs, and keeps for the status, the settings that cannot work as meant. No user is looked up, as that can block. */
 void balancer_review_settings(Balancer *balancer);
-/* Repairs the children born since the last call, and lets go of threads that may look at their masks.
+/* Repairs the children born since the last call, and notes which masks the releaser has given back.
  * An alarm in the news wants a tick. */
 News balancer_attend(Balancer *balancer);
 /* How long until the next tick. */

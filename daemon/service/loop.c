@@ -15,6 +15,8 @@
 #define HURRIED_REST_FACTOR 1
 #define MAX_FORCED_REST_USEC (250 * USEC_PER_MSEC)
 #define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
+/* A read takes microseconds, unless its thread is preempted. */
+#define NARROWING_RETRY_USEC (USEC_PER_MSEC / 2)
 /* Whoever suspends us, or claims threads, must keep asking, so that its death cannot leave us off. */
 #define SUSPENSION_USEC (5 * USEC_PER_SEC)
 #define SCHEDULER_CHECK_USEC USEC_PER_SEC
@@ -36,6 +38,16 @@ void service_schedule_tick(Service *service, uint64_t rest_usec)
     sd_event_source_set_enabled(service->timer, SD_EVENT_ONESHOT);
 }
 
+int service_narrow_again(sd_event_source *source, uint64_t usec, void *context)
+{
+    const Service *service = context;
+    const Balancer *balancer = service->balancer;
+    if (!lease_narrow_again(balancer->leases, USEC_PER_SEC / balancer->setup.settings->max_moves))
+        return 0;
+    sd_event_source_set_time(service->narrowing_timer, clock_now_usec() + NARROWING_RETRY_USEC);
+    return sd_event_source_set_enabled(service->narrowing_timer, SD_EVENT_ONESHOT);
+}
+
 static int on_news(sd_event_source *source, int descriptor, uint32_t events, void *context)
 {
     Service *service = context;
@@ -43,7 +55,7 @@ static int on_news(sd_event_source *source, int descriptor, uint32_t events, voi
     News news = balancer_attend(service->balancer);
     if (news.alarm)
         service_schedule_tick(service, holding || news.imminent ? 0 : service->balancer->setup.settings->interval_usec);
-    return 0;
+    return service_narrow_again(NULL, 0, service);
 }
 
 bool service_watch_news(Service *service, GError **error)
@@ -164,13 +176,13 @@ int service_on_timer(sd_event_source *source, uint64_t usec, void *context)
     service_schedule_tick(service, balancer_rest_usec(service->balancer));
     if (clock_now_usec() >= service->learned_stored_usec + LEARNED_STORE_USEC)
         service_store_learned(service);
-    return 0;
+    return service_narrow_again(NULL, 0, service);
 }
 
 bool service_reload(Service *service, GError **error)
 {
     sd_notify(0, "RELOADING=1");
-    g_auto(Setup) setup = {.exclusive = service->balancer->setup.exclusive};
+    g_auto(Setup) setup = {.exclusive = service->balancer->setup.exclusive, .spare = service->balancer->setup.spare};
     g_autoptr(GError) cause = NULL;
     if (setup_load(service->options->origin, service->options->state_directory, &setup, &cause)) {
         service->news = sd_event_source_disable_unref(service->news);

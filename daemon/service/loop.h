@@ -13,6 +13,7 @@ typedef struct {
     const ServiceOptions *options;
     sd_event *loop;
     sd_event_source *timer;
+    sd_event_source *narrowing_timer;
     sd_event_source *news;
     SettingsWatch settings_watch;
     Control *control;
@@ -36,6 +37,8 @@ bool service_watch_news(Service *service, GError **error);
 /* Writes what has been learned on site to the state directory, if there is anything new. */
 void service_store_learned(Service *service);
 int service_on_timer(sd_event_source *source, uint64_t usec, void *context);
+/* Narrows again what the releaser has given back, and sets its own timer for what cannot be yet. */
+int service_narrow_again(sd_event_source *source, uint64_t usec, void *context);
 
 /* A suspension lapses by itself. A pause does not, and neither of these ends one. */
 void service_suspend(Service *service);

@@ -13,14 +13,7 @@
 /* An ordinary answer takes a tenth of this, and so comes in the tick that asked. */
 #define PATIENCE_USEC (2 * USEC_PER_MSEC)
 #define PENDING_USEC USEC_PER_SEC
-#define MAX_MASK_READERS 65536
 #define PASSWD_ENTRY_BYTES 16384
-
-/* What an answer holds for. A JVM can be loaded late. */
-typedef struct {
-    uint32_t stamp;
-    uint64_t load_usec;
-} Version;
 
 /* One thing that a worker finds out: a process's program, or a user's name. */
 typedef struct {
@@ -28,7 +21,7 @@ typedef struct {
     uint64_t question;   /* the number of the one that is still open; or 0 */
     uint64_t asked_usec;
     uint64_t revision; /* the number of the last that was answered; or 0 */
-    Version version;
+    uint32_t stamp;    /* the program_stamp that the answer holds for */
     Program program;
     char *user_name;
 } Entry;
@@ -45,7 +38,6 @@ struct Programs {
     Workers *workers;
     ThreadTable *processes;
     ThreadTable *users;
-    GHashTable *mask_readers; /* the identities of programs */
     uint64_t questions;
     uint64_t pending_until_usec;
 };
@@ -65,7 +57,6 @@ Programs *programs_new(const char *runtime_directory)
         .workers = workers_new(),
         .processes = thread_table_new(sizeof(Entry), clear_entry, NULL),
         .users = thread_table_new(sizeof(Entry), clear_entry, NULL),
-        .mask_readers = g_hash_table_new(NULL, NULL),
     };
     return programs;
 }
@@ -75,7 +66,6 @@ void programs_free(Programs *programs)
     workers_free(programs->workers);
     thread_table_free(programs->processes);
     thread_table_free(programs->users);
-    g_hash_table_unref(programs->mask_readers);
     g_free(programs->runtime_directory);
     g_free(programs);
 }
@@ -92,7 +82,7 @@ static void examine_process(void *job)
 {
     Question *question = job;
     pid_t pid = question->answer.record.id.tid;
-    question->answer.program = program_examine(pid, question->tid, question->user);
+    question->answer.program = program_examine(pid, question->tid);
     if (runtime_is_claimed(question->runtime_directory, pid))
         question->answer.program.traits |= TRAIT_CLAIMED;
 }
@@ -120,7 +110,7 @@ static void take_answer(ThreadTable *table, Question *question)
         return;
     clear_entry(entry, NULL);
     entry->revision = question->answer.revision;
-    entry->version = question->answer.version;
+    entry->stamp = question->answer.stamp;
     entry->program = question->answer.program;
     entry->user_name = question->answer.user_name;
     question->answer = (Entry){0};
@@ -158,8 +148,7 @@ static void ask(Programs *programs, Entry *entry, const JobKind *kind, Question 
 
 static bool is_current(const Entry *entry, const ThreadSample *thread)
 {
-    return entry->revision && entry->version.stamp == thread->program_stamp &&
-           entry->version.load_usec >= thread->last_load_usec;
+    return entry->revision && entry->stamp == thread->program_stamp;
 }
 
 static void note_pending(Programs *programs, const Entry *entry)
@@ -175,7 +164,7 @@ void programs_ask(Programs *programs, const Snapshot *snapshot, const ThreadSamp
     Entry *entry = thread_table_touch(programs->processes, (ThreadId){.tid = thread->pid});
     if (is_current(entry, thread) && !is_due(entry, snapshot))
         return;
-    Question question = {{.version = {thread->program_stamp, thread->last_load_usec}}, thread->id.tid, user};
+    Question question = {{.stamp = thread->program_stamp}, thread->id.tid, user};
     ask(programs, entry, &kind, question, snapshot->time_usec);
 }
 
@@ -209,12 +198,6 @@ const Program *programs_find(Programs *programs, const ThreadSample *thread, uin
         note_pending(programs, entry);
         return NULL;
     }
-    gpointer identity = GUINT_TO_POINTER(entry->program.identity);
-    uint32_t sign = entry->program.traits & TRAIT_GO ? TRAIT_READS_BEYOND_MONITOR : TRAIT_READS_MASK;
-    if ((thread->traits & sign) && g_hash_table_size(programs->mask_readers) < MAX_MASK_READERS)
-        g_hash_table_add(programs->mask_readers, identity);
-    if (g_hash_table_contains(programs->mask_readers, identity))
-        entry->program.traits |= TRAIT_READS_MASK;
     *revision = entry->revision;
     return &entry->program;
 }

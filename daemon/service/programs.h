@@ -19,9 +19,7 @@ void programs_collect(Programs *programs);
 /* Whether an answer that was asked for lately is still to come. */
 bool programs_are_pending(const Programs *programs, uint64_t now_usec);
 
-/* NULL until what the thread's process runs now is known. A program that has once been seen to read its mask, other
- * than in Go's monitor, has TRAIT_READS_MASK from then on, in later processes too. `*revision` changes with each
- * answer. */
+/* NULL until what the thread's process runs now is known. `*revision` changes with each answer. */
 const Program *programs_find(Programs *programs, const ThreadSample *thread, uint64_t *revision);
 /* False until it is known. `*name` is NULL for a user who has none. */
 bool programs_find_user_name(Programs *programs, uid_t user, const char **name);

@@ -21,6 +21,7 @@ static void service_clear(Service *service)
 {
     g_clear_pointer(&service->control, control_close);
     sd_event_source_disable_unref(service->timer);
+    sd_event_source_disable_unref(service->narrowing_timer);
     sd_event_source_disable_unref(service->news);
     sd_event_unref(service->loop);
     g_clear_pointer(&service->balancer, balancer_free);
@@ -151,6 +152,9 @@ static bool start(Service *service, Setup *setup, GError **error)
     if (!service->control || !service_watch_news(service, error) || !watch_settings(service, error) ||
         !service_check(sd_event_add_time(service->loop, &service->timer, CLOCK_BOOTTIME, UINT64_MAX,
                                          TIMER_ACCURACY_USEC, service_on_timer, service),
+                       "set the timer", error) ||
+        !service_check(sd_event_add_time(service->loop, &service->narrowing_timer, CLOCK_BOOTTIME, UINT64_MAX,
+                                         TIMER_ACCURACY_USEC, service_narrow_again, service),
                        "set the timer", error))
         return false;
     sd_event_source_set_priority(service->timer, SD_EVENT_PRIORITY_IMPORTANT);
@@ -196,7 +200,7 @@ bool service_run(const ServiceOptions *options, GError **error)
         settings_watch_begin(&service.settings_watch, options->origin);
     if (!setup_load(options->origin, options->state_directory, &setup, error))
         return false;
-    lock = runtime_lock(options->runtime_directory, NULL, error);
+    lock = runtime_lock(options->runtime_directory, RUNTIME_SERVE, NULL, error);
     if (lock < 0)
         return false;
     mind_crashes(options, setup.settings);

@@ -53,10 +53,12 @@ Topology *setup_load_topology(const Setup *setup, GError **error)
 {
     TopologyOptions options = setup->settings->topology;
     g_autoptr(Topology) whole = topology_load(NULL, &options, error);
-    if (!whole || !cpuset_overlaps(&whole->usable, &setup->exclusive))
+    CpuSet taken = setup->exclusive;
+    cpuset_unite(&taken, &setup->spare);
+    if (!whole || !cpuset_overlaps(&whole->usable, &taken))
         return g_steal_pointer(&whole);
     /* The settings are not wrong if the kubelet takes every CPU that they allow. */
-    cpuset_subtract(&options.cpus, &setup->exclusive);
+    cpuset_subtract(&options.cpus, &taken);
     return topology_load(NULL, &options, NULL) ?: topology_from_places(LEVEL_AUTO, array_new(CpuPlace));
 }
 

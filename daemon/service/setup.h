@@ -8,17 +8,19 @@
 
 typedef struct {
     Settings *settings;
-    Topology *topology; /* in which the exclusive CPUs are not usable */
+    Topology *topology; /* in which the exclusive and the spare CPUs are not usable */
     CpuSet exclusive;   /* those that the kubelet has given to single containers */
+    CpuSet spare;       /* the one that is left to the releaser, if it needs one */
     Model *model;
     char *model_path; /* NULL for the built-in one */
     BalancerModel *balancer_model;
     char *balancer_model_path;
 } Setup;
 
-/* A model in the state directory goes before the one that the settings name. `exclusive` is the caller's to set. */
+/* A model in the state directory goes before the one that the settings name. `exclusive` and `spare` are the
+ * caller's to set. */
 bool setup_load(const SettingsOrigin *origin, const char *state_directory, Setup *setup, GError **error);
-/* Of this machine as it is now, by the setup's settings and exclusive CPUs. */
+/* Of this machine as it is now, by the setup's settings, and its exclusive and spare CPUs. */
 Topology *setup_load_topology(const Setup *setup, GError **error);
 void setup_clear(Setup *setup);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Setup, setup_clear)

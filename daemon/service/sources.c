@@ -8,26 +8,35 @@
 #include "base/log.h"
 #include "base/proc_source.h"
 #include "daemon/lease/preference.h"
+#include "daemon/lease/releaser.h"
 #include "daemon/policy/constants.h"
-#include "kpatch/mask_rewriter.h"
-#include "kpatch/probe.h"
 #include "pmu/counters.h"
 
 struct Sources {
-    Probe *probe;           /* or NULL */
-    ProcSource *proc;       /* if there is no probe, unless we are detached */
-    Counters *counters;     /* or NULL */
-    MaskRewriter *rewriter; /* or NULL */
+    Probe *probe;       /* or NULL */
+    ProcSource *proc;   /* if there is no probe, unless we are detached */
+    Counters *counters; /* or NULL */
+    Releaser *releaser; /* or NULL */
     char *probe_lack;
-    char *rewriter_lack;
+    char *watch_lack; /* why no read of a mask is seen */
     char *ipc_lack;
     const char *soft_lack; /* why leases are affinity masks; NULL if they are preferences */
-    uint64_t drained_usec; /* every birth before this has been reported */
     uint64_t early_warnings;
     uint64_t traced_switches;
     uint64_t traced_packets;
-    MigrationTotals migrations; /* all but those of the present probe */
+    MigrationTotals migrations;           /* all but those of the present probe */
+    struct probe_mask_counts mask_counts; /* likewise */
 };
+
+/* `warning` is NULL if the operator has asked for it. */
+static void note_unwatched(Sources *sources, const char *where, const char *warning)
+{
+    sources->watch_lack = g_strdup_printf("%s a program could read our mask and take it for its CPUs, so nothing is "
+                                          "held unless hold_runtimes is set",
+                                          where);
+    if (warning)
+        log_warning("%s; %s", warning, sources->watch_lack);
+}
 
 static void open_activity(Sources *sources, const Scope *scope, const Settings *settings, const SourceHooks *hooks)
 {
@@ -38,8 +47,7 @@ static void open_activity(Sources *sources, const Scope *scope, const Settings *
         return;
     sources->proc = proc_source_new(scope, hooks);
     sources->probe_lack = g_strconcat("no BPF: ", error ? error->message : "sources.bpf is off", NULL);
-    if (error)
-        log_warning("%s; working from /proc, so only lone CPU-bound threads are held", sources->probe_lack);
+    note_unwatched(sources, "without BPF", error ? sources->probe_lack : NULL);
 }
 
 static void open_counters(Sources *sources, unsigned max_threads)
@@ -77,15 +85,41 @@ void sources_attach(Sources *sources, const Scope *scope, const Settings *settin
     sources->soft_lack = find_soft_lack(sources, settings);
 }
 
+Probe *sources_probe(const Sources *sources)
+{
+    return sources->probe;
+}
+
+int sources_place_releaser(Sources *sources, const CpuSet *cpus)
+{
+    g_autoptr(GError) error = NULL;
+    if (sources->releaser)
+        releaser_place(sources->releaser, cpus);
+    else if (sources->probe && sources->soft_lack && !sources->watch_lack)
+        sources->releaser = releaser_start(sources->probe, cpus, &error);
+    if (error)
+        note_unwatched(sources, "here", error->message);
+    return sources->releaser ? releaser_spare_cpu(sources->releaser) : -1;
+}
+
+static struct probe_mask_counts count_mask_reads(const Sources *sources)
+{
+    const struct probe_mask_counts *before = &sources->mask_counts;
+    struct probe_mask_counts now = sources->probe ? probe_mask_counts(sources->probe) : (struct probe_mask_counts){0};
+    return (struct probe_mask_counts){before->reads + now.reads, before->waits + now.waits,
+                                      before->timeouts + now.timeouts, before->wait_ns + now.wait_ns};
+}
+
 void sources_detach(Sources *sources)
 {
     sources->migrations = sources_migrations(sources);
+    sources->mask_counts = count_mask_reads(sources);
+    g_clear_pointer(&sources->releaser, releaser_stop);
     g_clear_pointer(&sources->probe, probe_close);
     g_clear_pointer(&sources->proc, proc_source_free);
     g_clear_pointer(&sources->counters, counters_close);
-    g_clear_pointer(&sources->rewriter, mask_rewriter_close);
     g_clear_pointer(&sources->probe_lack, g_free);
-    g_clear_pointer(&sources->rewriter_lack, g_free);
+    g_clear_pointer(&sources->watch_lack, g_free);
     g_clear_pointer(&sources->ipc_lack, g_free);
 }
 
@@ -110,10 +144,7 @@ News sources_drain(Sources *sources)
 {
     if (!sources->probe)
         return (News){.births_lost = sources->proc && !proc_source_drain(sources->proc)};
-    uint64_t began_usec = clock_now_usec();
     News news = probe_drain(sources->probe);
-    if (!news.backlog)
-        sources->drained_usec = began_usec;
     sources->early_warnings += news.imminent;
     return news;
 }
@@ -127,6 +158,8 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
         probe_sample(sources->probe, snapshot);
     else
         proc_source_sample(sources->proc, snapshot);
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
+        thread->traits |= sources->watch_lack ? TRAIT_UNWATCHED : 0;
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
         sources->traced_switches += cpu->switches;
         sources->traced_packets += cpu->packets;
@@ -200,44 +233,6 @@ bool sources_report_decisions(Sources *sources, GError **error)
     return true;
 }
 
-void sources_set_starting_time(Sources *sources, uint64_t usec)
-{
-    if (sources->probe)
-        probe_set_starting_time(sources->probe, usec);
-}
-
-bool sources_mark_held(Sources *sources, pid_t tid, bool held)
-{
-    if (sources->rewriter && !held)
-        mask_rewriter_end(sources->rewriter, tid);
-    return !sources->probe || probe_mark_held(sources->probe, tid, held);
-}
-
-void sources_open_rewriter(Sources *sources, const Settings *settings)
-{
-    if (sources->rewriter || sources->rewriter_lack || !sources->probe || !settings->rewrite_masks)
-        return;
-    g_autoptr(GError) error = NULL;
-    sources->rewriter = mask_rewriter_open(settings->use_verdicts, &error);
-    if (sources->rewriter) {
-        log_info("a JVM is busy: while its threads are held, sched_getaffinity will give them their original masks");
-        return;
-    }
-    sources->rewriter_lack = g_strconcat("masks cannot be rewritten: ", error->message, NULL);
-    log_warning("%s. A JVM is left alone unless it is started with -XX:ActiveProcessorCount", sources->rewriter_lack);
-}
-
-bool sources_rewrite_masks(const Sources *sources)
-{
-    return sources->rewriter != NULL;
-}
-
-bool sources_rewrite_mask(Sources *sources, const ThreadSample *thread, const CpuSet *home)
-{
-    pid_t host_tid = sources->rewriter ? probe_host_tid(sources->probe, thread->id.tid) : 0;
-    return host_tid != 0 && mask_rewriter_begin(sources->rewriter, thread->id.tid, host_tid, home, thread->allowed);
-}
-
 void sources_arm(Sources *sources, const Decision *decision, bool report_births, bool dormant)
 {
     const GArray *watches = decision->watches;
@@ -249,8 +244,6 @@ void sources_arm(Sources *sources, const Decision *decision, bool report_births,
     }
     probe_measure_trial(sources->probe, decision->trial_tick_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
-    if (sources->rewriter)
-        mask_rewriter_maintain(sources->rewriter, sources->drained_usec);
 }
 
 MigrationTotals sources_migrations(const Sources *sources)
@@ -291,19 +284,23 @@ static void describe_scoring(const Sources *sources, json_object *object)
     json_set_int(object, "unrecorded_decisions", (int64_t)probe_lost_reports(sources->probe));
 }
 
-static void describe_mask_watch(const Sources *sources, json_object *object)
+static void describe_mask_watch(const Sources *sources, json_object *object, json_object *lacks)
 {
-    static const char *const names[] = {
-        [MASK_READS_UNSEEN] = "none", [MASK_READS_SYSCALLS] = "syscalls", [MASK_READS_FENTRY] = "fentry"};
-    const ProbeAbilities *abilities = sources->probe ? probe_abilities(sources->probe) : &(ProbeAbilities){0};
-    json_set_text(object, "code_loads", abilities->sees_loads ? "bpf" : sources->proc ? "proc" : "none");
-    json_set_text(object, "mask_reads", names[abilities->mask_reads]);
+    static const char *const names[] = {[MASK_WATCH_NONE] = "none",
+                                        [MASK_WATCH_SYSCALLS] = "syscalls",
+                                        [MASK_WATCH_KPROBE] = "kprobe",
+                                        [MASK_WATCH_FENTRY] = "fentry"};
+    struct probe_mask_counts counts = count_mask_reads(sources);
+    json_set_text(object, "mask_reads", names[sources->probe ? probe_mask_watch(sources->probe) : MASK_WATCH_NONE]);
     json_set_bool(object, "watching_mask_reads", sources->probe && probe_watches_mask_reads(sources->probe));
-    json_set_int(object, "mask_reads_seen", sources->probe ? (int64_t)probe_mask_reads(sources->probe) : 0);
-    const MaskRewriter *rewriter = sources->rewriter;
-    json_set_text(object, "mask_rewrites", rewriter ? mask_rewriter_source(rewriter) : "none");
-    json_set_int(object, "masks_rewritten", rewriter ? (int64_t)mask_rewriter_rewritten(rewriter) : 0);
-    json_set_int(object, "mask_rewrites_missed", rewriter ? (int64_t)mask_rewriter_missed(rewriter) : 0);
+    json_set_int(object, "mask_reads_seen", (int64_t)counts.reads);
+    json_set_int(object, "mask_waits", (int64_t)counts.waits);
+    json_set_int(object, "mask_wait_timeouts", (int64_t)counts.timeouts);
+    json_set_int(object, "mask_wait_ns", (int64_t)counts.wait_ns);
+    g_autofree char *lack =
+        sources->releaser ? releaser_describe_lack(sources->releaser) : g_strdup(sources->watch_lack);
+    if (lack)
+        json_set_text(lacks, "mask_reads", lack);
 }
 
 void sources_describe(const Sources *sources, json_object *object)
@@ -320,16 +317,14 @@ void sources_describe(const Sources *sources, json_object *object)
     json_set_text(object, "binding", sources->soft_lack ? "sched_setaffinity" : "sched_setmigration");
     json_set_int(object, "traced_switches", (int64_t)sources->traced_switches);
     json_set_int(object, "traced_packets", (int64_t)sources->traced_packets);
-    describe_mask_watch(sources, object);
     json_object *lacks = json_set_object(object, "lacks");
+    describe_mask_watch(sources, object, lacks);
     if (sources->soft_lack)
         json_set_text(lacks, "binding", sources->soft_lack);
     if (sources->probe_lack)
         json_set_text(lacks, "activity", sources->probe_lack);
     if (sources->probe && !sources_see_verdicts(sources))
         json_set_text(lacks, "verdicts", probe_verdicts_lack(sources->probe));
-    if (sources->rewriter_lack)
-        json_set_text(lacks, "mask_rewrites", sources->rewriter_lack);
     if (sources->ipc_lack)
         json_set_text(lacks, "ipc", sources->ipc_lack);
     if (sources->probe)

@@ -4,6 +4,7 @@
 
 #include "base/scope.h"
 #include "daemon/policy/policy.h"
+#include "kpatch/masks.h"
 
 typedef struct Sources Sources;
 
@@ -15,6 +16,11 @@ void sources_attach(Sources *sources, const Scope *scope, const Settings *settin
 void sources_detach(Sources *sources);
 void sources_close(Sources *sources);
 void sources_set_topology(Sources *sources, const Topology *topology);
+/* NULL without BPF. It lasts until the next detach. */
+Probe *sources_probe(const Sources *sources);
+/* Starts the releaser on some of these CPUs, or moves it there. Call after each attach, and with nothing held. Gives a
+ * CPU that must be in no home, or -1. */
+int sources_place_releaser(Sources *sources, const CpuSet *cpus);
 
 /* Becomes readable when there is urgent news; -1 if there never is. */
 int sources_descriptor(const Sources *sources);
@@ -41,16 +47,7 @@ void sources_await(Sources *sources, const Decision *decision);
 /* Has snapshots carry the balancer's decisions. Fails if they cannot be seen. */
 bool sources_report_decisions(Sources *sources, GError **error);
 
-/* A read of its mask says nothing of a program that started, or loaded code, less than this long before. */
-void sources_set_starting_time(Sources *sources, uint64_t usec);
-/* A fork or an exposure of a held thread is urgent. False if there has been an exposure since the last sample. */
-bool sources_mark_held(Sources *sources, pid_t tid, bool held);
-/* Loads the programs that rewrite masks, unless that has been tried since the sources were attached. */
-void sources_open_rewriter(Sources *sources, const Settings *settings);
-bool sources_rewrite_masks(const Sources *sources);
-/* Until it is marked as free, the thread is told its original mask in place of `home`. False if it cannot be. */
-bool sources_rewrite_mask(Sources *sources, const ThreadSample *thread, const CpuSet *home);
-/* Says what else is urgent, until the next call. */
+/* Says what is urgent, until the next call. */
 void sources_arm(Sources *sources, const Decision *decision, bool report_births, bool dormant);
 
 bool sources_see_verdicts(const Sources *sources);

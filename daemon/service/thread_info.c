@@ -344,8 +344,6 @@ static uint32_t identify(ThreadInfo *info, ThreadFacts *thread, ThreadSample *sa
     sample->rule = thread->rule;
     if (sample->rule >= 0)
         g_array_index(info->matched_rules, bool, sample->rule) = true;
-    /* The program knows better what the source has seen. */
-    sample->traits &= ~(uint32_t)TRAIT_READS_MASK;
     return program->traits | (thread->cgroup->in_reach ? 0 : TRAIT_UNEXAMINED);
 }
 

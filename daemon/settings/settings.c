@@ -12,6 +12,8 @@
 #define MAX_RULES 1000
 #define RULE_WORD "rule"
 
+static const char *const retired_keys[] = {"rewrite_masks", NULL};
+
 static bool is_in_profile(const SettingRow *row)
 {
     return row->offset < sizeof(Profile);
@@ -163,6 +165,11 @@ bool settings_set(Settings *settings, const char *section, const char *key, cons
         return rule && set_in_rule(settings, rule, name, text, origin, error);
     }
 
+    if (g_strv_contains(retired_keys, name)) {
+        g_ptr_array_add(settings->warnings,
+                        g_strdup_printf("%s: %s no longer has any effect: remove it", origin, name));
+        return true;
+    }
     const SettingRow *row = find_row(name);
     if (row && g_ascii_strcasecmp(row->section, heading) == 0)
         return assign(row, text, settings, error);

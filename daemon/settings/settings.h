@@ -82,7 +82,6 @@ typedef struct {
     bool use_bpf;
     bool use_verdicts;
     bool use_patch;
-    bool rewrite_masks;
     Scoring scoring;
     ForecastMode forecast;
     OffloadOptions offload;

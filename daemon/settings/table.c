@@ -24,7 +24,8 @@ const SettingRow setting_rows[] = {
     {"balancer", "interval", VALUE_DURATION, AT(interval_usec), "50ms", "time between decisions", "10ms", "1s"},
     {"balancer", "group_by", VALUE_CHOICE, AT(profile.group_by), "wakeups", "what keeps threads together",
      .choices = group_by_names},
-    {"balancer", "hold_runtimes", VALUE_SWITCH, AT(profile.hold_runtimes), "no", "hold Go and JVM programs too"},
+    {"balancer", "hold_runtimes", VALUE_SWITCH, AT(profile.hold_runtimes), "no",
+     "hold threads although they can read our mask"},
     {"balancer", "max_moves", VALUE_COUNT, AT(max_moves), "2000", "threads held or moved in a second", "1", "1000000"},
 
     {"thresholds", "risk", VALUE_FRACTION, AT(profile.risk), "0.2", "chance of a migration that starts a lease"},
@@ -54,7 +55,6 @@ const SettingRow setting_rows[] = {
     {"sources", "bpf", VALUE_SWITCH, AT(use_bpf), "yes", "trace the scheduler with BPF where it can load"},
     {"sources", "verdicts", VALUE_SWITCH, AT(use_verdicts), "yes", "see the load balancer's decisions where BPF can"},
     {"sources", "patch", VALUE_SWITCH, AT(use_patch), "yes", "use our kernel patch where it is present"},
-    {"sources", "rewrite_masks", VALUE_SWITCH, AT(rewrite_masks), "yes", "tell a held JVM thread its original mask"},
     {"sources", "scoring", VALUE_CHOICE, AT(scoring), "off", "where the load balancer's decisions are scored",
      .choices = scoring_names},
     {"sources", "counted_threads", VALUE_COUNT, AT(counted_threads), "32", "threads with perf counters at one time",

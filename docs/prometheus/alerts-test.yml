@@ -48,6 +48,17 @@ tests:
               summary: Leases are being refused. Is /run full?
   - interval: 1m
     input_series:
+      - {series: 'plbd_mask_wait_timeouts_total{instance="sick"}', values: 0x10 1x60}
+      - {series: 'plbd_mask_wait_timeouts_total{instance="well"}', values: 3x70}
+    alert_rule_test:
+      - alertname: PlbdMaskWasSeen
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: sick}
+            exp_annotations:
+              summary: A program may have been told of too few CPUs. See plbctl doctor.
+  - interval: 1m
+    input_series:
       - {series: 'plbd_guard_releases_total{instance="sick"}', values: 0+9x70}
       - {series: 'plbd_guard_releases_total{instance="well"}', values: 0+2x70}
       - {series: 'plbd_leases_taken_total{instance="sick"}', values: 0+10x70}

@@ -25,6 +25,10 @@ groups:
         for: 10m
         annotations:
           summary: Leases are being refused. Is /run full?
+      - alert: PlbdMaskWasSeen
+        expr: increase(plbd_mask_wait_timeouts_total[15m]) > 0
+        annotations:
+          summary: A program may have been told of too few CPUs. See plbctl doctor.
       - alert: PlbdHoldingHurts
         expr: rate(plbd_guard_releases_total[15m]) > 0.8 * rate(plbd_leases_taken_total[15m])
         for: 30m

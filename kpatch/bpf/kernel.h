@@ -21,7 +21,11 @@
 #define TASK_ON_RQ_MIGRATING 2
 #define TASK_RUNNING 0
 #define NET_RX_SOFTIRQ 3
-#define VM_EXEC 0x4
+#define ENOSYS 38
+#define X86_COMPAT_SYSCALL 0x2
+#define ARM64_COMPAT_MODE 0x10
+/* For 32-bit programs, on both. */
+#define COMPAT_GETAFFINITY_SYSCALL 242
 /* Weights are kept with this many bits more on 64-bit kernels. */
 #define WEIGHT_SHIFT 10
 
@@ -145,28 +149,23 @@ struct sched_info {
     unsigned long long last_queued;
 };
 
-struct vm_area_struct {
-    struct mm_struct *vm_mm;
-    unsigned long vm_flags;
-    struct file *vm_file;
-};
-
 struct pt_regs;
 
 struct pt_regs___x86 {
-    unsigned long dx;
+    unsigned long bx;
+    unsigned long ax;
+    unsigned long di;
     unsigned long orig_ax;
     unsigned long ip;
+    unsigned long sp;
 };
 
 struct pt_regs___arm64 {
-    __u64 regs[3];
+    __u64 regs[1];
     __u64 pc;
+    __u64 pstate;
+    __u64 orig_x0;
     __s32 syscallno;
-};
-
-struct list_head {
-    struct list_head *prev;
 };
 
 struct sk_buff {
@@ -203,6 +202,7 @@ struct css_set {
 
 struct signal_struct {
     atomic_t live;
+    unsigned int is_child_subreaper : 1;
 };
 
 struct cpumask {
@@ -211,6 +211,7 @@ struct cpumask {
 
 struct thread_info {
     int preempt_count; /* not on x86, which keeps it in per-CPU data */
+    __u32 status;      /* only on x86 */
 };
 
 /* It has these with CONFIG_TASK_XACCT. */
@@ -222,12 +223,14 @@ struct task_io_accounting {
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
+    void *stack;
     unsigned int flags;
     int on_cpu; /* these two are bytes on later kernels */
     int on_rq;
     struct sched_entity se;
     unsigned int policy;
     int nr_cpus_allowed;
+    struct cpumask *user_cpus_ptr;
     struct cpumask cpus_mask;
     const char *sched_preference; /* our patch's; see above for why it has no type of its own */
     struct sched_info sched_info;
@@ -239,10 +242,9 @@ struct task_struct {
     unsigned int in_execve : 1;
     int pid;
     int tgid;
+    struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
-    struct list_head thread_node; /* in the order of their births */
-    unsigned long sas_ss_size;
     __u64 utime;
     __u64 stime;
     __u64 gtime;
@@ -307,19 +309,55 @@ static __always_inline bool is_in_user_mode(const struct pt_regs *registers)
     return address > 0;
 }
 
-/* On the way out of a syscall. */
-static __always_inline long syscall_number(const struct pt_regs *registers)
+/* Set by the program `locate`: where in its stack a task has the registers of its user mode. */
+__u64 registers_offset;
+
+static __always_inline const void *user_registers(const struct task_struct *task)
 {
-    const struct pt_regs___x86 *x86 = (const void *)registers;
-    const struct pt_regs___arm64 *arm64 = (const void *)registers;
-    return bpf_core_field_exists(x86->orig_ax) ? (long)x86->orig_ax : arm64->syscallno;
+    return BPF_CORE_READ(task, stack) + registers_offset;
 }
 
-static __always_inline void *syscall_third_argument(const struct pt_regs *registers)
+static __always_inline bool is_32_bit(const struct task_struct *task)
 {
-    const struct pt_regs___x86 *x86 = (const void *)registers;
-    const struct pt_regs___arm64 *arm64 = (const void *)registers;
-    return (void *)(bpf_core_field_exists(x86->dx) ? x86->dx : arm64->regs[2]);
+    const struct pt_regs___arm64 *arm64 = user_registers(task);
+    if (bpf_core_field_exists(arm64->pstate))
+        return BPF_CORE_READ(arm64, pstate) & ARM64_COMPAT_MODE;
+    return bpf_core_field_exists(task->thread_info.status) &&
+           (BPF_CORE_READ(task, thread_info.status) & X86_COMPAT_SYSCALL);
+}
+
+/* The number of the syscall that the task is in, or -1. Until it has a result, the register for that is as on entry. */
+static __always_inline long unfinished_syscall(const struct task_struct *task)
+{
+    const struct pt_regs___x86 *x86 = user_registers(task);
+    const struct pt_regs___arm64 *arm64 = (const void *)x86;
+    if (bpf_core_field_exists(x86->orig_ax))
+        return (long)BPF_CORE_READ(x86, ax) == -ENOSYS ? (long)BPF_CORE_READ(x86, orig_ax) : -1;
+    if (bpf_core_field_exists(arm64->orig_x0) && BPF_CORE_READ(arm64, regs[0]) == BPF_CORE_READ(arm64, orig_x0))
+        return BPF_CORE_READ(arm64, syscallno);
+    return -1;
+}
+
+/* sched_setaffinity has the number before sched_getaffinity's, on each of these. */
+static __always_inline bool is_affinity_syscall(long number, long getaffinity)
+{
+    return (unsigned long)(getaffinity - number) <= 1;
+}
+
+static __always_inline __u64 first_syscall_argument(const struct task_struct *task)
+{
+    const struct pt_regs___x86 *x86 = user_registers(task);
+    const struct pt_regs___arm64 *arm64 = (const void *)x86;
+    if (bpf_core_field_exists(x86->orig_ax))
+        return is_32_bit(task) ? BPF_CORE_READ(x86, bx) : BPF_CORE_READ(x86, di);
+    return bpf_core_field_exists(arm64->orig_x0) ? BPF_CORE_READ(arm64, orig_x0) : 0;
+}
+
+static __always_inline const void *user_stack_pointer(const struct task_struct *task)
+{
+    const struct pt_regs___x86 *registers = user_registers(task);
+    /* arm64 has the same name for it. */
+    return (const void *)BPF_CORE_READ(registers, sp);
 }
 
 static __always_inline bool is_realtime(__u32 policy)
@@ -332,6 +370,13 @@ static __always_inline unsigned long task_mask_word(const struct task_struct *ta
     unsigned long word = 0;
     READ_AT(word, (const char *)task + bpf_core_field_offset(task->cpus_mask) + index * sizeof word);
     return word;
+}
+
+/* From 6.2 the kernel keeps the mask that was asked for, apart from what the cpuset leaves of it. */
+static __always_inline const unsigned long *task_requested_mask(const struct task_struct *task)
+{
+    const void *request = bpf_core_field_exists(task->user_cpus_ptr) ? BPF_CORE_READ(task, user_cpus_ptr) : NULL;
+    return request ?: (const void *)task + bpf_core_field_offset(task->cpus_mask);
 }
 
 /* Set before loading: where `expires` is in our patch's struct sched_preference. */

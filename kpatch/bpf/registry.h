@@ -19,7 +19,6 @@ const volatile bool only_measure;
 /* Set by the program `locate`. */
 __u32 namespace_level;
 __u64 namespace_address;
-__u32 daemon_pid;
 
 __u32 slots_used; /* how many the daemon has put into free_slots */
 __u32 block_threads[PROBE_BLOCKS];
@@ -51,6 +50,14 @@ struct {
     __type(key, __u32);
     __type(value, __u32);
 } slot_of_tid SEC(".maps");
+
+/* The same, by the tid that the thread's own process knows it by: see own_key(). */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, PROBE_MAX_THREADS);
+    __type(key, __u64);
+    __type(value, __u32);
+} slot_of_own_tid SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_STACK);
@@ -102,6 +109,20 @@ static __always_inline __u32 local_tid(const struct task_struct *task)
 static __always_inline __u32 local_pid(const struct task_struct *task)
 {
     return local_tid(BPF_CORE_READ(task, group_leader));
+}
+
+/* In its own pid namespace. */
+static __always_inline __u32 own_tid(const struct task_struct *task)
+{
+    const struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    const struct upid *number = pid_at_level(pid, BPF_CORE_READ(pid, level));
+    return BPF_CORE_READ(number, nr);
+}
+
+/* For the thread that `task` knows as `tid`, if both are of one process. */
+static __always_inline __u64 own_key(const struct task_struct *task, __u32 tid)
+{
+    return (__u64)BPF_CORE_READ(task, tgid) << 32 | tid;
 }
 
 static __always_inline bool is_in_tree(const struct task_struct *task)
@@ -164,15 +185,11 @@ static __always_inline struct probe_thread *find_thread(__u32 tid)
     return slot ? bpf_map_lookup_elem(&threads, slot) : NULL;
 }
 
-/* Go makes its monitor, the one thread that reads the mask again, before any other of its own. Each of those has a
- * signal stack, and threads that a C library made earlier have none. */
-static __always_inline bool may_be_go_monitor(const struct task_struct *task)
+/* The task may have been freed. Probed reads of it are harmless, and these tell that it is no longer the thread. */
+static __always_inline bool is_gone(const struct task_struct *task, const struct probe_thread *thread)
 {
-    const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
-    const struct task_struct *elder =
-        (const void *)BPF_CORE_READ(task, thread_node.prev) - bpf_core_field_offset(task->thread_node);
-    return BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid) &&
-           (elder == leader || BPF_CORE_READ(elder, sas_ss_size) == 0);
+    return BPF_CORE_READ(task, pid) != thread->host_tid || BPF_CORE_READ(task, start_boottime) != thread->start_ns ||
+           (BPF_CORE_READ(task, flags) & PF_EXITING);
 }
 
 static __noinline struct probe_thread *enrol(const struct task_struct *task, __u32 tid)
@@ -185,17 +202,21 @@ static __noinline struct probe_thread *enrol(const struct task_struct *task, __u
         return NULL;
     }
     __builtin_memset(thread, 0, sizeof *thread);
+    thread->slot = slot;
     thread->tid = tid;
     thread->pid = local_pid(task);
     thread->host_tid = BPF_CORE_READ(task, pid);
     thread->start_ns = BPF_CORE_READ(task, start_boottime);
     thread->process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
-    thread->may_be_monitor = may_be_go_monitor(task);
     read_counters(task, &thread->now);
     /* Another CPU may have enrolled it meanwhile. */
     if (bpf_map_update_elem(&slot_of_tid, &tid, &slot, BPF_NOEXIST) != 0) {
         bpf_map_push_elem(&free_slots, &slot, 0);
         return NULL;
+    }
+    if (!(tid & PROBE_BYSTANDER)) {
+        thread->own_key = own_key(task, own_tid(task));
+        bpf_map_update_elem(&slot_of_own_tid, &thread->own_key, &slot, BPF_ANY);
     }
     thread->enrolled_run_ns = thread->now.run_ns;
     __sync_fetch_and_add(&block_threads[slot / PROBE_BLOCK_SLOTS % PROBE_BLOCKS], 1);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the scheduler's tracepoints. The two hot ones do a little per-CPU arithmetic, and look up a thread
  * only now and then. */
+#include "kpatch/bpf/mask_readers.h"
 #include "kpatch/bpf/sweep.h"
 #include "kpatch/bpf/verdicts.h"
 
@@ -182,15 +183,21 @@ int BPF_PROG(on_migrate, struct task_struct *task, int destination)
     return 0;
 }
 
-static __always_inline void report_birth(__u32 parent, const struct task_struct *child, bool urgent)
+static __always_inline void report_birth(__u32 parent, const struct task_struct *child, __u32 cpu_count, bool urgent)
 {
-    if (report_births && !emit(PROBE_EVENT_BIRTH, parent, local_tid(child), child->nr_cpus_allowed, urgent))
+    if (!report_births)
+        return;
+    const struct probe_thread *heir = find_thread(local_tid(child));
+    __u32 kind = heir && heir->mask.stamp ? PROBE_EVENT_HEIR : PROBE_EVENT_BIRTH;
+    if (!emit(kind, parent, local_tid(child), cpu_count, urgent))
         lost_births++;
 }
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+/* sched_process_fork would miss the workers that the kernel makes for a process, such as those of io_uring. */
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_birth, struct task_struct *child)
 {
+    const struct task_struct *parent = (const void *)bpf_get_current_task();
     __u32 pid = local_pid(child);
     __u8 present = 1;
     if (is_in_tree(parent)) {
@@ -200,16 +207,19 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
         /* A process that was a zombie when it was entered has had no exit for us to see, and this has its pid. */
         bpf_map_delete_elem(&tree, &pid);
     }
+    __u32 cpu_count = child->nr_cpus_allowed;
+    if (report_births)
+        pass_mask_on(parent, child);
     if (!is_in_scope(parent)) {
         /* It may have left the cgroup a moment ago, with our mask. */
         if (scope_cgroup_count > 0 && local_tid(parent) != 0)
-            report_birth(local_tid(parent), child, false);
+            report_birth(local_tid(parent), child, cpu_count, false);
         return 0;
     }
     struct probe_thread *thread = admit(parent);
     if (thread)
         thread->last_fork_ns = child->start_boottime;
-    report_birth(local_tid(parent), child, thread && thread->held);
+    report_birth(local_tid(parent), child, cpu_count, thread && thread->is_held);
     return 0;
 }
 
@@ -219,14 +229,16 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_host_tid)
     if (only_measure || !is_in_scope(task))
         return 0;
     /* A thread that execs takes its leader's tid, and so is born again. Its old tid is known only as the host's. */
-    if (task->pid != old_host_tid)
-        report_birth(namespace_level == 0 ? old_host_tid : 0, task, true);
+    if (task->pid != old_host_tid && report_births) {
+        __u32 cpu_count = task->nr_cpus_allowed;
+        bpf_loop(slots_used, pass_mask_over_exec, NULL, 0);
+        report_birth(namespace_level == 0 ? old_host_tid : 0, task, cpu_count, true);
+    }
     /* The new program is young, however old its process, and so are the threads that it will make. */
-    struct program_times *times = find_or_add_times(task);
-    if (times)
-        times->exec_ns = bpf_ktime_get_boot_ns();
+    __u32 pid = task->tgid;
+    __u64 now_ns = bpf_ktime_get_boot_ns();
+    bpf_map_update_elem(&exec_times, &pid, &now_ns, BPF_ANY);
     admit(task);
-    warn_if_held(PROBE_EVENT_LOAD, task);
     return 0;
 }
 

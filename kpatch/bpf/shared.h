@@ -18,6 +18,15 @@
 #define PROBE_WAKES_PER_PACKET 4
 #define PROBE_NO_PEER (-1)
 #define PROBE_BYSTANDER 0x80000000U
+#define PROBE_NO_SLOT 0xffffffffU
+/* One of them may be behind the thread that waits for it. */
+#define PROBE_RELEASERS 2
+
+/* Adds a value to a stamp, which tells whether what went into it has changed. */
+static inline __u32 mix(__u64 stamp, __u64 value)
+{
+    return ((stamp ^ value) * 0x9e3779b97f4a7c15ULL + value) >> 32;
+}
 
 /* The kernel's own running totals for a thread, and ours. */
 struct probe_counters {
@@ -37,21 +46,66 @@ struct probe_counters {
     __u32 scored_refusals;
 };
 
+/* Our part in one thread's affinity mask. Tasks are given by their addresses. */
+struct probe_mask {
+    __u64 release;  /* the daemon's address of the CpuSet that gives it back */
+    __u64 narrower; /* the daemon's task, while that writes the mask */
+    __u64 reader;   /* the task that last began to read it */
+    __u64 asked_ns; /* when one first waited, since it was last narrowed */
+    __u64 paid_ns;  /* when time will have made up for its reads and births; these two count from boot */
+    __u64 free_until_ns;
+    __u32 stamp; /* of the last two masks that we gave it */
+    __u32 previous_stamp;
+    __u32 is_ours;
+    __u32 was_released; /* by a releaser */
+    __u32 was_released_before;
+    __u32 has_timed_out;
+    __u32 is_asked[PROBE_RELEASERS];
+};
+
+struct probe_releaser {
+    __u64 task;
+    __u32 cpu;
+    __u32 slot;      /* that it is at now, or PROBE_NO_SLOT */
+    __u32 waiters;   /* on its CPU */
+    __u32 displaced; /* those that have asked for it too */
+    __u32 is_writing;
+    __u32 overlaps_narrowing;
+};
+
+struct probe_mask_counts {
+    __u64 reads;
+    __u64 waits;
+    __u64 timeouts;
+    __u64 wait_ns;
+};
+
+/* Each with its argument. */
+enum probe_mask_step {
+    PROBE_ENLIST_RELEASER, /* which releaser */
+    PROBE_WAKE_RELEASER,   /* likewise */
+    PROBE_ENLIST_TESTER,
+    PROBE_BEGIN_NARROWING, /* the stamp of the home; gives whether it may be written */
+    PROBE_END_NARROWING,   /* whether it was */
+    PROBE_BEGIN_RELEASE,   /* which releaser; gives whether the mask is to be written */
+    PROBE_END_RELEASE,     /* which releaser */
+    PROBE_FIND_REAPER,     /* gives its pid */
+};
+
 /* One active thread. The sweep brings it up to date; the daemon reads it in place. */
 struct probe_thread {
     __u64 task; /* 0 while the slot is free */
     __u64 start_ns;
     __u64 process_start_ns;
-    __u64 last_load_ns;
     __u64 last_fork_ns;
-    __u64 exposed; /* since the last sweep, its process may have looked at its mask */
     __u64 last_ran_ns;
     __u64 enrolled_run_ns;
+    __u64 own_key; /* in slot_of_own_tid */
+    __u32 slot;
     __u32 host_tid;
     __u32 tid; /* for a bystander, its host tid with PROBE_BYSTANDER set */
     __u32 pid;
     __u32 sweep; /* the number of the last sweep that found it alive */
-    __u32 held;  /* written by the daemon */
     __u32 cpu;
     __u32 weight;
     __u32 load;       /* the kernel's average */
@@ -60,17 +114,16 @@ struct probe_thread {
     __u32 mask_stamp;
     __u32 setting_stamp;
     __u32 program_stamp;
-    __u8 reads_mask; /* these two are of its process */
-    __u8 reads_beyond_monitor;
-    __u8 may_be_monitor;
     __u8 runnable;
     __u8 realtime;
     __u8 never_execed;
     __u8 runs_guest;
     __u8 busy;
     __u8 has_preference;
+    __u8 is_held; /* set by the daemon: its births are urgent */
     __u8 awaited; /* set by the daemon: it would hold this thread if the risk were higher */
     char name[PROBE_NAME_SIZE];
+    struct probe_mask mask;
     __u64 woken_ns;   /* during a trial, by the monotonic clock; 0 while it sleeps */
     __u64 sent_bytes; /* these nine are counted as they happen */
     __u64 squared_responses;
@@ -117,8 +170,7 @@ struct probe_cpu {
     __u64 packets;
     __u32 queue_left; /* runnable threads just after the last switch */
     __s32 wakes_to_skip;
-    __u64 syscalls; /* while they are watched */
-    __u64 sends;    /* by threads in scope, for a probe that only measures */
+    __u64 sends; /* by threads in scope, for a probe that only measures */
 
     /* Addresses: the packet last queued here for local delivery, its sender, and that of the one being delivered. */
     __u64 packet;
@@ -168,13 +220,13 @@ struct probe_cpu {
 enum probe_event_kind {
     PROBE_EVENT_WAKE,  /* from woke to, and this sample stands for `count` wake-ups */
     PROBE_EVENT_BIRTH, /* from made to, or became it by exec; `count` CPUs are in its mask */
+    PROBE_EVENT_HEIR,  /* the same, and a releaser has been asked to repair it */
     PROBE_EVENT_ALARM,
     PROBE_EVENT_NEAR,     /* a forced migration of an awaited thread is */
     PROBE_EVENT_DECISION, /* a probe_decision */
     PROBE_EVENT_MOVE,     /* these two are a probe_track */
     PROBE_EVENT_EXIT,
-    PROBE_EVENT_LOAD, /* these two are by thread `from` of process `to`, which has a held thread */
-    PROBE_EVENT_MASK_READ,
+    PROBE_EVENT_RELEASE, /* a releaser has given thread `from` its mask back */
 };
 
 struct probe_event {

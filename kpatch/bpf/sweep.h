@@ -4,7 +4,7 @@
  * a thread that never switches out. */
 #pragma once
 
-#include "kpatch/bpf/mask_readers.h"
+#include "kpatch/bpf/masks.h"
 #include "kpatch/bpf/progress.h"
 
 #define RETIRE_AFTER_NS 2000000000ULL
@@ -15,9 +15,16 @@
 #define TICK_SAMPLE_NS 4000000ULL
 #define MAX_GROUP_DEPTH 8
 #define MAX_DOMAIN_DEPTH 6
-#define MAX_MASK_WORDS 128
 
 __u32 sweep_number;
+
+/* By the host's pid. What an earlier process with that pid has left is older than this one's start, and so void. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, PROBE_MAX_THREADS);
+    __type(key, __u32);
+    __type(value, __u64);
+} exec_times SEC(".maps");
 
 struct sweep {
     __u64 now_ns;
@@ -52,11 +59,6 @@ static __always_inline __u32 smoothed_weight(const struct task_struct *task, __u
     return before ? (3 * before + now + (now > before ? 3 : 0)) / 4 : now;
 }
 
-static __always_inline __u32 mix(__u64 stamp, __u64 value)
-{
-    return ((stamp ^ value) * 0x9e3779b97f4a7c15ULL + value) >> 32;
-}
-
 static __always_inline __u32 mask_stamp(const struct task_struct *task)
 {
     __u32 stamp = 1;
@@ -68,26 +70,15 @@ static __always_inline __u32 mask_stamp(const struct task_struct *task)
 /* What belongs to the process, and so is the same for all its threads. */
 static __always_inline void read_program(const struct task_struct *task, struct probe_thread *thread)
 {
-    __sync_lock_test_and_set(&thread->exposed, 0);
     const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
-    const struct program_times *times = find_times(task);
-    if (times) {
-        thread->process_start_ns = greater(thread->process_start_ns, times->exec_ns);
-        thread->last_load_ns = times->load_ns;
-        thread->reads_mask = times->mask_read_ns > thread->process_start_ns;
-        thread->reads_beyond_monitor = times->read_beyond_monitor_ns > thread->process_start_ns;
-    }
+    __u32 pid = BPF_CORE_READ(task, tgid);
+    const __u64 *exec_ns = bpf_map_lookup_elem(&exec_times, &pid);
+    if (exec_ns)
+        thread->process_start_ns = greater(thread->process_start_ns, *exec_ns);
     __u64 name[PROBE_NAME_SIZE / sizeof(__u64)] = {0};
     BPF_CORE_READ_INTO(&name, leader, comm);
     __u32 stamp = mix(BPF_CORE_READ(leader, start_boottime), BPF_CORE_READ(task, self_exec_id));
     thread->program_stamp = mix(mix(stamp, name[0]), name[1]);
-}
-
-/* The task may have been freed. Probed reads of it are harmless, and these tell that it is no longer the thread. */
-static __always_inline bool is_gone(const struct task_struct *task, const struct probe_thread *thread)
-{
-    return BPF_CORE_READ(task, pid) != thread->host_tid || BPF_CORE_READ(task, start_boottime) != thread->start_ns ||
-           (BPF_CORE_READ(task, flags) & PF_EXITING);
 }
 
 static __always_inline void retire(struct probe_thread *thread, __u32 slot)
@@ -95,6 +86,7 @@ static __always_inline void retire(struct probe_thread *thread, __u32 slot)
     thread->task = 0;
     __sync_fetch_and_add(&block_threads[slot / PROBE_BLOCK_SLOTS % PROBE_BLOCKS], -1);
     bpf_map_delete_elem(&slot_of_tid, &thread->tid);
+    bpf_map_delete_elem(&slot_of_own_tid, &thread->own_key);
     bpf_map_push_elem(&free_slots, &slot, 0);
 }
 
@@ -146,7 +138,9 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     __u32 setting_stamp = mix((__u64)BPF_CORE_READ(task, cgroups), (__u64)BPF_CORE_READ(task, real_cred));
     bool left_scope = scope_cgroup_count > 0 && setting_stamp != thread->setting_stamp && !is_in_scope(task);
     if (is_gone(task, thread) || left_scope || since(thread->last_ran_ns, sweep->now_ns) > RETIRE_AFTER_NS) {
-        retire(thread, key);
+        /* Its reads must be watched until the daemon has missed it, and let it go. */
+        if (!carries_our_mask(thread))
+            retire(thread, key);
         return 0;
     }
     /* Every new thread looks busy to the kernel at first. One that only starts and sleeps is not worth reporting. */
@@ -235,7 +229,7 @@ int sweep(void *context)
     return 0;
 }
 
-/* Run once by the daemon, to learn its pid namespace and its pid. */
+/* Run once by the daemon, to learn its pid namespace, and where a task's registers are. */
 SEC("raw_tp")
 int locate(void *context)
 {
@@ -244,7 +238,8 @@ int locate(void *context)
     namespace_level = BPF_CORE_READ(pid, level);
     const struct upid *number = pid_at_level(pid, namespace_level);
     namespace_address = (__u64)BPF_CORE_READ(number, ns);
-    daemon_pid = local_pid(self);
+    registers_offset =
+        address_of((const void *)bpf_task_pt_regs(bpf_get_current_task_btf())) - (__u64)BPF_CORE_READ(self, stack);
     return 0;
 }
 

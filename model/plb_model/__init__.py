@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Training and evaluation of plbd's migration model."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 
 class InputError(Exception):

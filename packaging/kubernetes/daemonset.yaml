@@ -35,7 +35,7 @@ spec:
       initContainers:
         # A sidecar: the kubelet starts it before the daemon, and stops it after. It gives the masks back if that dies.
         - name: restore
-          image: localhost/plbd:0.2.0
+          image: localhost/plbd:0.3.0
           restartPolicy: Always
           command: [plbctl, restore, --watch, --runtime-dir, /run/plbd]
           securityContext:
@@ -54,7 +54,7 @@ spec:
 
       containers:
         - name: plbd
-          image: localhost/plbd:0.2.0
+          image: localhost/plbd:0.3.0
           command: [plbd, --system, --watch-config, --public-totals, --observe-after-crashes=3, --state-dir=/run/plbd]
           securityContext:
             runAsUser: 0
@@ -94,7 +94,7 @@ spec:
 
         # The only one that listens on the network.
         - name: metrics
-          image: localhost/plbd:0.2.0
+          image: localhost/plbd:0.3.0
           command: [plbctl, metrics, --listen, ":9753"]
           ports:
             - {name: metrics, containerPort: 9753}

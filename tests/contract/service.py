@@ -23,7 +23,7 @@ REQUESTS = ("status", "reload", "suspend", "resume", "pause", "unpause", "histor
 
 @contextlib.contextmanager
 def running_daemon(subject, pid):
-    settings = overrides([*STEADY, *PLAINEST_SOURCES, "balancer.mode=observe"])
+    settings = overrides([*STEADY, *PLAINEST_SOURCES, "balancer.hold_runtimes=yes", "balancer.mode=observe"])
     command = [subject.build / "plbd", "--pid", str(pid), *DEFAULTS, *settings]
     with subprocess.Popen(command, env=subject.environment) as daemon:
         try:

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* All that another user's process can forge: its executable, its mappings, its command line and its cgroups. */
+/* All that another user's process can forge: its command line, its name and its cgroups. */
 #include "tests/fuzz/fuzz.h"
-
-#include <fcntl.h>
 
 #include "base/cgroup.h"
 #include "base/proc.h"
@@ -10,12 +8,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const char *path = fuzz_file(data, size);
-    auto_close int executable = open(path, O_RDONLY);
-    g_assert_true(!program_is_go(executable) || memmem(data, size, ".go", strlen(".go")));
-    g_autoptr(FILE) maps = fopen(path, "r");
-    g_assert_true(!program_scan_maps(maps) || memmem(data, size, "libjvm", strlen("libjvm")));
-
     g_autofree char *text = g_malloc0(size + 1);
     memcpy(text, data, size);
     const char *script = program_find_script("job", text, size);

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from live.rig import Daemon, Load, bpf_lack
+from live.rig import WITHOUT_BPF, Daemon, Load, bpf_lack
 from support import PLBCTL
 
 
@@ -35,10 +35,10 @@ def needs_root():
 
 @pytest.fixture(params=["bpf", "proc"])
 def source(request):
-    """A setting that selects each source of scheduler activity in turn."""
+    """The settings that select each source of scheduler activity in turn."""
     if request.param == "bpf":
         request.getfixturevalue("needs_bpf")
-    return f"sources.bpf={request.param == 'bpf'}"
+    return () if request.param == "bpf" else WITHOUT_BPF
 
 
 @pytest.fixture

@@ -9,13 +9,20 @@
  *   crowd N         N threads that spin once all have been made, which for hundreds is far quicker
  *   name TID TEXT   renames a thread; \n in TEXT is a newline
  *   TID thread      that hog makes a thread        TID fork       ... a process
- *   TID orphan      ... a process whose parent exits
+ *   TID orphan      ... a process whose parent exits; TID daemon has that exec, too
+ *   TID ring        ... an io_uring, for which the kernel makes a thread
  *   TID storm       ... processes that make processes, without end; it does not answer with their pids
  *   TID exit        it exits                       TID rest       it sleeps from now on
- *   TID load        it maps code from a file       TID look       it reads its mask
+ *   TID look [OTHER]  it reads its mask, or that thread's, and answers with the count of CPUs
+ *   TID look32      ... by the syscall of 32-bit x86 programs
+ *   TID nproc       it makes a process, which does so first of all
+ *   TID pin         it pins itself to the CPU that it is on
+ *   TID flood       it reads its mask without end, and exits if that changes
  *   TID exec PATH   it execs PATH, which answers with its pid
  */
+#include <dirent.h>
 #include <fcntl.h>
+#include <linux/io_uring.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -23,11 +30,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "tests/live/count_cpus.h"
 
 #define STORM_PAUSE_USEC 3000
 #define STORM_LIFE_USEC 1500000
@@ -94,22 +103,24 @@ static void spin(long loops)
         continue;
 }
 
-static pid_t make_process(void)
+static pid_t make_process(int execs)
 {
     pid_t pid = fork();
     need(pid >= 0, "fork");
     if (pid == 0) {
         close(STDOUT_FILENO);
+        if (execs)
+            execlp("sleep", "sleep", "infinity", NULL);
         rest(0);
     }
     return pid;
 }
 
-static void make_orphan(void)
+static void make_orphan(int execs)
 {
     pid_t middle = fork();
     if (middle == 0) {
-        dprintf(STDOUT_FILENO, "%d", make_process());
+        dprintf(STDOUT_FILENO, "%d", make_process(execs));
         _exit(0);
     }
     waitpid(middle, NULL, 0);
@@ -129,6 +140,42 @@ static void storm(void)
     }
 }
 
+/* Gives the tid of the ring's thread, which is the youngest; or 0 if the kernel refuses. */
+static pid_t make_ring(void)
+{
+    if (syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){.flags = IORING_SETUP_SQPOLL}) < 0)
+        return 0;
+    pid_t youngest = 0;
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry; (entry = readdir(threads));)
+        youngest = (pid_t)strtol(entry->d_name, NULL, 10);
+    closedir(threads);
+    return youngest;
+}
+
+static void count_cpus_in_child(void)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(dprintf(STDOUT_FILENO, "%d", count_cpus(0)) < 0);
+    waitpid(child, NULL, 0);
+}
+
+static void pin_here(void)
+{
+    cpu_set_t here = {0};
+    CPU_SET(sched_getcpu(), &here);
+    need(sched_setaffinity(0, sizeof here, &here) == 0, "sched_setaffinity");
+}
+
+static void flood(void)
+{
+    dprintf(STDOUT_FILENO, "\n");
+    for (int first = count_cpus(0); count_cpus(0) == first;)
+        continue;
+    _exit(1);
+}
+
 static void hog(long unused)
 {
     for (pid_t self = gettid();;) {
@@ -139,21 +186,30 @@ static void hog(long unused)
         if (strcmp(order, "thread") == 0)
             dprintf(STDOUT_FILENO, "%d", start_thread(rest, 0));
         else if (strcmp(order, "fork") == 0)
-            dprintf(STDOUT_FILENO, "%d", make_process());
-        else if (strcmp(order, "orphan") == 0)
-            make_orphan();
+            dprintf(STDOUT_FILENO, "%d", make_process(0));
+        else if (strcmp(order, "orphan") == 0 || strcmp(order, "daemon") == 0)
+            make_orphan(verb == 'd');
+        else if (strcmp(order, "ring") == 0)
+            dprintf(STDOUT_FILENO, "%d", make_ring());
         else if (strcmp(order, "storm") == 0)
             storm();
-        else if (strcmp(order, "load") == 0)
-            need(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0) != MAP_FAILED, "mmap");
-        else if (strcmp(order, "look") == 0)
-            need(sched_getaffinity(0, sizeof(cpu_set_t[8]), (cpu_set_t[8]){0}) == 0, "sched_getaffinity");
+        else if (strcmp(order, "look32") == 0)
+            dprintf(STDOUT_FILENO, "%d", count_cpus_in_32_bits());
+        else if (strncmp(order, "look", 4) == 0)
+            dprintf(STDOUT_FILENO, "%d", count_cpus((pid_t)strtol(order + 4, NULL, 10)));
+        else if (strcmp(order, "nproc") == 0)
+            count_cpus_in_child();
+        else if (strcmp(order, "pin") == 0)
+            pin_here();
+        else if (strcmp(order, "flood") == 0)
+            flood();
         else if (strncmp(order, "exec ", 5) == 0)
             need(execl(order + 5, order + 5, "execed", NULL) == 0, "exec");
+        int rests = strcmp(order, "rest") == 0;
         dprintf(STDOUT_FILENO, "\n");
         if (verb == 'e')
             return;
-        if (verb == 'r')
+        if (rests)
             rest(0);
     }
 }

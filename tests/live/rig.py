@@ -14,6 +14,7 @@ import pytest
 from support import BUILD, DEFAULTS, PLBD, eventually, overrides, plbctl, plbctl_json
 
 PUPPET = BUILD / "tests" / "puppet"
+MASK_READS = BUILD / "tests" / "mask_reads"
 # Every busy thread is held as soon as it is seen, and whatever else the machine is doing does not free it.
 EAGER = ("thresholds.risk=0", "thresholds.min_age=0", "thresholds.fork_quiet=0", "thresholds.max_slowdown=100%")
 # With these too, it is never moved, nor freed for a trial.
@@ -24,7 +25,9 @@ STEADY = (
     "thresholds.max_wait=10s",
     "thresholds.min_stay=1min",
 )
-# A Python expression. A program that asked with sched_getaffinity would be let go for asking.
+# Without BPF, nothing is held unless that is asked for.
+WITHOUT_BPF = ("sources.bpf=no", "balancer.hold_runtimes=yes")
+# A Python expression. sched_getaffinity would give the whole mask.
 IS_HELD = 'open("/proc/self/status").read().split("Cpus_allowed_list:")[1].split()[0].isdigit()'
 
 
@@ -44,6 +47,16 @@ def with_mounts(script, argument):
 
 def mask(tid):
     return os.sched_getaffinity(tid)
+
+
+def masks_in_group(leader):
+    """Of every living thread in the process group."""
+    masks = []
+    for path in Path("/proc").glob("[0-9]*/task/*"):
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+            if os.getpgid(int(path.name)) == leader and "\nState:\tZ" not in (path / "status").read_text():
+                masks.append(mask(int(path.name)))
+    return masks
 
 
 def is_narrowed(tid):
@@ -81,7 +94,8 @@ class Load:
     def close(self):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
-        self.process.communicate()
+        if not self.process.stdout.closed:
+            self.process.communicate()
 
 
 class Daemon:

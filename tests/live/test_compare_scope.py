@@ -93,7 +93,7 @@ def test_it_holds_only_its_scope_and_ends_with_settings_that_do_the_same(start_l
 
 def test_one_daemon_takes_several_trees_and_lasts_as_long_as_any(start_load, start_daemon, source):
     first, second, outsider = (start_load("hogs 1") for _ in range(3))
-    daemon = start_daemon(None, *STEADY, source, arguments=("--pid", f"{first.pid} {second.pid}"))
+    daemon = start_daemon(None, *STEADY, *source, arguments=("--pid", f"{first.pid} {second.pid}"))
     await_held(*first.tids, *second.tids)
     assert (daemon.status()["scope"]["pids"], is_narrowed(outsider.tids[0])) == ([first.pid, second.pid], False)
     first.process.kill()

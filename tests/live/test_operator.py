@@ -106,7 +106,7 @@ def test_explain_names_the_setting_and_the_rule_and_history_outlasts_the_thread(
     held, spared = load.tids
     load.ask(f"name {held} {ODD_NAME}")
     load.ask(f"name {spared} spared")
-    daemon = start_daemon(load, source, *STEADY, "rule mine.thread=spared", "rule mine.risk=1")
+    daemon = start_daemon(load, *source, *STEADY, "rule mine.thread=spared", "rule mine.risk=1")
     await_held(held)
     daemon.await_reason(spared, "low_risk")
     why = ask_json(daemon, "explain", spared)
@@ -163,7 +163,7 @@ def test_observe_mode_says_what_it_would_have_done(start_load, start_daemon):
 
 def test_a_pause_frees_all_and_lasts_through_a_reload_and_a_restart(start_load, start_daemon, source, two_cpus):
     load = start_load("hogs 3")
-    daemon = start_daemon(load, source, *STEADY)
+    daemon = start_daemon(load, *source, *STEADY)
     await_held(*load.tids)
     assert ask_json(daemon, "pause")["released"] == 3
     assert [mask(tid) for tid in load.tids] == [two_cpus] * 3
@@ -178,7 +178,7 @@ def test_a_pause_frees_all_and_lasts_through_a_reload_and_a_restart(start_load, 
     assert (daemon.status()["paused"], bpf_descriptors(daemon)) == (True, [])
     daemon.kill()
 
-    daemon = start_daemon(load, source, *STEADY, directory=daemon.directory)
+    daemon = start_daemon(load, *source, *STEADY, directory=daemon.directory)
     assert (daemon.status()["paused"], daemon.status()["ticks"], bpf_descriptors(daemon)) == (True, 0, [])
     assert "Paused:" in ask(daemon, "status").stdout
     assert ask_json(daemon, "resume")["was_paused"]

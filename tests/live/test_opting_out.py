@@ -31,7 +31,7 @@ def test_none_of_600_threads_is_held_when_two_rules_change_places(start_load, st
     config = tmp_path / "plbd.conf"
     config.write_text("".join(rules))
     load = start_load("crowd 600", prefix=("chrt", "--idle", "0"))
-    daemon = start_daemon(load, source, *STEADY, "thresholds.min_busy=0", config=config)
+    daemon = start_daemon(load, *source, *STEADY, "thresholds.min_busy=0", config=config)
     eventually(lambda: daemon.status()["reasons"].get("off", 0) >= 600, "all are known")
     for _ in range(3):
         rules.reverse()

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from live.rig import STEADY, await_held, with_mounts
+from live.rig import STEADY, WITHOUT_BPF, await_held, with_mounts
 from live.test_operator import ask, ask_json
 from support import SAMPLES
 
@@ -22,7 +22,7 @@ def state(tmp_path):
 @pytest.fixture
 def start_read_only(start_daemon, state):
     prefix = with_mounts('mount --bind -o ro "$0" "$0"', state)
-    return lambda load: start_daemon(load, *STEADY, "sources.bpf=no", prefix=prefix, arguments=("--state-dir", state))
+    return lambda load: start_daemon(load, *STEADY, *WITHOUT_BPF, prefix=prefix, arguments=("--state-dir", state))
 
 
 def test_with_nothing_stored_there_is_nothing_to_warn_of(start_read_only, start_load):

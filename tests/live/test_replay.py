@@ -41,6 +41,10 @@ def test_the_version_1_sample_keeps_opening(rows):
     assert len(summary["log"]) == sum(summary["actions"].values()) == sum(summary["leases"].values())
 
 
+def test_a_trace_with_the_times_of_code_loads_keeps_opening(rows, save):
+    assert replay(save([[*rows[0], "last_load_usec"], *([*row, "1"] for row in rows[1:])])) == replay(SAMPLE)
+
+
 @pytest.mark.parametrize("mode", ["balance", "observe"])
 def test_every_action_is_taken_to_succeed(mode):
     summary = replay(SAMPLE, f"balancer.mode={mode}")

@@ -137,7 +137,7 @@ def test_its_orphans_are_told_from_a_pinned_one_of_the_same_shell(start_run, two
 def test_a_run_claims_its_command_from_the_service(start_run, start_daemon, source):
     """The service is a daemon whose scope is the shell that starts the run."""
     run = start_run("balancer.mode=off", wrapper=["sh", "-c", 'read -r line; echo; "$@"; true', "sh"])
-    service = start_daemon(run, source, *STEADY, directory=Path(os.environ["PLBD_RUNTIME_DIR"]))
+    service = start_daemon(run, *source, *STEADY, directory=Path(os.environ["PLBD_RUNTIME_DIR"]))
     run.ask("go")
     (hog,) = run.ask("hogs 1")
     service.await_reason(hog, "claimed")

@@ -113,7 +113,9 @@ def test_reload_applies_good_settings_and_keeps_the_old_ones_otherwise(start_loa
 
     for text, held in [
         ("[balancer]\nmode = observe", False),
-        ("[sources]\nbpf = no", True),
+        ("[sources]\nbpf = no\n[balancer]\nhold_runtimes = yes", True),
+        ("[sources]\nbpf = no", False),
+        ("", True),
         ("[balancer]\nmode = off", False),
         ("", True),
     ]:

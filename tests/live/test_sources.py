@@ -105,7 +105,9 @@ def test_threads_that_always_run_just_after_another_are_seen(needs_bpf, start_lo
 def test_run_and_wait_agree_with_the_kernel(start_load, source, tmp_path):
     load = start_load("hogs 4")
     before = sum(map(run_seconds, load.tids))
-    plbctl("record", *DEFAULTS, "--set", source, "--output", tmp_path / "t.csv", "--pid", load.pid, "--duration", "2s")
+    plbctl(
+        "record", *DEFAULTS, *overrides(source), "--output", tmp_path / "t.csv", "--pid", load.pid, "--duration", "2s"
+    )
     ran = sum(map(run_seconds, load.tids)) - before
     table = pd.read_csv(tmp_path / "t.csv").query("tid in @load.tids")
     assert set(table["tid"]) == set(load.tids)
@@ -175,13 +177,15 @@ def test_the_hot_probes_leave_while_threads_switch_fast_and_come_back_for_other_
     assert hot <= attached_tracepoints(daemon.process.pid)
 
 
-def test_an_unprivileged_user_is_told_and_served_from_proc(needs_root):
+@pytest.mark.parametrize("asks", [False, True])
+def test_an_unprivileged_user_is_told_and_served_from_proc(needs_root, asks):
+    settings = overrides([*EAGER, f"balancer.hold_runtimes={asks}"])
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         for program in (PLBD, PLBCTL):
             shutil.copy(program, folder)
         crowd = "for i in 1 2 3; do timeout 2 sha256sum /dev/zero & done; wait"
-        command = [Path(folder) / "plbctl", "run", *DEFAULTS, *overrides(EAGER), "--json", "--output", "/dev/stdout"]
+        command = [Path(folder) / "plbctl", "run", *DEFAULTS, *settings, "--json", "--output", "/dev/stdout"]
         with open(Path(folder) / "summary.json", "w+") as output:
             os.fchmod(output.fileno(), 0o666)
             done = subprocess.run(
@@ -192,7 +196,8 @@ def test_an_unprivileged_user_is_told_and_served_from_proc(needs_root):
     assert done.stderr.count("warning") == 1
     assert "needs root, or CAP_BPF" in done.stderr
     assert summary["sources"]["activity"] == "proc"
-    assert summary["leases"]["taken"] >= 3
+    assert "nothing is held unless hold_runtimes is set" in done.stderr
+    assert summary["leases"]["taken"] >= 3 if asks else summary["leases"]["taken"] == 0
 
 
 def test_inside_a_pid_namespace(needs_bpf, needs_root, tmp_path):

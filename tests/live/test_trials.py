@@ -97,7 +97,8 @@ def test_a_unit_is_credited_with_the_time_in_which_the_probes_are_detached(
         counted = sum(unit["run_ns"] for unit in daemon.status()["units"]) / 1e9
         return counted, sum(map(run_seconds, load.tids))
 
-    daemon.await_ticks(15)
+    # The rests between its ticks grow to 8 s.
+    daemon.await_ticks(3)
     before = seconds()
     eventually(lambda: sum(map(run_seconds, load.tids)) > before[1] + 4, "it has run for 4 s", seconds=60)
     after = seconds()

@@ -57,12 +57,12 @@ def test_the_models_risk_starts_a_lease(start_load, start_daemon, tmp_path):
 
 def test_the_young_and_the_forkers(start_load, start_daemon, source):
     young = start_load("hogs 1")
-    daemon = start_daemon(young, source, *STEADY, "thresholds.min_age=1min")
+    daemon = start_daemon(young, *source, *STEADY, "thresholds.min_age=1min")
     daemon.await_reason(*young.tids, "too_young")
     daemon.stop()
 
     (hog,) = young.tids
-    daemon = start_daemon(young, source, *STEADY, "thresholds.fork_quiet=1min")
+    daemon = start_daemon(young, *source, *STEADY, "thresholds.fork_quiet=1min")
     await_held(hog)
     young.ask(f"{hog} fork")
     daemon.await_reason(hog, "forker")
@@ -71,7 +71,7 @@ def test_the_young_and_the_forkers(start_load, start_daemon, source):
 
 def test_workers_are_as_young_as_the_exec_of_their_program(start_load, start_daemon, source):
     load = start_load("hogs 1")
-    daemon = start_daemon(load, source, *STEADY, "thresholds.min_age=6s")
+    daemon = start_daemon(load, *source, *STEADY, "thresholds.min_age=6s")
     await_held(*load.tids)
     load.ask(f"{load.tids[0]} exec {PUPPET}")
     (worker,) = load.ask("hogs 1")
@@ -94,7 +94,7 @@ def spin_as(pid):
 def test_a_stranger_that_gets_a_zombies_pid_is_out_of_scope(start_load, start_daemon, source):
     load = start_load(prefix=(sys.executable, "-c"), program=ZOMBIE_PARENT)
     zombie = int(load.process.stdout.readline())
-    daemon = start_daemon(load, source, *STEADY)
+    daemon = start_daemon(load, *source, *STEADY)
     load.ask("reap")
     spin_as(zombie)
     try:
@@ -109,7 +109,7 @@ def test_a_stranger_that_gets_a_zombies_pid_is_out_of_scope(start_load, start_da
 def test_a_thread_that_turns_real_time_is_released(start_load, start_daemon, source):
     load = start_load()
     (hog,) = load.ask("hogs 1")
-    daemon = start_daemon(load, source, *STEADY)
+    daemon = start_daemon(load, *source, *STEADY)
     await_held(hog)
     try:
         os.sched_setscheduler(hog, os.SCHED_RR, os.sched_param(1))
@@ -133,7 +133,7 @@ def test_an_allow_list(start_load, start_daemon, match):
 def test_rules_match_again_after_an_exec_under_a_long_name(start_load, start_daemon, source, tmp_path):
     renamed = shutil.copy(PUPPET, tmp_path / "systemd-journald")
     load = start_load("hogs 1")
-    daemon = start_daemon(load, source, *STEADY, "rule a.process=systemd-journald", "rule a.mode=off")
+    daemon = start_daemon(load, *source, *STEADY, "rule a.process=systemd-journald", "rule a.mode=off")
     await_held(*load.tids)
     load.ask(f"{load.tids[0]} exec {renamed}")
     eventually(lambda: not is_narrowed(load.pid), "the new program is repaired")
@@ -153,7 +153,7 @@ def test_awkward_names_stay_text(start_load, start_daemon, source, name, shown):
     load = start_load()
     (hog,) = load.ask("hogs 1")
     load.ask(f"name {hog} {name}")
-    daemon = start_daemon(load, source, *STEADY)
+    daemon = start_daemon(load, *source, *STEADY)
     await_held(hog)
     assert daemon.thread(hog)["name"] == shown
     assert plbctl("status", "--runtime-dir", daemon.directory).stdout.endswith(f" {shown}\n")
@@ -162,7 +162,7 @@ def test_awkward_names_stay_text(start_load, start_daemon, source, name, shown):
 def test_sleeping_threads_are_not_followed(start_load, start_daemon, source):
     load = start_load("sleepers 10000")
     (hog,) = load.ask("hogs 1")
-    daemon = start_daemon(load, source, *STEADY)
+    daemon = start_daemon(load, *source, *STEADY)
     await_held(hog)
     eventually(lambda: [thread["tid"] for thread in daemon.status()["threads"]] == [hog], "only the hog is followed")
 
@@ -170,7 +170,9 @@ def test_sleeping_threads_are_not_followed(start_load, start_daemon, source):
 def test_few_descriptors_many_threads_and_churn(start_load, start_daemon, two_cpus, source):
     load = start_load("churn", prefix=("nice", "-n", "19"))
     hogs = load.ask("crowd 200")
-    daemon = start_daemon(load, source, *EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    daemon = start_daemon(
+        load, *source, *EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    )
     eventually(lambda: daemon.status()["leases"]["taken"] >= 100, "many are held", seconds=60)
     assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 56
     daemon.stop()

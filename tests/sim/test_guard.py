@@ -8,6 +8,7 @@ from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
 # In the order of the bits of Trait.
 TRAIT_REASONS = ["unexamined", "system", "realtime", "own_affinity", "throttled", "runtime", "claimed"]
 BARS = [({"traits": 1 << bit}, reason) for bit, reason in enumerate(TRAIT_REASONS)]
+BARS += [({"traits": 1 << 16}, "unwatched")]
 
 
 @pytest.mark.parametrize("policy", ["predictive", "ipc"])

@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
+from sim.scenario import TWO_CORES, bursty, hog, machine, ring, talkers
 
 CORES = {
     "amd-epyc7451-zen1.xml": 48,
@@ -108,6 +108,11 @@ def test_homes_lie_within_the_mask_and_the_usable_cpus(simulate):
     run = simulate(topology=machine(2, 4), threads=[hog(allowed="2-7")] * 3, settings=["topology.cpus=0-5"])
     assert run.holds
     assert {action.home for action in run.holds} <= {"2", "3", "4", "5"}
+
+
+def test_a_pair_is_held_although_one_of_them_runs_on_a_cpu_that_is_in_no_home(simulate):
+    run = simulate(topology=TWO_CORES, threads=ring("a", 2), settings=["topology.cpus=1"], trials=True)
+    assert [thread.home for thread in run.threads] == ["1", "1"]
 
 
 def test_2048_cpus(simulate):

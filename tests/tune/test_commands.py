@@ -114,7 +114,7 @@ def test_a_named_pipe_is_refused(tuner, name, arguments):
 
 def test_the_manual_has_every_option(tuner):
     manual = (ROOT / "man/plb-tune.1").read_text().replace("\\-", "-")
-    assert tuner.run("--version") == "plb-tune 0.2.0\n"
+    assert tuner.run("--version") == "plb-tune 0.3.0\n"
     for action in ("sched", "energy", "resume", "restore", "knobs", "launch"):
         text = tuner.run([action, "--help"])
         assert "examples:" in text

@@ -36,6 +36,15 @@ def test_version_1_opens():
     assert settings["rule databases"] == {"unit": "postgresql*.service", "mode": "observe", "lease": "5s"}
 
 
+def test_a_retired_key_is_passed_over_with_a_warning(write):
+    path = write(f"{CLEAN}[sources]\nRewrite_Masks = no\n")
+    assert effective(path) == effective(SAMPLES / "settings-v1.conf")
+    assert (
+        f"{path}:{CLEAN.count(chr(10)) + 2}: rewrite_masks no longer has any effect"
+        in plbctl("check-config", path).stderr
+    )
+
+
 def test_the_shipped_file_shows_every_setting_with_its_default(write):
     defaults = effective(os.devnull)
     assert effective(SHIPPED) == defaults

@@ -5,7 +5,6 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
-#include "base/snapshot.h"
 #include "daemon/service/program.h"
 #include "daemon/service/workers.h"
 
@@ -19,20 +18,6 @@ static void assert_script(const char *name, const char *words, const char *expec
     assert_string_equal(program_find_script(name, command, strlen(words) + 1) ?: "", expected);
 }
 
-static bool fixes_cpu_count(const char *words)
-{
-    g_autofree char *command = g_strdelimit(g_strdup(words), " ", '\0');
-    return program_fixes_cpu_count("java", command, strlen(words) + 1);
-}
-
-static void test_only_the_jvms_own_last_option_fixes_its_count_of_cpus(void **state)
-{
-    assert_true(fixes_cpu_count("java -Xmx1g -XX:ActiveProcessorCount=12 -cp lib Shop"));
-    assert_false(fixes_cpu_count("java -jar launcher.jar -XX:ActiveProcessorCount=4"));
-    assert_false(fixes_cpu_count("java -XX:ActiveProcessorCount=4 -XX:ActiveProcessorCount=-1 Shop"));
-    assert_false(fixes_cpu_count("java -XX:ActiveProcessorCount=0 Shop"));
-}
-
 static void test_which_argument_is_the_script(void **state)
 {
     assert_script("python3", "/usr/bin/python3 -u -X dev job.py input", "job.py");
@@ -40,15 +25,6 @@ static void test_which_argument_is_the_script(void **state)
     assert_script("report", "/usr/bin/awk -f /srv/report", "/srv/report");
     assert_script("python3", "python3 -c pass", "");
     assert_script("gzip", "gzip job.py", "");
-}
-
-static void test_too_many_mappings_are_given_up_on(void **state)
-{
-    size_t size = (size_t)20 << 20;
-    g_autofree char *text = g_strnfill(size, 'x');
-    FILE *maps = fmemopen(text, size, "r");
-    assert_int_equal(program_scan_maps(maps), TRAIT_UNEXAMINED);
-    fclose(maps);
 }
 
 static void await_permission(void *semaphore)
@@ -93,8 +69,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_which_argument_is_the_script),
-        cmocka_unit_test(test_only_the_jvms_own_last_option_fixes_its_count_of_cpus),
-        cmocka_unit_test(test_too_many_mappings_are_given_up_on),
         cmocka_unit_test(test_one_users_stalled_read_delays_nobody_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,9 +136,8 @@ def payload(packages, tmp_path_factory):
     repack(package, "99", folder / "later.deb")
     shutil.copy(BUILD / "tests" / "puppet", folder)
     shutil.copy(BUILD / "tests" / "vcpus", folder)
-    image.run("javac", "--release", "17", "-d", folder, ROOT / "tests" / "live" / "Spin.java")
-    # All that plbd knows a Go program by.
-    image.run("objcopy", f"--add-section=.go.buildinfo={__file__}", folder / "puppet", folder / "go-puppet")
+    shutil.copy(BUILD / "tests" / "mask_reads", folder)
+    image.run("javac", "--release", "17", "-d", folder, ROOT / "tests" / "vm" / "Spin.java")
     shutil.copy(shutil.which("bpftool") or "/usr/sbin/bpftool", folder)
     shutil.copy(SAMPLES / "model-v1.json", folder)
     for unit in ROOT.glob("systemd/plb-tune-*"):

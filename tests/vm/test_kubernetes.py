@@ -211,9 +211,8 @@ def test_a_pod_is_named_scraped_and_ruled_by_settings_that_reload(node, plbd, ho
 
 
 def test_an_application_and_its_sidecar_are_tried_as_one_group(plbd, start_load, record_figure):
-    # jemalloc reads the mask while redis starts, which under emulation outlasts the default min_age.
     only_the_shop = ("balancer.mode=off", "rule a.namespace=shop", "rule a.mode=balance")
-    plbd.configure(settings_text([*EAGER, "thresholds.min_age=10s", *only_the_shop]))
+    plbd.configure(settings_text([*EAGER, *only_the_shop]))
     shop = start_load(
         "shop",
         "cart",

@@ -28,8 +28,19 @@ def sections(initrd):
     return arm64.run_guest(initrd, cpus=1)
 
 
-def test_user_mode_instructions_judge_a_trial(initrd, record_figure):
-    (trial,) = json.loads(arm64.run_guest(initrd, cpus=2)["trials"])["groups"]
+@pytest.fixture(scope="module")
+def pair_sections(initrd):
+    return arm64.run_guest(initrd, cpus=2)
+
+
+def test_a_read_of_a_mask_waits_on_arm64(pair_sections):
+    """The daemon has tried that on itself. This kernel cannot attach an fentry program."""
+    sources = json.loads(pair_sections["status"])["sources"]
+    assert (sources["mask_reads"], sources["lacks"].get("mask_reads")) == ("kprobe", None)
+
+
+def test_user_mode_instructions_judge_a_trial(pair_sections, record_figure):
+    (trial,) = json.loads(pair_sections["trials"])["groups"]
     rates = [arm["progress"] for arm in trial["arms"].values()]
     record_figure("emulated user-mode instructions a second: held, free", *map(round, rates))
     assert trial["signal"] == "instructions"

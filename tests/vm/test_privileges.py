@@ -28,7 +28,6 @@ def test_each_of_the_units_capabilities_is_needed(guest, service):
     needs = {
         "cap_sys_nice": lambda: service.thread(hog).get("reason") == "refused",
         "cap_sys_ptrace": lambda: service.thread(hog).get("reason") == "unexamined",
-        "cap_dac_read_search": lambda: service.thread(hog).get("reason") == "unexamined",
         "cap_sys_admin": lambda: "CAP_SYS_ADMIN" in service.status()["sources"]["lacks"]["ipc"],
     }
     assert set(service.show("CapabilityBoundingSet").split()) == set(needs)

@@ -126,33 +126,15 @@ def test_compare_live_has_a_clean_off_arm(guest, service):
 
 @pytest.mark.smoke
 def test_other_users_programs_are_examined_under_the_units_limits(guest, service):
-    service.start(*STEADY)
-    guest.run("install -o alice -m 700 /lab/go-puppet /lab/puppet /home/alice")
-    go, plain = (
+    guest.run("install -o alice -m 700 /lab/puppet /home/alice/chosen; install -o alice -m 700 /lab/puppet /home/alice")
+    service.start(*STEADY, "rule a.process=/home/alice/chosen", "rule a.mode=off")
+    chosen, plain = (
         Puppet(guest, name, "User=alice", program=f"/home/alice/{name}").ask("hogs 1")[0]
-        for name in ("go-puppet", "puppet")
+        for name in ("chosen", "puppet")
     )
-    service.await_reason(go, "runtime")
+    service.await_reason(chosen, "off")
     service.await_held(plain)
-    assert guest.mask(go) == ALL_CPUS
     assert "counted" in service.status()["sources"], "perf events do not open"
-
-
-@pytest.mark.smoke
-@pytest.mark.each_kernel
-def test_a_load_of_code_and_a_read_of_the_mask_are_seen(guest, service):
-    service.start(*STEADY)
-    sources = service.status()["sources"]
-    assert (sources["code_loads"], sources["mask_reads"]) == ("bpf", "fentry")
-    puppet = Puppet(guest, "reader", "User=alice")
-    (hog,) = puppet.ask("hogs 1")
-    service.await_held(hog)
-    puppet.ask(f"{hog} load")
-    await_true(lambda: service.status()["leases"]["actions"].get("too_young"), "the load has ended the lease")
-    service.await_held(hog)
-    puppet.ask(f"{hog} look")
-    service.await_reason(hog, "runtime")
-    assert guest.mask(hog) == ALL_CPUS
 
 
 def test_a_rule_on_a_unit_or_its_slice_reaches_the_cgroups_below(guest, service):

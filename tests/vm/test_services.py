@@ -10,11 +10,6 @@ from vm.guest import ALL_CPUS, parse_cpus
 from vm.system import Puppet, Unit, await_true
 
 CACHES = [frozenset(range(4)), frozenset(range(4, 8))]
-JAVA = "java -Xint -cp /lab Spin"
-JVMS = {
-    "on the host": (JAVA.replace("java", "java -XX:-UseContainerSupport"),),
-    "in a container": (f"unshare --pid --fork --mount-proc {JAVA}", "User=root", "AllowedCPUs=1-6"),
-}
 
 
 def await_trial(guest, tids):
@@ -40,71 +35,6 @@ def test_partners_over_tcp_are_found_and_tried(guest, service):
     script = "exec 3<>/dev/shm/ball; echo >&3; exec socat TCP:127.0.0.1:7000,nodelay,retry=20 FD:3"
     client = Unit(guest, "client", f"sh -c '{script}'")
     assert await_trial(guest, server.tids() + client.tids())["signal"] == "messages"
-
-
-@pytest.mark.each_kernel
-@pytest.mark.parametrize("place", JVMS)
-def test_a_jvm_is_held_and_keeps_its_count_of_cpus(guest, service, place):
-    service.start(*STEADY)
-    java = Unit(guest, "java", *JVMS[place])
-    await_true(lambda: 1 in map(len, java.masks().values()), "a thread is held", seconds=180)
-    await_true(lambda: service.status()["sources"]["masks_rewritten"] > 50, "its reads are rewritten")
-    service.await_ticks(30)
-    sources = service.status()["sources"]
-    assert (sources["mask_rewrites"], sources["mask_rewrites_missed"]) == ("fexit", 0)
-    service.stop()
-    assert guest.run(f"systemctl is-active {java.name}") == "active", "availableProcessors() has changed"
-    assert min(map(len, java.masks().values())) >= 6
-
-
-def test_a_jvms_new_threads_keep_their_count_while_the_daemon_is_stalled(guest, service):
-    service.start(*STEADY)
-    java = Unit(guest, "java", *JVMS["on the host"])
-    daemon = service.show("MainPID")
-
-    def stall_with_children_narrowed():
-        await_true(lambda: 1 in map(len, java.masks().values()), "a thread is held", seconds=180)
-        guest.run(f"kill -STOP {daemon}; sleep 4")
-        try:
-            assert guest.attempt(f"systemctl is-active {java.name}")[1] == "active", "availableProcessors() has changed"
-            return sum(len(mask) == 1 for mask in java.masks().values()) > 1
-        finally:
-            guest.run(f"kill -CONT {daemon}")
-
-    await_true(stall_with_children_narrowed, "children have had the mask for seconds")
-
-
-def test_a_jvms_thread_that_cannot_be_moved_is_released(guest, service):
-    service.start(*EAGER, "balancer.trials=no")
-    java = Unit(guest, "java", *JVMS["on the host"])
-    (rival,) = Puppet(guest, "rival", "CPUAffinity=0").ask("hogs 1")
-
-    def homes():
-        return {tid: min(mask) for tid, mask in java.masks().items() if len(mask) == 1}
-
-    await_true(homes, "a thread is held", seconds=180)
-    # No move can be journalled from here on.
-    guest.run(f"prlimit --pid {service.show('MainPID')} --fsize=1")
-
-    def crowd_until_released():
-        for home in homes().values():
-            guest.run(f"taskset -pc {home} {rival}")
-        actions = json.loads(guest.run("plbctl history --json --unit load-java"))["actions"]
-        return ("release", "runtime") in {(action["action"], action["reason"]) for action in actions}
-
-    await_true(crowd_until_released, "a move has failed")
-    guest.run("sleep 4")
-    assert guest.attempt(f"systemctl is-active {java.name}")[1] == "active", "availableProcessors() has changed"
-    assert not homes()
-
-
-def test_masks_are_rewritten_without_fexit_too(guest, service):
-    service.start(*STEADY, "sources.verdicts=no")
-    java = Unit(guest, "java", *JVMS["on the host"])
-    await_true(lambda: service.status()["sources"]["masks_rewritten"] > 1000, "its reads are rewritten", seconds=180)
-    service.await_ticks(30)
-    assert service.status()["sources"]["mask_rewrites"] == "syscalls"
-    assert guest.run(f"systemctl is-active {java.name}") == "active", "availableProcessors() has changed"
 
 
 @pytest.mark.each_kernel

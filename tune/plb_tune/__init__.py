@@ -3,7 +3,7 @@
 
 import sys
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 
 class TuneError(Exception):

@@ -2,7 +2,7 @@
 
 import java.util.concurrent.locks.LockSupport;
 
-/** Prints its count of CPUs, and asks again until that changes. Now and then a new thread asks for a while. */
+/** Prints its count of CPUs, and asks again every 100 ms until that changes. Now and then a new thread asks for a while. */
 public final class Spin {
     private static final int FIRST = Runtime.getRuntime().availableProcessors();
 
@@ -22,6 +22,7 @@ public final class Spin {
     public static void main(String[] arguments) {
         System.out.println(FIRST);
         for (long nextThread = 0; ; ask()) {
+            for (long end = System.currentTimeMillis() + 100; System.currentTimeMillis() < end; ) {}
             if (System.currentTimeMillis() > nextThread) {
                 nextThread = System.currentTimeMillis() + 500;
                 new Thread(Spin::askForTwoSeconds).start();
