@@ -2,6 +2,7 @@
 """The parts of the interface. Each has an observer, which yields facts about a build: lines that later builds must
 yield too. A release's facts are kept in releases/VERSION/PART.txt."""
 
+import re
 from pathlib import Path
 
 from contract import (
@@ -33,9 +34,18 @@ OBSERVERS = {
     "plb-model": python_tools.observe_plb_model,
     "plb-tune": python_tools.observe_plb_tune,
 }
+# Names that were dropped for the users' gain. The changelog gives the upgrade step for each.
+WITHDRAWN = {
+    "code_loads",
+    "last_load_usec",
+    "mask_rewrites",
+    "mask_rewrites_missed",
+    "masks_rewritten",
+    "rewrite_masks",
+}
 
 
 def promised(part):
     """By any release."""
     lines = (line for path in RELEASES.glob(f"*/{part}.txt") for line in path.read_text().splitlines())
-    return {line for line in lines if not line.startswith("#")}
+    return {line for line in lines if not line.startswith("#") and WITHDRAWN.isdisjoint(re.findall(r"\w+", line))}

@@ -2,10 +2,11 @@
 """Nothing that a release offered is dropped or renamed. Additions pass."""
 
 import contextlib
+import re
 
 import pytest
 
-from contract.parts import OBSERVERS, RELEASES, promised
+from contract.parts import OBSERVERS, RELEASES, WITHDRAWN, promised
 from contract.subject import Subject, UnobservableError
 from support import BUILD, ROOT
 
@@ -26,3 +27,7 @@ def test_what_was_released_is_still_there(part, tmp_path):
 
 def test_every_recorded_part_is_observed():
     assert {path.stem for path in RELEASES.glob("*/*.txt")} == set(OBSERVERS)
+
+
+def test_the_changelog_names_all_that_was_withdrawn():
+    assert set(re.findall(r"\w+", (ROOT / "debian" / "changelog").read_text())) >= WITHDRAWN
