@@ -8,7 +8,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 
 /**
- * Usage: Jobs CALLERS SECONDS JOBS_PER_LOOK
+ * Usage: Jobs CALLERS SECONDS JOBS_PER_LOOK [UNCOUNTED_SECONDS]
  *
  * <p>Each caller hands small jobs to a pool and waits for them. Callers and pool threads alike ask for the number of
  * CPUs once in so many jobs, and the program fails if that ever changes.
@@ -34,26 +34,29 @@ public final class Jobs {
         return seed;
     }
 
-    private static long call(ExecutorService pool, long endNanos, long jobsPerLook) throws Exception {
-        long done = 0;
-        for (long value = 1; System.nanoTime() < endNanos; done++) {
+    private static long call(ExecutorService pool, long beginNanos, long endNanos, long jobsPerLook)
+            throws Exception {
+        long counted = 0;
+        for (long value = 1, done = 0, now; (now = System.nanoTime()) < endNanos; done++) {
+            counted += now >= beginNanos ? 1 : 0;
             boolean looks = done % jobsPerLook == jobsPerLook - 1;
             long seed = work(value, looks);
             value = pool.submit(() -> work(seed, looks)).get();
         }
-        return done;
+        return counted;
     }
 
     public static void main(String[] arguments) throws Exception {
         int count = Integer.parseInt(arguments[0]);
         double seconds = Double.parseDouble(arguments[1]);
         long jobsPerLook = Long.parseLong(arguments[2]);
-        long endNanos = System.nanoTime() + (long) (seconds * 1e9);
+        long beginNanos = System.nanoTime() + (arguments.length > 3 ? Long.parseLong(arguments[3]) * 1_000_000_000 : 0);
+        long endNanos = beginNanos + (long) (seconds * 1e9);
         ExecutorService pool = Executors.newFixedThreadPool(count);
         ExecutorService callers = Executors.newFixedThreadPool(count);
         List<Callable<Long>> calls = new ArrayList<>();
         for (int i = 0; i < count; i++) {
-            calls.add(() -> call(pool, endNanos, jobsPerLook));
+            calls.add(() -> call(pool, beginNanos, endNanos, jobsPerLook));
         }
         long done = 0;
         for (Future<Long> result : callers.invokeAll(calls)) {
