@@ -92,10 +92,10 @@ bool probe_try_mask_watch(Probe *probe, MaskWatch watch)
 bool probe_end_wait_test(Probe *probe, bool was_whole, bool is_realtime)
 {
     struct sched__bss *shared = probe->bpf->bss;
+    probe->is_preemptible = was_whole && !shared->has_given_way && shared->mask_counts.timeouts == 0;
     shared->tester = shared->releasers_are_stalled = 0;
     shared->mask_counts = (struct probe_mask_counts){0};
     shared->may_go_on = was_whole && is_realtime;
-    probe->is_preemptible = was_whole && !shared->has_given_way;
     return shared->may_go_on || (was_whole && probe->mask_watch == MASK_WATCH_SYSCALLS &&
                                  bpf_program__autoload(probe->bpf->progs.on_syscall_sleepable));
 }

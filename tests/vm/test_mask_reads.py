@@ -34,6 +34,15 @@ def restrict_unit(guest):
     guest.run(f"systemctl stop plbd; rm -rf {UNIT_DROP_IN}; systemctl daemon-reload")
 
 
+@pytest.fixture
+def preemption(request, guest):
+    before = guest.run(f"sed -E 's/.*\\((.*)\\).*/\\1/' {PREEMPTION}")
+    if request.param != "default" and guest.attempt(f"echo {request.param} >{PREEMPTION}")[0] != 0:
+        pytest.skip(f"this kernel has no preempt={request.param}, only: {guest.run(f'cat {PREEMPTION}')}")
+    yield request.param
+    guest.run(f"echo {before} >{PREEMPTION}")
+
+
 def cpus_in_homes(status):
     return ",".join(domain["cpus"] for domain in status["topology"]["domains"])
 
@@ -44,14 +53,6 @@ class TestOnTwoCpus:
     @pytest.fixture
     def guest(self, boot, kernel):
         return boot(kernel, cpus=2)
-
-    @pytest.fixture
-    def preemption(self, request, guest):
-        before = guest.run(f"sed -E 's/.*\\((.*)\\).*/\\1/' {PREEMPTION}")
-        if request.param != "default" and guest.attempt(f"echo {request.param} >{PREEMPTION}")[0] != 0:
-            pytest.skip(f"this kernel has no preempt={request.param}, only: {guest.run(f'cat {PREEMPTION}')}")
-        yield request.param
-        guest.run(f"echo {before} >{PREEMPTION}")
 
     def read_together(self, guest, mode="together"):
         return json.loads(guest.run(f"systemd-run --quiet --pipe /lab/mask_reads {mode} 3 200000 40 90"))
@@ -84,32 +85,27 @@ class TestOnTwoCpus:
 
 
 @pytest.mark.each_kernel
-def test_where_a_waiter_cannot_be_preempted_one_cpu_is_in_no_home(guest, service):
-    before = guest.run(f"sed -E 's/.*\\((.*)\\).*/\\1/' {PREEMPTION}")
-    if guest.attempt(f"echo none >{PREEMPTION}")[0] != 0:
-        pytest.skip("this kernel has no preempt=none")
-    try:
-        service.start(*STEADY)
-        puppet = Puppet(guest, "readers", "User=alice")
-        (hog,) = puppet.ask("hogs 1")
-        # A lone thread on a CPU that is in no home is left there.
-        guest.run(f"taskset -pc 6 {hog}; taskset -pc 0-7 {hog}")
-        service.await_held(hog)
-        assert cpus_in_homes(service.status()) == "1-3,4-7"
-        assert "CPU 0 is left out of every home" in guest.run("plbctl doctor --watch 0s")
-        service.await_held(hog)
-        assert puppet.ask(f"{hog} look") == [len(ALL_CPUS)]
+@pytest.mark.parametrize("preemption", ["none"], indirect=True)
+def test_where_a_waiter_cannot_be_preempted_one_cpu_is_in_no_home(guest, service, preemption):
+    service.start(*STEADY)
+    puppet = Puppet(guest, "readers", "User=alice")
+    (hog,) = puppet.ask("hogs 1")
+    # A lone thread on a CPU that is in no home is left there.
+    guest.run(f"taskset -pc 6 {hog}; taskset -pc 0-7 {hog}")
+    service.await_held(hog)
+    assert cpus_in_homes(service.status()) == "1-3,4-7"
+    assert "CPU 0 is left out of every home" in guest.run("plbctl doctor --watch 0s")
+    service.await_held(hog)
+    assert puppet.ask(f"{hog} look") == [len(ALL_CPUS)]
 
-        # It follows the CPUs that may be used, and a reload that changes nothing resets nothing.
-        service.reload(*STEADY, "topology.cpus=2-7")
-        assert cpus_in_homes(service.status()) == "3,4-7"
-        guest.run(f"taskset -pc 6 {hog}; taskset -pc 0-7 {hog}")
-        service.await_held(hog)
-        before = guest.run("plbctl history | grep -c reset || :")
-        service.reload(*STEADY, "topology.cpus=2-7")
-        assert guest.run("plbctl history | grep -c reset || :") == before
-    finally:
-        guest.run(f"echo {before} >{PREEMPTION}")
+    # It follows the CPUs that may be used, and a reload that changes nothing resets nothing.
+    service.reload(*STEADY, "topology.cpus=2-7")
+    assert cpus_in_homes(service.status()) == "3,4-7"
+    guest.run(f"taskset -pc 6 {hog}; taskset -pc 0-7 {hog}")
+    service.await_held(hog)
+    before = guest.run("plbctl history | grep -c reset || :")
+    service.reload(*STEADY, "topology.cpus=2-7")
+    assert guest.run("plbctl history | grep -c reset || :") == before
 
 
 @pytest.mark.smoke

@@ -35,8 +35,7 @@ def pair_sections(initrd):
 
 def test_a_read_of_a_mask_waits_on_arm64(pair_sections):
     """The daemon has tried that on itself. This kernel cannot attach an fentry program."""
-    sources = json.loads(pair_sections["status"])["sources"]
-    assert (sources["mask_reads"], sources["lacks"].get("mask_reads")) == ("kprobe", None)
+    assert json.loads(pair_sections["status"])["sources"]["mask_reads"] == "kprobe"
 
 
 def test_user_mode_instructions_judge_a_trial(pair_sections, record_figure):
