@@ -168,7 +168,8 @@ int BPF_PROG(on_migrate, struct task_struct *task, int destination)
     struct probe_cpu *here = cpu_state(bpf_get_smp_processor_id());
     const struct probe_cpu *from = cpu_state(source->cpu);
     const struct probe_cpu *to = cpu_state(destination);
-    if (!here || !from || !to || source->cpu == destination)
+    /* The tester has a slot, but is not in scope. */
+    if (!here || !from || !to || source->cpu == destination || address_of(task) == tester)
         return 0;
     struct probe_thread *thread = task->se.avg.runnable_avg >= MIN_RUNNABLE ? admit(task) : NULL;
     if (!thread && !is_in_scope(task))
