@@ -8,8 +8,9 @@
 
 #include "base/cpuset.h"
 
-/* Whatever only measures leaves so many for the journal, /proc and the control socket's clients. */
-#define SPARE_DESCRIPTORS 20
+/* Whatever only measures leaves so many: 16 for what the daemon opens later, as the links of the BPF programs that a
+ * trial or a hold needs, and as many for the journal, /proc and the control socket's clients. */
+#define SPARE_DESCRIPTORS 32
 
 /* Reads the start of a file of /proc or /sys, and ends it with NUL. Returns its length, or -1 with errno set. */
 ssize_t file_read_start(char *buffer, size_t size, const char *path_format, ...) G_GNUC_PRINTF(3, 4);

@@ -167,14 +167,25 @@ def test_sleeping_threads_are_not_followed(start_load, start_daemon, source):
     eventually(lambda: [thread["tid"] for thread in daemon.status()["threads"]] == [hog], "only the hog is followed")
 
 
+def with_descriptors(limit):
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+
+
+def test_counters_leave_descriptors_for_all_that_is_opened_later(needs_bpf, start_load, start_daemon):
+    load = start_load()
+    hogs = load.ask("crowd 14")
+    daemon = start_daemon(load, *STEADY, preexec_fn=with_descriptors(80))
+    await_held(*hogs)
+    daemon.await_ticks(10)
+    assert 0 < daemon.status()["sources"]["counted"]["threads"] < len(hogs)
+    assert 80 - len(os.listdir(f"/proc/{daemon.process.pid}/fd")) >= 16
+
+
 def test_few_descriptors_many_threads_and_churn(start_load, start_daemon, two_cpus, source):
     load = start_load("churn", prefix=("nice", "-n", "19"))
     hogs = load.ask("crowd 200")
-    daemon = start_daemon(
-        load, *source, *EAGER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-    )
+    daemon = start_daemon(load, *source, *EAGER, preexec_fn=with_descriptors(64))
     eventually(lambda: daemon.status()["leases"]["taken"] >= 100, "many are held", seconds=60)
-    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < 56
     daemon.stop()
     assert "Too many" not in daemon.log
     assert all(mask(tid) == two_cpus for tid in hogs)
