@@ -98,7 +98,7 @@ def run_one(seed: int, machines: list[Machine]) -> tuple[float, float]:
         "seconds": SECONDS,
         "unlogged": True,
         "model": True,
-        "noise": rng.uniform(0, 0.1),
+        "noise": rng.uniform(0.05, 0.15),
         "idle_wake": rng.uniform(2e-6, 30e-6),
         "pmu": rng.random() < 0.5,
     }

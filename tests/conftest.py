@@ -46,10 +46,11 @@ def pytest_terminal_summary(terminalreporter):
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and not config.option.collectonly:
-        passed, failed, errors, skipped = (
-            len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
+        passed, failed, skipped = (
+            sum(len(reporter.stats.get(outcome, [])) for outcome in outcomes)
+            for outcomes in (["passed"], ["failed", "error"], ["skipped", "xfailed"])
         )
-        reporter.write_line(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+        reporter.write_line(f"{passed} passed, {failed} failed, {skipped} skipped")
 
 
 def pytest_configure():

@@ -10,7 +10,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PLBD_BUILD", ROOT / "build")).resolve()
 SAMPLES = ROOT / "tests" / "samples"
-TOPOLOGIES = Path(os.environ.get("PLBD_TOPOLOGIES", ROOT.parent / "shared" / "topologies"))
 PLBD = BUILD / "plbd"
 PLBCTL = BUILD / "plbctl"
 # The machine's own /etc/plbd must not change a result.

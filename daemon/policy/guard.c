@@ -168,7 +168,10 @@ static bool starves_bystanders(const Tick *tick, Pool *pool)
     for (guint i = 0; i < pool->members->len; i++) {
         const ThreadState *thread = pool->members->pdata[i];
         any_held |= thread->sample->narrowed;
-        if (!thread->sample->narrowed && thread->want >= 1 && !thread->talk.leader && thread_has_shown_itself(thread)) {
+        /* Waiting for its partners can make a thread seem CPU-bound, but not one that stays awake. */
+        bool never_sleeps =
+            thread->talk.leader ? tick->now_usec >= thread->awake_since_usec + STEADY_USEC : thread->want >= 1;
+        if (!thread->sample->narrowed && never_sleeps && thread_has_shown_itself(thread)) {
             count++;
             share += thread->share;
             run += snapshot_share(tick->snapshot, thread->sample->run_ns);

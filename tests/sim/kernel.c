@@ -9,7 +9,6 @@
 /* How often a queued thread is moved though that evens out nothing. Such moves are what makes the kernel fair. */
 #define FORCE_SECONDS 0.1
 #define SHARED_CORE_SPEED 0.6
-#define NOISE_SECONDS 0.1
 #define NEARNESS 1e-4
 
 static void count(World *world, const Task *task, int sign)
@@ -114,8 +113,9 @@ static void follow_script(World *world, Task *task)
     if (world->now >= task->start && world->now < task->end)
         ARRAY_FOREACH (Phase, phase, task->phases)
             task->phase = phase->from <= world->now ? phase : task->phase;
-    if (task->phase != before && task->phase)
-        task->jobs = task->phase->jobs;
+    /* Requests that have arrived still wait when their rate changes. */
+    if (task->phase != before && task->phase && !(before && before->rate > 0 && task->phase->rate > 0))
+        jobs_replace(world, task, task->phase->jobs);
     if (task->phase && task->phase->job > 0) {
         jobs_arrive(world, task);
         follow_jobs(world, task);
@@ -164,6 +164,8 @@ static void run_task(World *world, Task *task)
         work = jobs_run(world, task, work);
     } else {
         task->work_left -= task->phase->duty < 1 ? run : 0;
+        ARRAY_FOREACH (Talk, talk, task->talks)
+            work /= 1 + talk->per_second / task->phase->duty * sources_cost_per_wake(world);
         task->work += world->now >= world->warm_up ? work : 0;
     }
     task->sample.user_ns += to_ns(run);
@@ -216,10 +218,26 @@ static bool run_cpu(World *world, Cpu *cpu)
     return true;
 }
 
+/* A shared host's speed jumps on two scales of time. With these parts of the noise, windows of 0.1 s differ as they
+ * were measured to: by 0.8 of it when one follows the other, and by 1.4 when they are seconds apart. */
+static void wander(World *world)
+{
+    static const struct {
+        double seconds;
+        double part;
+    } scales[] = {{1, 0.87}, {0.03, 0.78}};
+    double sum = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(scales); i++) {
+        if (world->now == 0 || draw_between(&world->speed_draws, 0, scales[i].seconds) < world->step)
+            world->wander[i] = world->noise * scales[i].part * sqrt(3) * draw_between(&world->speed_draws, -1, 1);
+        sum += world->wander[i];
+    }
+    world->speed = exp(sum);
+}
+
 bool kernel_step(World *world)
 {
-    if (draw_between(&world->speed_draws, 0, NOISE_SECONDS) < world->step)
-        world->speed = exp(world->noise * draw_between(&world->speed_draws, -1, 1));
+    wander(world);
     ARRAY_FOREACH (Task, task, world->tasks)
         follow_script(world, task);
     ARRAY_FOREACH (Task, task, world->tasks)

@@ -71,6 +71,7 @@ static void report_task(const World *world, const Task *task, json_object *entry
     json_set_int(entry, "group", task->outcome.group - FIRST_TID);
     g_autofree char *home = task->sample.narrowed ? cpuset_format(task->sample.home) : NULL;
     json_set_text(entry, "home", home);
+    jobs_report_requests(world, task, entry);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     json_object *domains = json_set_array(entry, "domains");
     for (guint i = 0; home && i < task->mask->len; i++) {

@@ -6,6 +6,11 @@
 #include "base/error.h"
 #include "tests/sim/world.h"
 
+/* Both are of the benchmark's machine. docs/performance.md has the noise, and scripts/bench --part service-cost gives
+ * the cost. */
+#define MEASURED_NOISE 0.05
+#define MEASURED_PROBE_SECONDS 150e-9
+
 static double number_or(const json_object *object, const char *key, double fallback)
 {
     return json_get(object, key) ? json_get_number(object, key) : fallback;
@@ -89,11 +94,13 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
     *task = (Task){
         .phases = array_new(Phase),
         .talks = array_new(Talk),
+        .responses = array_new(double),
         .start = json_get_number(entry, "start"),
         .end = number_or(entry, "end", INFINITY),
         .burst = number_or(entry, "burst", 0.004),
         .spin = json_get_number(entry, "spin"),
         .barrier = json_get_bool(entry, "barrier"),
+        .is_event_loop = json_get_bool(entry, "event_loop"),
         .silent = json_get_bool(entry, "silent"),
         .group = find_group(world, json_get_text(entry, "group")),
         .bystander = json_get_bool(entry, "bystander"),
@@ -132,6 +139,9 @@ static void clear_task(gpointer pointer)
     Task *task = pointer;
     g_clear_pointer(&task->phases, g_array_unref);
     g_clear_pointer(&task->talks, g_array_unref);
+    g_clear_pointer(&task->responses, g_array_unref);
+    g_queue_clear(&task->jobs);
+    g_queue_clear(&task->done);
 }
 
 static bool read_machine(World *world, const json_object *scenario, GError **error)
@@ -169,8 +179,8 @@ World *world_new(const json_object *scenario, GError **error)
         .turn = number_or(scenario, "turn", 0),
         .idle_wake = number_or(scenario, "idle_wake", 20e-6),
         .cache_miss = number_or(scenario, "cache_miss", 3e-6),
-        .noise = json_get_number(scenario, "noise"),
-        .speed = 1,
+        .noise = number_or(scenario, "noise", MEASURED_NOISE),
+        .probe_cost = number_or(scenario, "probe_cost", MEASURED_PROBE_SECONDS),
         .has_pmu = json_get_bool(scenario, "pmu"),
         .uses_model = json_get_bool(scenario, "model"),
         .trials = json_object_new_array(),

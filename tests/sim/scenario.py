@@ -3,12 +3,12 @@
 
 A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judged), `seed`, `step`, `untraced`, `soft`,
 `stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise`, `turn`, `idle_wake`, `cache_miss`,
-`noise`, `networked`, `pmu`, `model` and `unlogged`.
+`noise`, `probe_cost`, `networked`, `pmu`, `model` and `unlogged`.
 
 A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `cgroup`, `traits`, `rule`, `start`,
-`end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `silent`, `bystander`, `refuses`,
-`forks`, `quota` (in CPUs) and `cache_need`. It also has `duty`, `job`, `jobs`, `rate`, `ipc`, `pressure` and `risk`,
-which each of its `phases` may change `at` some time. world.h says what they mean.
+`end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `event_loop`, `silent`, `bystander`,
+`refuses`, `forks`, `quota` (in CPUs) and `cache_need`. It also has `duty`, `job`, `jobs`, `rate`, `ipc`, `pressure` and
+`risk`, which each of its `phases` may change `at` some time. world.h says what they mean.
 """
 
 import json
@@ -18,6 +18,10 @@ from types import SimpleNamespace
 from support import BUILD
 
 NICE_5_WEIGHT = 335
+# The stock kernel.
+OFF = ["balancer.mode=off"]
+# For a test of what the search or the guard does with a home that a trial would not keep.
+NO_TRIALS = ["balancer.trials=no"]
 TWO_CORES = "l3:1 l2:2 core:1 pu:1"
 
 
@@ -42,13 +46,32 @@ def ring(name, count, job=10e-6, jobs=1, **facts):
     return [{"group": name, "job": job, "jobs": (jobs + count - 1 - i) // count, **facts} for i in range(count)]
 
 
-def pipeline(name, count, job, rate, **facts):
-    """Jobs reach the first thread from outside, at random, and pass through them all."""
-    return [{"group": name, "job": job, "rate": rate * (i == 0), **facts} for i in range(count)]
+def pipeline(name, count, job, rate, rates=None, **facts):
+    """Requests reach the first thread from outside, at random and whether or not it keeps up, and pass through all.
+
+    `rates` gives the rate from each of some times on."""
+    first = {"rate": rate, "phases": [{"at": at, "rate": later} for at, later in (rates or {}).items()]}
+    return [{"group": name, "job": job, **(first if i == 0 else {}), **facts} for i in range(count)]
+
+
+def event_loops(name, count, callers, job=20e-6):
+    """A client and its tiers, each one thread. `callers` gives their number from each of some times on.
+
+    Requests wait in the sockets, where no sample shows them. On one CPU, many callers look just like one."""
+
+    def thread(is_client):
+        phases = [{"at": at, "jobs": number * is_client} for at, number in callers.items()]
+        return {"group": name, "job": job, "event_loop": True, "phases": phases}
+
+    return [thread(i == 0) for i in range(count)]
 
 
 def barrier(name, count, job=200e-6, spin=100e-6):
     return ring(name, count, job, jobs=count, barrier=True, spin=spin, silent=True)
+
+
+def on_one_cpu(threads):
+    return [{**thread, "pinned": "0"} for thread in threads]
 
 
 class Run(SimpleNamespace):
@@ -75,6 +98,11 @@ class Run(SimpleNamespace):
         """The share of the time for which the average thread was held."""
         return sum(thread.held for thread in self.threads) / len(self.threads)
 
+    @property
+    def requests(self):
+        """`per_second`, `p50` and `p99` of the last group. Each job must take four steps or more."""
+        return self.threads[-1].requests
+
     def times(self, reason, thread=None):
         return [action.time for action in self.actions if action.reason == reason and thread in (None, action.thread)]
 
@@ -85,7 +113,9 @@ class Run(SimpleNamespace):
         return set(threads[0].domains)
 
 
-def run_scenario(**scenario):
+def simulate(topology, **scenario):
+    """The topology is an hwloc synthetic description or a file. `settings` override the shipped ones."""
+    scenario["topology"] = str(topology)
     done = subprocess.run(
         [BUILD / "tests" / "simulate"], input=json.dumps(scenario), capture_output=True, text=True, timeout=120
     )

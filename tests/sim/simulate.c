@@ -15,12 +15,6 @@ static double thread_cpu_ms(void)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static gint compare_doubles(gconstpointer left, gconstpointer right)
-{
-    double difference = *(const double *)left - *(const double *)right;
-    return (difference > 0) - (difference < 0);
-}
-
 /* It forecasts no migration, which leaves each thread's own `risk` to decide. */
 static Model *load_silent_model(void)
 {
@@ -64,6 +58,11 @@ static void run(World *world, GArray *costs)
             g_array_append_val(costs, cost);
         next_tick = world->now + usec_to_seconds(engine->rest_usec);
         world->futile = decision->futile;
+        /* With the mode off, the scenario stands for the stock kernel. */
+        world->is_probed =
+            world->traced && world->settings->profile.mode != MODE_OFF && engine->pacer.pace != PACE_DETACHED;
+        world->is_on_trial = decision->trial_tick_usec > 0;
+        world->is_holding = snapshot->unsettled && !world->soft;
         leases_apply(world, snapshot, decision);
     }
 }

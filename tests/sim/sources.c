@@ -11,6 +11,12 @@
 #define THROTTLE_MEMORY_SECONDS 10
 #define MAX_WAKE_SAMPLES_PER_SECOND 500
 
+double sources_cost_per_wake(const World *world)
+{
+    /* The watch sees a send and a receive, for which it takes about as long as the others do for a switch. */
+    return world->is_probed ? world->probe_cost * (1 + world->networked + world->is_on_trial + world->is_holding) : 0;
+}
+
 static uint64_t to_clock_usec(double seconds)
 {
     return (uint64_t)((UPTIME_SECONDS + seconds) * USEC_PER_SEC + 0.5);

@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import TWO_CORES, bursty, hog, machine, talkers
+from sim.scenario import NO_TRIALS, TWO_CORES, bursty, hog, machine, simulate, talkers
 
 # In the order of the bits of Trait.
 TRAIT_REASONS = ["unexamined", "system", "realtime", "own_affinity", "throttled", "runtime", "claimed"]
@@ -13,57 +13,57 @@ BARS += [({"traits": 1 << 16}, "unwatched")]
 
 @pytest.mark.parametrize("policy", ["predictive", "ipc"])
 @pytest.mark.parametrize(("facts", "reason"), [*BARS, ({"forks": True}, "forker"), ({"start": 2.8}, "too_young")])
-def test_a_barred_thread_is_never_held_and_says_why(simulate, facts, reason, policy):
+def test_a_barred_thread_is_never_held_and_says_why(facts, reason, policy):
     threads = [hog(ipc=1, **facts), hog(ipc=1)]
     run = simulate(topology=machine(2, 2), threads=threads, seconds=3, settings=[f"balancer.policy={policy}"])
     assert run.threads[0].reason == reason
     assert {action.thread for action in run.actions} == {1}
 
 
-def test_with_preferences_runtimes_and_forkers_may_be_held(simulate):
+def test_with_preferences_runtimes_and_forkers_may_be_held():
     run = simulate(
         topology=machine(2, 2), threads=[hog(traits=1 << 5), hog(forks=True), hog(traits=1 << 3)], soft=True, seconds=3
     )
     assert [thread.reason for thread in run.threads] == ["at_risk", "at_risk", "own_affinity"]
 
 
-def test_a_group_is_left_alone_if_most_of_it_is_barred(simulate):
+def test_a_group_is_left_alone_if_most_of_it_is_barred():
     run = simulate(topology=machine(2, 4), threads=talkers("a", 1) + talkers("a", 3, forks=True))
     assert (run.threads[0].home, run.threads[0].reason) == (None, "partners")
 
 
-def test_without_bpf_only_hogs_are_held(simulate):
+def test_without_bpf_only_hogs_are_held():
     run = simulate(topology=machine(2, 4), threads=[hog(), *talkers("a", 3)], untraced=True)
     assert [thread.reason for thread in run.threads] == ["at_risk"] + ["needs_bpf"] * 3
 
 
-def test_risk_below_the_threshold_starts_no_lease(simulate):
+def test_risk_below_the_threshold_starts_no_lease():
     run = simulate(topology=TWO_CORES, threads=[hog(risk=0.49)] * 3, settings=["thresholds.risk=0.5"])
     assert not run.actions
     assert {thread.reason for thread in run.threads} == {"low_risk"}
 
 
-def test_risk_only_starts_a_lease_and_quiet_ends_it(simulate):
+def test_risk_only_starts_a_lease_and_quiet_ends_it():
     phases = [{"at": 2, "risk": 0.9}, {"at": 3, "risk": 0}, {"at": 6, "duty": 0}]
     run = simulate(topology=TWO_CORES, threads=[hog(risk=0, phases=phases)])
     assert run.times("at_risk")[0] == pytest.approx(2, abs=0.06)
     assert run.times("quiet") == [pytest.approx(7.5, abs=0.5)]
 
 
-def test_observe_mode_narrows_nothing(simulate):
+def test_observe_mode_narrows_nothing():
     run = simulate(topology=TWO_CORES, threads=[hog()] * 3, settings=["balancer.mode=observe"])
     assert run.holds
     assert run.held == 0
 
 
-def test_a_refused_lease_is_seldom_tried_again(simulate):
+def test_a_refused_lease_is_seldom_tried_again():
     run = simulate(topology=machine(2, 2), threads=[hog(refuses=True), hog()], seconds=12)
     assert run.threads[0].reason == "refused"
     assert sum(action.thread == 0 for action in run.holds) <= 9
     assert run.threads[1].held > 0.99
 
 
-def test_a_member_that_refuses_does_not_unsettle_its_group(simulate):
+def test_a_member_that_refuses_does_not_unsettle_its_group():
     run = simulate(topology=machine(2, 4), threads=talkers("a", 1, refuses=True) + talkers("a", 3), seconds=12)
     assert run.threads[0].reason == "refused"
     assert sum(action.thread == 0 for action in run.holds) <= 12
@@ -78,20 +78,20 @@ def assert_backs_off(run, reason):
     assert all(2 << strikes <= rest <= (2 << strikes) + 1 for strikes, rest in enumerate(rests)), rests
 
 
-def test_stranded_threads_are_let_go_for_ever_longer(simulate):
-    run = simulate(topology=TWO_CORES, threads=talkers("a", 2, duty=0.4, burst=0.01), seconds=70)
+def test_stranded_threads_are_let_go_for_ever_longer():
+    run = simulate(topology=TWO_CORES, threads=talkers("a", 2, duty=0.4, burst=0.01), seconds=70, settings=NO_TRIALS)
     assert_backs_off(run, "stranded")
     assert run.stranded <= 0.02
 
 
-def test_a_starved_bystander_ends_leases_for_ever_longer(simulate):
+def test_a_starved_bystander_ends_leases_for_ever_longer():
     run = simulate(topology=TWO_CORES, threads=[hog(), hog(), hog(bystander=True)], seconds=70)
     assert_backs_off(run, "bystander")
     assert run.threads[2].share >= 0.95 * 2 / 3
 
 
 @pytest.mark.parametrize("hogs", [99, 299, 799])
-def test_the_wait_for_a_turn_in_a_long_queue_is_no_harm(simulate, hogs):
+def test_the_wait_for_a_turn_in_a_long_queue_is_no_harm(hogs):
     threads = [hog(bystander=True)] + [hog()] * hogs
     run = simulate(topology=TWO_CORES, threads=threads, turn=0.004, step=0.01, warm_up=12, seconds=30)
     assert (run.times("bystander"), run.times("unfair")) == ([], [])
@@ -99,14 +99,14 @@ def test_the_wait_for_a_turn_in_a_long_queue_is_no_harm(simulate, hogs):
     assert run.moves <= hogs / 10
 
 
-def test_a_thread_is_not_left_waiting_when_a_cpu_falls_idle(simulate):
+def test_a_thread_is_not_left_waiting_when_a_cpu_falls_idle():
     run = simulate(topology=TWO_CORES, threads=[hog(end=3)] * 2 + [hog()] * 2, warm_up=3.02, seconds=4)
     assert run.holds
     assert run.stranded == 0
 
 
 @pytest.mark.parametrize("policy", ["predictive", "ipc"])
-def test_an_overdue_tick_releases_everything(simulate, policy):
+def test_an_overdue_tick_releases_everything(policy):
     threads = [hog(ipc=1)] * 3 + talkers("a", 3, ipc=1)
     settings = [f"balancer.policy={policy}"]
     run = simulate(topology=machine(2, 4), threads=threads, stall_from=3, stall_until=5, seconds=5, settings=settings)
@@ -119,7 +119,7 @@ def test_an_overdue_tick_releases_everything(simulate, policy):
     [[hog()] * 100, [bursty()] * 60, [thread for name in "abcdefgh" for thread in talkers(name, 8, duty=0.9)]],
     ids=["hogs", "bursty", "groups"],
 )
-def test_max_moves_holds(simulate, threads):
+def test_max_moves_holds(threads):
     run = simulate(topology=machine(8, 8), threads=threads, step=0.002, settings=["balancer.max_moves=20"])
     times = [action.time for action in run.holds]
     assert len(times) >= 60
@@ -128,13 +128,14 @@ def test_max_moves_holds(simulate, threads):
         assert max(sum(start <= time < start + seconds for time in times) for start in times) <= 20 * seconds + 5 + 8
 
 
-def test_without_trials_a_thread_that_sleeps_often_is_left_free_beside_hogs(simulate):
-    run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.2, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=5)
+def test_without_trials_a_thread_that_sleeps_often_is_left_free_beside_hogs():
+    threads = [bursty(duty=0.2, burst=0.0002)] + [hog()] * 3
+    run = simulate(topology=TWO_CORES, threads=threads, step=0.0002, seconds=5, settings=NO_TRIALS)
     assert (run.threads[0].reason, run.threads[0].held) == ("serving", 0)
 
 
 @pytest.mark.parametrize(("others", "futile"), [([], True), ([bursty(risk=0)], False), ([hog(start=1.5)], False)])
-def test_looking_is_futile_only_if_every_busy_thread_is_ruled_out(simulate, others, futile):
+def test_looking_is_futile_only_if_every_busy_thread_is_ruled_out(others, futile):
     run = simulate(
         topology=machine(2, 4),
         threads=talkers("a", 16, duty=0.8) + others,

@@ -1,19 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Services under a fixed rate of requests, a burst or a quota, and on machines with several caches."""
 
-from functools import partial
-
 import pytest
 
-from sim.scenario import TWO_CORES, bursty, hog, machine, pipeline, ring
+from machines import cache, core, pieces, write_xml
+from sim.scenario import OFF, TWO_CORES, bursty, event_loops, hog, machine, pipeline, ring, simulate
 
-OFF = ["balancer.mode=off"]
 TRAIT_VCPU = 1 << 14
-
-
-@pytest.fixture
-def simulate(simulate):
-    return partial(simulate, trials=True, noise=0.02)
 
 
 def homes(run):
@@ -26,25 +19,14 @@ def cpus_of(home):
 
 
 def two_caches(path, megabytes):
-    """An hwloc file of two L3s with four cores each. A synthetic description cannot give them different sizes."""
-
-    def element(kind, cpus, attributes="", children=""):
-        sets = f'cpuset="{cpus:#x}" complete_cpuset="{cpus:#x}" nodeset="0x1" complete_nodeset="0x1"'
-        return f'<object type="{kind}" {sets} {attributes}>{children}</object>'
-
-    def cache(number):
-        cpus = range(4 * number, 4 * number + 4)
-        cores = "".join(element("Core", 1 << cpu, "", element("PU", 1 << cpu, f'os_index="{cpu}"')) for cpu in cpus)
-        return element("L3Cache", 15 << 4 * number, f'cache_size="{megabytes[number] << 20}" depth="3"', cores)
-
-    inside = element("NUMANode", 255, 'os_index="0"') + cache(0) + cache(1)
-    root = element("Machine", 255, 'allowed_cpuset="0xff" allowed_nodeset="0x1"', inside)
-    path.write_text(f'<?xml version="1.0" encoding="UTF-8"?>\n<topology version="2.0">{root}</topology>\n')
-    return str(path)
+    """Two L3s with four cores each."""
+    halves = zip(megabytes, pieces(0, 8, 4), strict=True)
+    path.write_text(write_xml(*(cache(3, size << 10, map(core, cpus)) for size, cpus in halves)))
+    return path
 
 
 @pytest.mark.parametrize("topology", [TWO_CORES, machine(2, 4)])
-def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(simulate, topology):
+def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(topology):
     threads = pipeline("a", 3, job=200e-6, rate=1000)
     run = simulate(topology=topology, threads=threads, step=50e-6, seconds=30, warm_up=0)
     on_one_cpu = [trial for trial in run.trials if trial.cpus == 1]
@@ -67,56 +49,56 @@ def seconds_held(run, thread):
     ],
     ids=["overfilled at a fixed rate", "nearly full at a fixed rate", "a closed loop that needs two CPUs"],
 )
-def test_a_hold_that_builds_a_backlog_ends_long_before_its_window(simulate, threads, finding, limit):
+def test_a_hold_that_builds_a_backlog_ends_long_before_its_window(threads, finding, limit):
     run = simulate(topology=TWO_CORES, threads=threads, step=10e-6, seconds=2, warm_up=0)
     assert {(trial.finding, trial.pairs) for trial in run.trials} == {(finding, 1)}
     assert max(seconds_held(run, 0)) < limit
 
 
-def test_a_lone_server_beside_hogs_is_tried_and_not_exempt(simulate):
+def test_a_lone_server_beside_hogs_is_tried_and_not_exempt():
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.2, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=5)
     assert [trial.group for trial in run.trials] == [0]
 
 
-def test_hogs_stay_free_for_as_long_as_a_free_server_queues_beside_them(simulate):
+def test_hogs_stay_free_for_as_long_as_a_free_server_queues_beside_them():
     threads = [bursty(duty=0.2, burst=0.0002, end=5)] + [hog()] * 3
-    run = simulate(topology=TWO_CORES, threads=threads, trials=False, step=0.0002, seconds=15)
-    assert min(action.time for action in run.holds) > 5
+    run = simulate(topology=TWO_CORES, threads=threads, step=0.0002, seconds=15)
+    assert min(action.time for action in run.holds if action.thread > 0) > 5
     assert all(thread.home for thread in run.threads[1:])
 
 
-def test_hogs_are_not_held_for_a_servers_trial(simulate):
+def test_hogs_are_not_held_for_a_servers_trial():
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.3, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=3)
     assert {thread.reason for thread in run.threads[1:]} == {"beside_server"}
     assert {action.thread for action in run.holds} == {0}
 
 
-def test_hogs_stay_free_beside_a_server_that_never_waits_for_a_request(simulate):
+def test_hogs_stay_free_beside_a_server_that_never_waits_for_a_request():
     threads = ring("a", 2, job=200e-6) + [hog()] * 3
     run = simulate(topology=TWO_CORES, threads=threads, step=50e-6, idle_wake=1e-6, seconds=4)
     assert not any(trial.finding == "gain" for trial in run.trials)
     assert {thread.reason for thread in run.threads[2:]} == {"beside_server"}
 
 
-def test_hogs_are_held_beside_a_server_that_has_a_cpu_to_itself(simulate):
+def test_hogs_are_held_beside_a_server_that_has_a_cpu_to_itself():
     threads = [bursty(duty=0.2, burst=0.0002)] + [hog()] * 2
-    run = simulate(topology=machine(1, 4), threads=threads, trials=False, step=0.0002, seconds=5)
+    run = simulate(topology=machine(1, 4), threads=threads, step=0.0002, seconds=5)
     assert all(thread.home for thread in run.threads[1:])
 
 
-def test_a_hold_that_delays_a_light_server_ends_long_before_its_window(simulate):
+def test_a_hold_that_delays_a_light_server_ends_long_before_its_window():
     threads = pipeline("a", 3, job=100e-6, rate=2000)
     run = simulate(topology=TWO_CORES, threads=threads, step=10e-6, idle_wake=1e-6, seconds=2, warm_up=0)
     assert [(trial.finding, trial.pairs) for trial in run.trials] == [("latency", 1)]
     assert max(seconds_held(run, 0)) < 0.05
 
 
-def test_a_server_that_is_too_light_to_hold_is_not_watched_closely(simulate):
+def test_a_server_that_is_too_light_to_hold_is_not_watched_closely():
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.15, burst=0.0002)], step=0.0002, seconds=3)
     assert (run.threads[0].reason, run.futile) == ("quiet", True)
 
 
-def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_partners(simulate):
+def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_partners():
     pairs = [thread for name in "abcd" for thread in ring(name, 2, job=20e-6)]
     run = simulate(topology=machine(1, 8), threads=pairs, seconds=4)
     assert [thread.group for thread in run.threads] == [0, 0, 2, 2, 4, 4, 6, 6]
@@ -129,17 +111,24 @@ def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_par
     assert {thread.group for thread in run.threads} == {0}
 
 
-def test_a_busy_service_stays_packed_while_its_wake_ups_are_seldom_sampled_and_is_freed_when_they_end(simulate):
+def test_a_busy_service_stays_packed_while_its_wake_ups_are_seldom_sampled_and_is_freed_when_they_end():
     threads = ring("a", 2, job=10e-6, phases=[{"at": 10, "job": 0}])
     run = simulate(topology=TWO_CORES, threads=threads, networked=True, seconds=11)
     assert min(action.time for action in run.actions if action.time > 1.5) == pytest.approx(10.25, abs=0.25)
 
 
-def test_a_burst_frees_a_packed_service_at_once(simulate):
+def test_a_burst_frees_a_packed_service_at_once():
     threads = ring("a", 4, job=20e-6, phases=[{"at": 5, "jobs": 4}])
     run = simulate(topology=machine(1, 4), threads=threads, networked=True, seconds=5.5)
     assert run.trials[0].finding == "gain"
     assert min(action.time for action in run.actions if action.time > 5 and not action.home) < 5.08
+
+
+@pytest.mark.xfail(strict=True, reason="a past gain excuses the hold, and no sample shows the queue in the sockets")
+def test_a_peak_after_one_caller_is_not_held_down():
+    scenario = {"topology": TWO_CORES, "threads": event_loops("a", 3, {0: 1, 2: 24}), "step": 5e-6, "networked": True}
+    run, stock = (simulate(**scenario, warm_up=2.2, seconds=3, settings=arm) for arm in ([], OFF))
+    assert run.requests.per_second >= 0.95 * stock.requests.per_second
 
 
 def wide_service(quota):
@@ -148,14 +137,14 @@ def wide_service(quota):
 
 @pytest.mark.parametrize(("quota", "width"), [(0.5, 1), (2, 2), (2.5, 3), (4, 4)])
 @pytest.mark.parametrize("topology", [machine(2, 8, smt=2), "l3:1 l2:16 core:1 pu:1"])
-def test_a_wide_service_is_offered_as_many_cpus_as_its_quota(simulate, topology, quota, width):
+def test_a_wide_service_is_offered_as_many_cpus_as_its_quota(topology, quota, width):
     run = simulate(topology=topology, threads=wide_service(quota), step=0.0005, seconds=4)
     assert {thread.group for thread in run.threads} == {0}
     assert {len(cpus_of(action.home)) for action in run.holds} == {width}
     assert run.trials[0].cpus == width
 
 
-def test_a_home_that_ends_the_stalls_is_in_one_cache_on_whole_cores_and_outlasts_them(simulate):
+def test_a_home_that_ends_the_stalls_is_in_one_cache_on_whole_cores_and_outlasts_them():
     scenario = {"topology": machine(2, 8, smt=2), "threads": wide_service(4), "step": 0.0005, "seconds": 25}
     run = simulate(**scenario, warm_up=5)
     assert run.trials[0].finding == "lower_latency"
@@ -167,8 +156,8 @@ def test_a_home_that_ends_the_stalls_is_in_one_cache_on_whole_cores_and_outlasts
 
 
 @pytest.mark.parametrize(("threads", "trials"), [([hog(quota=0.5)], True), (wide_service(2), False)])
-def test_a_quota_that_no_home_can_be_tried_for_is_left_alone(simulate, threads, trials):
-    run = simulate(topology=machine(2, 8), threads=threads, trials=trials, seconds=4)
+def test_a_quota_that_no_home_can_be_tried_for_is_left_alone(threads, trials):
+    run = simulate(topology=machine(2, 8), threads=threads, settings=[f"balancer.trials={trials}"], seconds=4)
     assert (run.held, {thread.reason for thread in run.threads}) == (0, {"throttled"})
 
 
@@ -178,19 +167,19 @@ def connections(count, **facts):
 
 
 @pytest.mark.parametrize(("count", "caches"), [(3, 1), (6, 2)])
-def test_a_service_that_fits_one_cache_stays_in_one(simulate, count, caches):
+def test_a_service_that_fits_one_cache_stays_in_one(count, caches):
     run = simulate(topology=machine(2, 4), threads=connections(count, cgroup=7), seconds=6)
     assert len(homes(run)) == count
     assert len({domain for thread in run.threads for domain in thread.domains}) == caches
 
 
-def test_different_services_are_not_drawn_together(simulate):
+def test_different_services_are_not_drawn_together():
     threads = [{**thread, "cgroup": 1 + index // 2} for index, thread in enumerate(connections(2))]
     run = simulate(topology=machine(2, 4), threads=threads, seconds=6)
     assert run.domains(0, 2) != run.domains(2, 2)
 
 
-def test_a_larger_cache_is_proposed_where_no_migration_is_expected(simulate, tmp_path):
+def test_a_larger_cache_is_proposed_where_no_migration_is_expected(tmp_path):
     threads = ring("a", 3, job=2e-3, jobs=2, cache_need=0.5, risk=0)
     scenario = {"topology": two_caches(tmp_path / "x3d", [32, 96]), "threads": threads, "seconds": 6}
     run = simulate(**scenario)
@@ -199,7 +188,7 @@ def test_a_larger_cache_is_proposed_where_no_migration_is_expected(simulate, tmp
     assert not simulate(topology=two_caches(tmp_path / "plain", [32, 32]), threads=threads, seconds=6).trials
 
 
-def test_a_virtual_machines_cpus_are_placed_together(simulate):
+def test_a_virtual_machines_cpus_are_placed_together():
     threads = [bursty(duty=0.6, process=1 + i % 2, cpu=i, traits=TRAIT_VCPU) for i in range(6)]
     run = simulate(topology=machine(2, 4), threads=threads, seconds=6)
     assert [thread.group for thread in run.threads] == [0, 1] * 3

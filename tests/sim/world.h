@@ -36,11 +36,12 @@ typedef struct Task {
     GArray *talks;  /* Talk */
     double start;
     double end;
-    double burst;     /* mean run time between two sleeps */
-    double spin;      /* how long it spins for its next job before it sleeps */
-    bool barrier;     /* its group's threads all finish a job before any starts the next; else it passes each on */
-    bool silent;      /* it passes jobs on through memory, and so sends no message */
-    GPtrArray *group; /* Task */
+    double burst;       /* mean run time between two sleeps */
+    double spin;        /* how long it spins for its next job before it sleeps */
+    bool barrier;       /* its group's threads all finish a job before any starts the next; else it passes each on */
+    bool is_event_loop; /* it works through its queue before it lets another thread have its CPU */
+    bool silent;        /* it passes jobs on through memory, and so sends no message */
+    GPtrArray *group;   /* Task */
     guint place_in_group;
     bool bystander;
     bool refuses;
@@ -58,7 +59,9 @@ typedef struct Task {
     const GArray *mask;  /* int */
     ThreadSample sample; /* also its identity, its place and its lease */
 
-    int jobs;
+    GQueue jobs;       /* the step in which the request of each was due; no sample shows how many there are */
+    GQueue done;       /* those that it has not passed on yet */
+    GArray *responses; /* double: the times of the requests that have ended here since the warm-up */
     double spun;
     double delay; /* until the CPU that it was woken on is awake */
     const struct Task *waker;
@@ -110,7 +113,8 @@ typedef struct {
     double turn;       /* run time is reported in whole turns of this length; 0 for as it accrues */
     double idle_wake;  /* the time that a wake-up of another, idle CPU takes */
     double cache_miss; /* the work that a job costs more when it comes from another cache */
-    double noise;      /* by how much the machine's speed wanders */
+    double noise;      /* the standard deviation of the machine's speed over a tenth of a second */
+    double probe_cost; /* the work that the attached programs add to each switch, packet or timed response */
     bool traced;
     bool soft;
     bool networked; /* every message is a packet */
@@ -118,10 +122,14 @@ typedef struct {
     bool uses_model; /* the shipped one, in place of each thread's `risk` */
 
     bool futile;         /* the last decision was */
+    bool is_probed;      /* the programs on the hot paths are attached */
+    bool is_on_trial;    /* so are those of a trial */
+    bool is_holding;     /* so is the watch on syscalls */
     double quota_left;   /* of the threads that have a quota, which share one; in this period */
     double throttled_at; /* when that last ran out; 0 if never */
     double now;
     double speed;
+    double wander[2];   /* the slow and the fast part of its logarithm */
     GArray *tasks;      /* Task */
     GArray *cpus;       /* Cpu, by number */
     int *core_queue;    /* runnable threads, by the topology's core */
@@ -141,6 +149,12 @@ static inline Cpu *world_cpu(const World *world, int cpu)
 static inline bool world_chance(const World *world, double chance)
 {
     return chance >= 1 || g_rand_double(world->random) < chance;
+}
+
+static inline gint compare_doubles(gconstpointer left, gconstpointer right)
+{
+    double difference = *(const double *)left - *(const double *)right;
+    return (difference > 0) - (difference < 0);
 }
 
 static inline double draw_between(Draws *draws, double low, double high)
@@ -166,14 +180,20 @@ void kernel_set_mask(World *world, Task *task, const CpuSet *home);
 double jobs_batch_size(const World *world, const Task *task);
 /* Hands the task the jobs that reach it from outside in one step. */
 void jobs_arrive(const World *world, Task *task);
+/* Gives the task this many new jobs, in place of those that it has. */
+void jobs_replace(const World *world, Task *task, int count);
 /* For a task whose phase has jobs. Says whether it wants a CPU. */
 bool jobs_want_cpu(const Task *task);
 /* Gives the part of `work` that was spent in user mode. */
 double jobs_run(World *world, Task *task, double work);
 /* Charges a task that has been woken, and is not yet in its CPU's queue, for that. */
 void jobs_charge_wake(const World *world, Task *task);
+/* Those of the requests that end at the task, with any that its group still has. */
+void jobs_report_requests(const World *world, const Task *task, json_object *entry);
 
 /* sources.c */
+/* The work that the attached programs add to one wake-up and what it carries. They do so out of scope too. */
+double sources_cost_per_wake(const World *world);
 void sources_fill(World *world, Snapshot *snapshot);
 
 /* leases.c */

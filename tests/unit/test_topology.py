@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from support import DEFAULTS, TOPOLOGIES, overrides, plbctl, plbctl_json
+from machines import each_topology, topologies
+from support import DEFAULTS, overrides, plbctl, plbctl_json
 
 # The level, the number of domains, the first of them, and the last.
 MACHINES = {
@@ -21,12 +22,6 @@ MACHINES = {
 }
 
 
-def shared(name):
-    if not TOPOLOGIES.is_dir():
-        pytest.skip("the real machines' topologies are not here: set PLBD_TOPOLOGIES to their folder")
-    return TOPOLOGIES / f"{name}.xml"
-
-
 def describe(source, *settings):
     return plbctl_json("topology", *DEFAULTS, "--input", source, *overrides(settings))
 
@@ -40,36 +35,38 @@ def members(lists):
     return sorted(cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1))
 
 
-@pytest.mark.parametrize("name", MACHINES)
-def test_real_machines(name):
-    level, count, first, last = MACHINES[name]
-    found = domains(shared(name))
-    assert describe(shared(name))["level"] == level
+@pytest.mark.parametrize("path", each_topology(*MACHINES))
+def test_the_shapes_of_real_machines(path):
+    level, count, first, last = MACHINES[path.stem]
+    found = domains(path)
+    assert describe(path)["level"] == level
     assert (len(found), found[: len(first)], found[-1]) == (count, first, last)
 
 
-@pytest.mark.parametrize("name", MACHINES)
-def test_at_every_level_each_cpu_is_in_exactly_one_domain(name):
-    cpus = members(domains(shared(name)))
-    assert len(cpus) == len(set(cpus)) == shared(name).read_text().count('<object type="PU"')
+@pytest.mark.parametrize("path", each_topology(*MACHINES))
+def test_at_every_level_each_cpu_is_in_exactly_one_domain(path):
+    cpus = members(domains(path))
+    assert len(cpus) == len(set(cpus)) == path.read_text().count('<object type="PU"')
     for level in ("package", "numa", "l3", "l2", "core"):
-        assert members(domains(shared(name), f"topology.level={level}")) == cpus
+        assert members(domains(path, f"topology.level={level}")) == cpus
 
 
-def test_small_cores_are_slower():
-    speeds = [domain["speed"] for domain in describe(shared("arm-gb10-biglittle"))["domains"]]
-    assert speeds == pytest.approx([718 / 997, 1] * 2, abs=1e-4)
+@pytest.mark.parametrize("path", each_topology("arm-gb10-biglittle"))
+def test_small_cores_are_slower(path):
+    assert [domain["speed"] for domain in describe(path)["domains"]] == pytest.approx([718 / 997, 1] * 2, abs=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("name", "speeds"), [("intel-arrowlake-225u", [1, 0.7, 0.49]), ("intel-raptorlake-1370p", [1] * 6 + [0.7] * 2)]
+    ("path", "speeds"),
+    [*topologies("intel-arrowlake-225u", [1, 0.7, 0.49]), *topologies("intel-raptorlake-1370p", [1] * 6 + [0.7] * 2)],
 )
-def test_the_core_types_in_a_file_are_kinds(name, speeds):
-    assert [domain["speed"] for domain in describe(shared(name))["domains"]] == pytest.approx(speeds)
+def test_the_core_types_in_a_file_are_kinds(path, speeds):
+    assert [domain["speed"] for domain in describe(path)["domains"]] == pytest.approx(speeds)
 
 
-def test_cpus_are_checked_by_membership_not_by_count():
-    assert domains(shared("xeon-4s-offline-cpus"), "topology.cpus=12,15") == ["12", "15"]
+@pytest.mark.parametrize("path", each_topology("xeon-4s-offline-cpus"))
+def test_cpus_are_checked_by_membership_not_by_count(path):
+    assert domains(path, "topology.cpus=12,15") == ["12", "15"]
 
 
 @pytest.mark.parametrize(
