@@ -3,6 +3,7 @@
 
 import contextlib
 import functools
+import glob
 import json
 import os
 import signal
@@ -15,16 +16,13 @@ from support import BUILD, DEFAULTS, PLBD, eventually, overrides, plbctl, plbctl
 
 PUPPET = BUILD / "tests" / "puppet"
 MASK_READS = BUILD / "tests" / "mask_reads"
-# Every busy thread is held as soon as it is seen, and whatever else the machine is doing does not free it.
-EAGER = ("thresholds.risk=0", "thresholds.min_age=0", "thresholds.fork_quiet=0", "thresholds.max_slowdown=100%")
-# With these too, it is never moved, nor freed for a trial.
-STEADY = (
-    *EAGER,
-    "balancer.trials=no",
-    "thresholds.max_lag=1min",
-    "thresholds.max_wait=10s",
-    "thresholds.min_stay=1min",
-)
+# A daemon has the shipped settings, but for those that its test gives. With a CPU to itself a thread is at no risk, so
+# a test that needs it held gives this.
+AT_ANY_RISK = ("thresholds.risk=0",)
+# For a test of one lease, which must not be rotated or ended for the sake of whatever else runs on the machine.
+STEADY = (*AT_ANY_RISK, "thresholds.max_lag=1min")
+# For a test of threads that are held while they keep making others.
+WHILE_FORKING = ("thresholds.fork_quiet=0",)
 # Without BPF, nothing is held unless that is asked for.
 WITHOUT_BPF = ("sources.bpf=no", "balancer.hold_runtimes=yes")
 # A Python expression. sched_getaffinity would give the whole mask.
@@ -52,7 +50,8 @@ def mask(tid):
 def masks_in_group(leader):
     """Of every living thread in the process group."""
     masks = []
-    for path in Path("/proc").glob("[0-9]*/task/*"):
+    # Path.glob() fails if any process on the machine exits meanwhile.
+    for path in map(Path, glob.glob("/proc/[0-9]*/task/*")):
         with contextlib.suppress(ProcessLookupError, FileNotFoundError):
             if os.getpgid(int(path.name)) == leader and "\nState:\tZ" not in (path / "status").read_text():
                 masks.append(mask(int(path.name)))

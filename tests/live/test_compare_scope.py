@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """plbctl compare --live on processes that are running, with a plbd of its own; and doctor, which finds them."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -9,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from live.rig import STEADY, await_held, is_narrowed
@@ -42,8 +44,10 @@ def count_held(*tids):
     return ["--metric-command", COUNT_HELD.format(tids[0], " ".join(map(str, tids)), ctl=PLBCTL)]
 
 
-def private_directories():
-    return {*Path("/run").glob("plbd-run-*"), *Path("/tmp").glob("plbd-run-*")}
+def open_files(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.open_files()
+    return []
 
 
 @pytest.fixture
@@ -76,16 +80,22 @@ def partners(start_process, tmp_path):
 
 def test_it_holds_only_its_scope_and_ends_with_settings_that_do_the_same(start_load, start_daemon, two_cpus, tmp_path):
     inside, outside = start_load("hogs 1"), start_load("hogs 1")
-    before = private_directories()
-    done = plbctl(*scope(two_cpus, inside), "--live", "2s", "--runs", 2, *count_held(*inside.tids, *outside.tids))
+    option, command = count_held(*inside.tids, *outside.tids)
+    note_directory = f"echo $(dirname $(readlink /proc/$$/fd/1)) >{tmp_path / 'directory'}"
+    done = plbctl(*scope(two_cpus, inside), "--live", "2s", "--runs", 2, option, f"{note_directory}; {command}")
     assert done.stdout.splitlines()[1].split()[:3] == ["held", "0.000", "1.000"]
     assert "Recommendation: enable" in done.stdout
-    assert (is_narrowed(inside.tids[0]), private_directories()) == (False, before)
+    directory = Path((tmp_path / "directory").read_text().strip())
+    assert (is_narrowed(inside.tids[0]), directory.name.startswith("plbd-run-"), directory.exists()) == (
+        False,
+        True,
+        False,
+    )
 
     pasted = tmp_path / "pasted.conf"
     pasted.write_text(done.stdout[done.stdout.index("# /etc/plbd/plbd.conf.d/puppet.conf") :])
     settings = plbctl_json("check-config", pasted)
-    assert (settings["balancer"]["mode"], settings["balancer"]["trials"]) == ("off", False)
+    assert (settings["balancer"]["mode"], settings["thresholds"]["risk"]) == ("off", 0.2)
     assert settings["rule puppet"].items() >= {"process": "puppet", "mode": "balance", "risk": 0}.items()
     start_daemon(inside, config=pasted)
     await_held(*inside.tids)
@@ -131,7 +141,7 @@ def test_a_partner_outside_the_scope_is_named(needs_bpf, partners):
 
 def test_doctor_gives_a_command_that_tries_partners_together(needs_bpf, partners):
     report = plbctl_json("doctor", *DEFAULTS)
-    (found,) = (entry for entry in report["workloads"] if entry["members"][0]["name"] == "pinger")
+    (found,) = (entry for entry in report["workloads"] if entry["members"][0]["pid"] == partners[0].pid)
     assert [member["pid"] for member in found["members"]] == [process.pid for process in partners]
     assert found["wakeups_per_second"] > 1000
     words = shlex.split(found["command"].removeprefix("sudo ").replace("2min", "6s"))
@@ -155,15 +165,16 @@ def test_a_running_service_yields_the_scope_and_goes_on_with_the_rest(start_load
 def test_however_it_ends_it_leaves_nothing_behind(start_load, start_daemon, start_compare, two_cpus, ending):
     load = start_load("hogs 1")
     service = start_daemon(load, *STEADY, "balancer.mode=observe")
-    before = private_directories()
     command = [*scope(two_cpus, load), "--runtime-dir", service.directory, "--live", "1min", "--runs", "30"]
     process = start_compare(*command)
     await_held(*load.tids)
     service.await_reason(load.tids[0], "claimed")
     assert "another plbctl compare" in plbctl(*command, expect=1).stderr
+    files = (Path(file.path) for child in psutil.Process(process.pid).children(True) for file in open_files(child))
+    (directory,) = {path.parent for path in files if path.name == "lock"}
     process.send_signal(ending)
     process.wait(15)
-    eventually(lambda: private_directories() == before, "its daemon has gone")
+    eventually(lambda: not directory.exists(), "its daemon has gone")
     assert not is_narrowed(load.tids[0])
     eventually(lambda: service.thread(load.tids[0]).get("home"), "the service has the thread again")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from live.rig import EAGER
+from live.rig import AT_ANY_RISK
 
 RALLY = Path(__file__).with_name("rally.py")
 CLIENT_SIDE = "nsenter -n -t $0 sh -ec 'ip address add 10.9.0.2/24 dev inner; ip link set inner up'"
@@ -51,7 +51,7 @@ def start_rally(needs_bpf, start_load):
 @pytest.mark.parametrize("way", WAYS)
 def test_partners_are_found_and_their_messages_are_progress(start_rally, start_daemon, way):
     load = start_rally(*WAYS[way], setup="ip link add probe type veth; ip link delete probe")
-    trial = start_daemon(load, *EAGER).await_trials()[0]
+    trial = start_daemon(load).await_trials()[0]
     assert sorted(trial["threads"]) == sorted(load.tids)
     assert (trial["signal"], trial["serves"]) == ("messages", False)
     assert min(arm["delay"] for arm in trial["arms"].values()) > 0
@@ -62,7 +62,7 @@ def test_packets_that_arrive_by_interrupt_make_no_edge_but_answers_are_progress(
     hogs = "sha256sum /dev/zero & sha256sum /dev/zero"
     delay = "tc qdisc add dev lo root tbf rate 1mbit burst 60 limit 1000"
     load = start_rally("udp", "127.0.0.1", setup=delay, beside=hogs)
-    daemon = start_daemon(load, *EAGER, "thresholds.min_busy=0")
+    daemon = start_daemon(load, *AT_ANY_RISK, "thresholds.min_busy=0")
     for trial in daemon.await_trials():
         # A packet that finds the link free is delivered at once, so the two may still be seen to talk.
         assert set(trial["threads"]) <= set(load.tids)

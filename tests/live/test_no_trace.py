@@ -12,7 +12,18 @@ from pathlib import Path
 
 import pytest
 
-from live.rig import EAGER, ENDINGS, PUPPET, STEADY, await_held, is_narrowed, mask, masks_in_group, with_mounts
+from live.rig import (
+    AT_ANY_RISK,
+    ENDINGS,
+    PUPPET,
+    STEADY,
+    WHILE_FORKING,
+    await_held,
+    is_narrowed,
+    mask,
+    masks_in_group,
+    with_mounts,
+)
 from support import PLBCTL, eventually, plbctl
 
 # Runs its argument, and adopts that one's orphans.
@@ -116,7 +127,8 @@ def test_a_restore_removes_the_folder_of_a_killed_run_and_of_no_other(needs_root
 @pytest.mark.parametrize("seed", range(4))
 def test_a_kill_at_any_moment_under_a_fork_storm(start_load, start_daemon, two_cpus, source, seed):
     load = start_load("hogs 3")
-    daemon = start_daemon(load, *source, *EAGER, "thresholds.max_lag=100ms", "thresholds.min_stay=0")
+    restless = (*WHILE_FORKING, "thresholds.max_lag=100ms", "thresholds.min_stay=0")
+    daemon = start_daemon(load, *source, *AT_ANY_RISK, *restless)
     await_held(*load.tids)
     for hog in load.tids:
         load.ask(f"{hog} storm")

@@ -7,14 +7,14 @@ import resource
 import pandas as pd
 import pytest
 
-from live.rig import EAGER
+from live.rig import AT_ANY_RISK
 from support import DEFAULTS, SAMPLES, overrides, plbctl, plbctl_json
 
 SAMPLE = SAMPLES / "trace-v1.csv"
 
 
 def replay(path, *settings):
-    return plbctl_json("replay", *DEFAULTS, *overrides([*EAGER, *settings]), "--verbose", path)
+    return plbctl_json("replay", *DEFAULTS, *overrides([*AT_ANY_RISK, *settings]), "--verbose", path)
 
 
 @pytest.fixture
@@ -56,13 +56,13 @@ def test_settings_and_thread_rules_apply(tmp_path):
     assert replay(SAMPLE, "balancer.mode=off")["actions"] == {}
     config = tmp_path / "plbd.conf"
     config.write_text("[rule hogs]\nthread = stress-ng*\nmode = off\n[rule web]\nunit = nginx.service\nmode = off\n")
-    done = plbctl("replay", "--json", "--config", config, *overrides(EAGER), SAMPLE)
+    done = plbctl("replay", "--json", "--config", config, *overrides(AT_ANY_RISK), SAMPLE)
     assert json.loads(done.stdout)["actions"] == {}
     assert "rule web matches on unit" in done.stderr
 
 
 def test_the_text_says_open_loop_and_lists_actions_only_when_verbose():
-    brief, full = (plbctl("replay", *DEFAULTS, *overrides(EAGER), *more, SAMPLE).stdout for more in ([], ["-v"]))
+    brief, full = (plbctl("replay", *DEFAULTS, *overrides(AT_ANY_RISK), *more, SAMPLE).stdout for more in ([], ["-v"]))
     assert "open-loop" in brief
     assert "hold on" not in brief
     assert "hold on" in full

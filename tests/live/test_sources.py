@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from live.rig import EAGER, IS_HELD, PUPPET, STEADY, await_held, is_narrowed, mask, run_seconds
+from live.rig import AT_ANY_RISK, IS_HELD, PUPPET, STEADY, await_held, is_narrowed, mask, run_seconds
 from plb_model import traces
 from support import DEFAULTS, PLBCTL, PLBD, eventually, overrides, plbctl
 
@@ -132,7 +132,7 @@ def test_a_threads_weight_is_its_claim_on_the_cpu(needs_bpf, start_load, two_cpu
 
 def test_a_recorded_command_can_be_trained_on(tmp_path):
     crowd = f"for i in 1 2 3; do {sys.executable} -c '{SPIN}' & done; wait; exit 3"
-    eager_rule = overrides([*EAGER, "rule a.process=*", "rule a.mode=balance"])
+    eager_rule = overrides([*AT_ANY_RISK, "rule a.process=*", "rule a.mode=balance"])
     plbctl("record", *DEFAULTS, *eager_rule, "--output", tmp_path / "trace.csv", "--", "sh", "-c", crowd, expect=3)
     assert len(traces.read_examples(tmp_path / "trace.csv").features) > 20
     table = pd.read_csv(tmp_path / "trace.csv")
@@ -179,7 +179,7 @@ def test_the_hot_probes_leave_while_threads_switch_fast_and_come_back_for_other_
 
 @pytest.mark.parametrize("asks", [False, True])
 def test_an_unprivileged_user_is_told_and_served_from_proc(needs_root, asks):
-    settings = overrides([*EAGER, f"balancer.hold_runtimes={asks}"])
+    settings = overrides([*AT_ANY_RISK, f"balancer.hold_runtimes={asks}"])
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         for program in (PLBD, PLBCTL):

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from live.rig import EAGER
+from live.rig import AT_ANY_RISK
 from plb_model import InputError, decisions, traces
 from support import DEFAULTS, SAMPLES, overrides, plbctl, plbctl_json
 
@@ -46,7 +46,7 @@ for name in sys.argv[2:]:
 
 
 def replay(path, *arguments):
-    return plbctl_json("replay", *DEFAULTS, *overrides(EAGER), "--verbose", *arguments, path)
+    return plbctl_json("replay", *DEFAULTS, *overrides(AT_ANY_RISK), "--verbose", *arguments, path)
 
 
 def with_cells(text, column, cell):

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Trials and the guard on real threads. Which arm wins depends on the machine, so no test here says which."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
-from live.rig import EAGER, ENDINGS, STEADY, await_held, is_narrowed, mask, run_seconds
+from live.rig import AT_ANY_RISK, ENDINGS, STEADY, await_held, is_narrowed, mask, run_seconds
 from support import BUILD, eventually, plbctl, plbctl_json
 
 SOCKET_RALLY = """
@@ -21,7 +22,7 @@ while True:
 
 def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(needs_bpf, start_load, start_daemon):
     load = start_load("rally")
-    daemon = start_daemon(load, *EAGER)
+    daemon = start_daemon(load, arguments=["--verbose"])
     trial = daemon.await_trials()[0]
     assert sorted(trial["threads"]) == sorted(load.tids)
     assert (trial["signal"], trial["home"].isdigit()) == ("messages", True)
@@ -37,8 +38,13 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
     turns = [action["action"] for action in actions if (action["tid"], action["reason"]) == (load.tids[0], "trial")]
     # Each pair of windows has one switch, and a clear result needs only two pairs.
     assert turns[: trial["pairs"]] == (["hold", "release"] * 4)[: trial["pairs"]]
-    counts = daemon.status()["trials"]
-    assert counts["run"] == counts["kept"] + counts["rejected"] >= 1
+
+    def logged():
+        results = re.findall(r" pairs, .*, so (\w+) \(", daemon.log)
+        return {"run": len(results), "kept": results.count("kept"), "rejected": results.count("rejected")}
+
+    eventually(lambda: daemon.status()["trials"] == logged(), "the counts are those of the results in the log")
+    assert logged()["kept" if trial["kept"] else "rejected"] >= 1
     assert daemon.thread(load.tids[0])["gain"] > 0
     assert "messages" in ask("trials")
     assert "Trials:" in ask("status")
@@ -49,13 +55,13 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
 def test_sends_on_a_socket_are_messages(needs_bpf, start_load, start_daemon):
     if b"btf_trace_sock_send_length" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
         pytest.skip("this kernel has no tracepoint for sends")
-    daemon = start_daemon(start_load(prefix=(sys.executable, "-c"), program=SOCKET_RALLY), *EAGER)
+    daemon = start_daemon(start_load(prefix=(sys.executable, "-c"), program=SOCKET_RALLY))
     assert daemon.await_trials()[0]["signal"] == "messages"
 
 
 def test_observe_mode_runs_no_trial(needs_bpf, start_load, start_daemon):
     load = start_load("pair")
-    daemon = start_daemon(load, *EAGER, "balancer.mode=observe")
+    daemon = start_daemon(load, *AT_ANY_RISK, "balancer.mode=observe")
     daemon.await_ticks(8)
     assert daemon.status()["trials"] == {"run": 0, "kept": 0, "rejected": 0}
     assert "trial" not in daemon.status()["leases"]["actions"]
@@ -66,7 +72,7 @@ def test_observe_mode_runs_no_trial(needs_bpf, start_load, start_daemon):
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_a_trial_that_is_cut_off_leaves_no_mask(needs_bpf, start_load, start_daemon, two_cpus, ending):
     load = start_load("rally")
-    daemon = start_daemon(load, *EAGER)
+    daemon = start_daemon(load)
     await_held(*load.tids)
     daemon.end(ending)
     assert [mask(tid) for tid in load.tids] == [two_cpus] * 2
@@ -80,7 +86,7 @@ def test_the_guard_lets_go_of_threads_that_wait_beside_an_idle_cpu(
         start_load(f"hogs {idle_class_jobs}", prefix=("chrt", "--idle", "0"))
     # Three threads at a barrier, two of which share a CPU. The settings rule out the moves that would spare them.
     load = start_load(prefix=(BUILD / "bench" / "barrier", "3", "80000", "0"), program="100000")
-    daemon = start_daemon(load, *STEADY, "thresholds.max_slowdown=2%")
+    daemon = start_daemon(load, *STEADY, "thresholds.min_stay=1min")
     eventually(lambda: daemon.status()["leases"]["actions"].get("stranded"), "the guard has fired", seconds=40)
     assert daemon.status()["guard"]["releases"] > 0
 

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from live.rig import EAGER, PUPPET, STEADY, await_held, is_narrowed, mask
+from live.rig import AT_ANY_RISK, PUPPET, STEADY, WHILE_FORKING, await_held, is_narrowed, mask
 from support import eventually, plbctl
 
 CLONE3 = 435
@@ -29,7 +29,7 @@ while True: pass
 
 def test_observe_mode_decides_and_changes_nothing(start_load, start_daemon, two_cpus):
     load = start_load("hogs 3")
-    daemon = start_daemon(load, *EAGER, "balancer.mode=observe")
+    daemon = start_daemon(load, *AT_ANY_RISK, "balancer.mode=observe")
     eventually(lambda: all(daemon.thread(tid).get("observed") for tid in load.tids), "all are held on paper")
     assert all(mask(tid) == two_cpus for tid in load.tids)
     assert not (daemon.directory / "journal").exists()
@@ -184,7 +184,7 @@ def test_counters_leave_descriptors_for_all_that_is_opened_later(needs_bpf, star
 def test_few_descriptors_many_threads_and_churn(start_load, start_daemon, two_cpus, source):
     load = start_load("churn", prefix=("nice", "-n", "19"))
     hogs = load.ask("crowd 200")
-    daemon = start_daemon(load, *source, *EAGER, preexec_fn=with_descriptors(64))
+    daemon = start_daemon(load, *source, *AT_ANY_RISK, *WHILE_FORKING, preexec_fn=with_descriptors(64))
     eventually(lambda: daemon.status()["leases"]["taken"] >= 100, "many are held", seconds=60)
     daemon.stop()
     assert "Too many" not in daemon.log

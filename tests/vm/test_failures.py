@@ -3,7 +3,7 @@
 
 import pytest
 
-from live.rig import STEADY
+from live.rig import STEADY, WHILE_FORKING
 from vm.guest import ALL_CPUS
 from vm.system import DROP_IN, Puppet, await_true
 
@@ -104,6 +104,8 @@ def test_nothing_is_restored_onto_a_thread_that_reuses_a_tid(guest, service, pup
 
 def test_a_fork_storm_leaves_the_service_answering_and_no_child_narrowed(guest, service, puppet, held):
     pid = service.show("MainPID")
+    service.reload(*STEADY, *WHILE_FORKING)
+    service.await_held(held)
     puppet.ask(f"{held} storm")
     await_true(lambda: service.status()["leases"]["children_repaired"] >= 50, "children are being repaired")
     assert service.show("MainPID") == pid

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from live.rig import EAGER, STEADY
+from live.rig import AT_ANY_RISK, STEADY
 from support import ROOT, eventually
 from vm import image
 from vm.guest import Guest
@@ -212,7 +212,7 @@ def test_a_pod_is_named_scraped_and_ruled_by_settings_that_reload(node, plbd, ho
 
 def test_an_application_and_its_sidecar_are_tried_as_one_group(plbd, start_load, record_figure):
     only_the_shop = ("balancer.mode=off", "rule a.namespace=shop", "rule a.mode=balance")
-    plbd.configure(settings_text([*EAGER, *only_the_shop]))
+    plbd.configure(settings_text([*AT_ANY_RISK, *only_the_shop]))
     shop = start_load(
         "shop",
         "cart",

@@ -79,9 +79,7 @@ def guest(debian_13):
 def start_holding(guest):
     service = Service(guest)
     guest.run("echo '# mine' >>/etc/plbd/plbd.conf; systemctl enable plbd")
-    # The first release has no trials.
-    settings = [setting for setting in STEADY if "trials" not in setting]
-    service.start(*settings, "balancer.mode=off", "rule a.unit=load-*", "rule a.mode=balance")
+    service.start(*STEADY, "balancer.mode=off", "rule a.unit=load-*", "rule a.mode=balance")
     (hog,) = Puppet(guest, "hog").ask("hogs 1")
     service.await_held(hog)
     return service, hog

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from live.rig import EAGER, STEADY
+from live.rig import AT_ANY_RISK, STEADY
 from vm.guest import ALL_CPUS, parse_cpus
 from vm.system import Puppet, Unit, await_true
 
@@ -28,7 +28,7 @@ def is_in_one_cache(cpus):
 
 @pytest.mark.each_kernel
 def test_partners_over_tcp_are_found_and_tried(guest, service):
-    service.start(*EAGER)
+    service.start()
     guest.run("rm -f /dev/shm/ball; mkfifo /dev/shm/ball")
     server = Unit(guest, "echo", "socat TCP-LISTEN:7000,bind=127.0.0.1,reuseaddr,nodelay PIPE")
     # What it receives, it sends again.
@@ -39,7 +39,7 @@ def test_partners_over_tcp_are_found_and_tried(guest, service):
 
 @pytest.mark.each_kernel
 def test_a_wide_program_is_tried_on_as_many_cpus_as_its_quota_in_one_cache(guest, service):
-    service.start(*EAGER)
+    service.start()
     puppet = Puppet(guest, "quota", "CPUQuota=150%")
     hogs = puppet.ask("hogs 8")
     trial = await_trial(guest, hogs)
@@ -60,7 +60,7 @@ def test_a_service_that_fits_one_cache_is_tried_in_one(guest, service):
     # They begin in different caches, where the kernel has no cause to move them from.
     for pair, cpus in zip(pairs, ("0-3", "4-7"), strict=True):
         guest.run("; ".join(f"taskset -pc {mask} {tid}" for tid in pair for mask in (cpus, "0-7")))
-    service.start(*EAGER)
+    service.start(*AT_ANY_RISK)
     for pair in pairs:
         await_trial(guest, pair)
     # Until both have been found, the first may be held where it was.

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from live.rig import EAGER, STEADY, WITHOUT_BPF
+from live.rig import AT_ANY_RISK, STEADY, WHILE_FORKING, WITHOUT_BPF
 from vm.system import Puppet, Service
 
 pytestmark = pytest.mark.each_kernel
@@ -50,7 +50,9 @@ def test_kills_at_random_moments_under_a_forking_load(boot, kernel, bpf, record_
     """100 on each kernel, over both sources. Two CPUs, as eight would make each round take far longer."""
     guest = boot(kernel, cpus=2)
     rotating = ("thresholds.max_lag=100ms", "thresholds.min_stay=0")
-    Service(guest).configure(*EAGER, *rotating, *(() if bpf == "yes" else WITHOUT_BPF), "sources.verdicts=no")
+    Service(guest).configure(
+        *AT_ANY_RISK, *WHILE_FORKING, *rotating, *(() if bpf == "yes" else WITHOUT_BPF), "sources.verdicts=no"
+    )
     puppet = Puppet(guest, "storm")
     puppet.ask(f"{puppet.ask('hogs 3')[0]} storm")
 
