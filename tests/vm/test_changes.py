@@ -71,7 +71,8 @@ def test_a_released_thread_follows_its_cpuset_as_it_grows(guest, service):
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_a_cpuset_shrinks_under_a_lease_and_grows_again(guest, service, ending):
-    service.start(*STEADY)
+    # The lease must span several CPUs, which only a group's does, and must stand whatever a trial would find.
+    service.start(*STEADY, "balancer.trials=no")
     puppet = Puppet(guest, "pair", "AllowedCPUs=0-7")
     pair = puppet.ask("pair")
     await_true(lambda: guest.masks(*pair) in ([cpus, cpus] for cpus in L3_DOMAINS), "the pair has an L3")

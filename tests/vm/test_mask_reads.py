@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from live.rig import STEADY
+from live.rig import STEADY, WHILE_FORKING
 from vm.guest import ALL_CPUS
 from vm.system import Puppet, Unit, await_true
 
@@ -169,7 +169,7 @@ def test_without_a_real_time_policy_reads_still_wait_and_doctor_says_so(guest, s
 @pytest.mark.each_kernel
 @pytest.mark.parametrize("place", JVMS)
 def test_a_jvm_is_held_and_keeps_its_count_of_cpus(guest, service, place):
-    service.start(*STEADY)
+    service.start(*STEADY, *WHILE_FORKING)
     java = Unit(guest, "java", *JVMS[place])
     await_true(lambda: service.status()["sources"]["mask_waits"] >= 20, "its reads have waited", seconds=180)
     service.stop()

@@ -48,7 +48,7 @@ def test_cpu_affinity_allowed_cpus_and_real_time_threads_are_respected(guest, se
 
 
 def test_without_trials_threads_under_a_quota_are_left_alone_with_a_reason(guest, service):
-    service.start(*STEADY)
+    service.start(*STEADY, "balancer.trials=no")
     hogs = Puppet(guest, "quota", "CPUQuota=50%").ask("hogs 4")
     for hog in hogs:
         service.await_reason(hog, "throttled")
