@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measures plbd against the stock scheduler and the best static placement. All of it takes about 12 hours."""
+"""Measures plbd against the stock scheduler and static placements. With no options, that takes about five hours."""
 
 import argparse
+import sys
+import time
 from pathlib import Path
 
 from bench import (
+    calibration,
     daemon_cost,
     dial,
     inference_cost,
@@ -14,19 +17,23 @@ from bench import (
     policy_cost,
     reaction,
     results,
+    rows,
     scenarios,
     service_cost,
     table,
 )
-from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, measure
+from bench.balancer import Balancer
+from bench.intervals import Budget
+from bench.results import PLBD, Origin
+from bench.workloads import Cpus
 
 PARTS = (
     "workloads",
+    "calibration",
     "reaction",
     "cost",
     "service-cost",
     "mask-reads",
-    "watched",
     "delay",
     "fairness",
     "policy",
@@ -34,70 +41,97 @@ PARTS = (
     "inference",
     "dial",
 )
+LIMIT_SECONDS = 180
+# For --quick and --publish.
+SHORT_LIMIT_SECONDS = 60
+RUN_SECONDS = 6
+DIAL_PAIRS, DIAL_SECONDS = 10, 20
+# What --publish has when it is given no file.
+MEASURE_FIRST = Path()
 
 
-def parse_options() -> argparse.Namespace:
+def absolute(text: str) -> Path:
+    """The benchmark changes its directory."""
+    return Path(text).resolve()
+
+
+def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
-    parser.add_argument("--only", action="append", metavar="TEXT", help="the workloads whose names contain this")
-    parser.add_argument("--pairs", type=int, metavar="N", help="default: 10, and 5 for a mix")
-    parser.add_argument("--static-runs", type=int, metavar="N", help="default: as many as pairs")
-    parser.add_argument("--seconds", type=float, default=20, help="the length of one run; default: 20")
-    parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="for the workloads")
-    parser.add_argument("--scenarios", type=int, default=1000, metavar="N", help="simulated; default: 1000")
-    parser.add_argument("--rule", action="store_true", help="add an arm in which the simple rule replaces the model")
-    parser.add_argument("--control", action="store_true", help="add a second stock arm, which shows the noise")
-    parser.add_argument("--publish", type=Path, metavar="RUNS", help="only write the manual's figures from this file")
-    options = parser.parse_args()
-    if (options.pairs is not None and options.pairs < 1) or options.seconds < 1:
-        parser.error("give at least 1 pair, of at least 1 second")
+    add, choice = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    choice("--quick", action="store_true", help="some workloads of every kind, in about 20 minutes")
+    choice("--only", action="append", metavar="TEXT", help="the workloads whose names contain this")
+    choice(
+        "--publish",
+        nargs="?",
+        type=absolute,
+        const=MEASURE_FIRST,
+        metavar="RUNS",
+        help="measure for about 40 minutes, or take the results in this file, and write the manual's figures",
+    )
+    choice("--show", type=absolute, metavar="RUNS", help="only print the tables of the results in this file")
+    add("--part", action="append", choices=PARTS, help="default: all")
+    add("--limit", type=float, metavar="SECONDS", help="for each workload; default: 180, and 60 in the two sets")
+    add("--pairs", type=int, metavar="N", help="so many rounds, whatever the limit and the intervals")
+    add("--seconds", type=float, help=f"the length of a whole run; default: {RUN_SECONDS}")
+    add("--static-runs", type=int, metavar="N", help="of a workload that is run whole; default: one in each round")
+    add("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="for this build's arm")
+    add(
+        "--build", action="append", default=[], type=absolute, metavar="DIR", help="add an arm for the plbd built there"
+    )
+    add("--rule", action="store_true", help="add an arm in which the simple rule replaces the model")
+    add("--output", type=absolute, metavar="RUNS", help="add the results to this file; a set has a new one by default")
+    add("--scenarios", type=int, default=1000, metavar="N", help="simulated; default: 1000")
+    options = parser.parse_args(arguments)
+    if not all(value is None or value >= 1 for value in (options.pairs, options.seconds, options.limit)):
+        parser.error("--pairs, --seconds and --limit must be at least 1")
+    if not choose_rows(options):
+        parser.error("no workload has such a name. They are:\n  " + "\n  ".join(row.name for row in rows.ROWS))
     return options
 
 
-def run_workloads(options: argparse.Namespace, cpus: tuple[int, int]) -> None:
-    rows = [row for row in table.ROWS if any(text in row.workload.name for text in options.only or [""])]
-    if not rows:
-        raise SystemExit("no workload has such a name: " + ", ".join(row.workload.name for row in table.ROWS))
-    print(f"\n{table.HEADING}", flush=True)
-    origin = results.current_origin(options.seconds, options.set)
-    mixes = []
-    for row in rows:
-        pairs = options.pairs or row.pairs
-        static_runs = pairs if options.static_runs is None else min(options.static_runs, pairs)
-        rounds = {STOCK: pairs, PLBD: pairs} | ({STATIC: static_runs} if static_runs > 0 else {})
-        rounds |= {RULE: pairs} if options.rule else {}
-        # On the other side of the stock run from plbd's, and so as near to it in time.
-        rounds = ({CONTROL: pairs} if options.control else {}) | rounds
-        result = measure(row.workload, row.workload.make(options.seconds, cpus), rounds, options.set)
-        results.append(Path("runs.jsonl"), origin, result)
-        print(table.format_row(row, result), flush=True)
-        for arm in sorted(table.EXTRA_ARMS.keys() & rounds.keys()):
-            print(table.format_extra_row(result, arm), flush=True)
-        if row in table.MIXES:
-            mixes.append(result)
-            if not any(later in table.MIXES for later in rows[rows.index(row) + 1 :]):
-                print(table.format_mean_of_mixes(mixes), flush=True)
+def choose_rows(options: argparse.Namespace) -> list[rows.Row]:
+    if options.quick or options.publish:
+        return rows.QUICK if options.quick else rows.PUBLISHED
+    return [row for row in rows.ROWS if any(text in row.name for text in options.only or [""])]
 
 
-def main() -> None:
-    options = parse_options()
+def run_workloads(options: argparse.Namespace, cpus: Cpus, budget: Budget) -> None:
+    balancers = {PLBD: Balancer(settings=tuple(options.set))} | {str(path): Balancer(path) for path in options.build}
+    if options.rule:
+        balancers["rule"] = Balancer(settings=(*options.set, "sources.forecast=rule"))
+    for balancer in balancers.values():
+        balancer.check()
+    method = rows.Method(cpus, balancers, budget, options.seconds or RUN_SECONDS, options.static_runs)
+    origin = Origin(machine.describe(), *machine.identify_build(), method.run_seconds, tuple(options.set))
+    name = time.strftime("runs-%Y%m%d-%H%M%S.jsonl") if options.quick or options.publish else "runs.jsonl"
+    path = options.output or absolute(name)
+    path.touch()
+    print(f"Every run is kept in {path}, with the results of its trials.", flush=True)
+    began, measured = time.monotonic(), []
+    for row in choose_rows(options):
+        for result in (own := row.measure(method)):
+            results.append(path, origin, result)
+        measured += own
+        print(f"\nAfter {(time.monotonic() - began) / 60:.1f} minutes:\n{table.format_all(own)}", file=sys.stderr)
+    print(f"\n{table.format_all(measured)}", end="")
     if options.publish:
-        try:
-            manual.publish(options.publish)
-        except (OSError, ValueError) as error:
-            raise SystemExit(str(error)) from None
-        return
-    parts = options.part or (["workloads"] if options.only else PARTS)
+        manual.publish(path)
+
+
+def run_parts(options: argparse.Namespace) -> None:
+    is_a_set = options.quick or options.publish
+    parts = options.part or (["workloads"] if options.only or is_a_set else PARTS)
+    budget = Budget(options.limit or (SHORT_LIMIT_SECONDS if is_a_set else LIMIT_SECONDS), options.pairs)
     cpus = machine.enter()
-    print(f"On {machine.describe()}. Every run is kept in {Path('runs.jsonl').resolve()}.")
+    print(f"On {machine.describe()}.")
     if "workloads" in parts:
-        run_workloads(options, cpus)
+        run_workloads(options, cpus, budget)
     tables = {
+        "calibration": calibration.lines(cpus, budget),
         "reaction": reaction.lines(),
         "cost": daemon_cost.costs(cpus[0]),
         "service-cost": service_cost.costs(cpus),
         "mask-reads": mask_reads.reads(),
-        "watched": mask_reads.watched_services(cpus, options.pairs or 10),
         "delay": service_cost.delay_against_p99(cpus),
         "fairness": daemon_cost.fairness(),
     }
@@ -117,7 +151,22 @@ def main() -> None:
         inference_cost.main()
     if "dial" in parts:
         print()
-        dial.main(options.pairs or 10, options.seconds)
+        dial.main(options.pairs or DIAL_PAIRS, options.seconds or DIAL_SECONDS)
+
+
+def main() -> None:
+    options = parse_options(sys.argv[1:])
+    try:
+        if options.show:
+            print(table.format_all(manual.read_in_order(options.show)[1]), end="")
+        elif options.publish and options.publish != MEASURE_FIRST:
+            manual.publish(options.publish)
+        else:
+            run_parts(options)
+    except (OSError, ValueError) as error:
+        raise SystemExit(str(error)) from None
+    except KeyboardInterrupt:
+        raise SystemExit("Interrupted. The workloads that had ended are in the file of results.") from None
 
 
 if __name__ == "__main__":

@@ -1,34 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A real service and batch jobs under perf stat, with and without the balancer."""
+"""A real service, and batch jobs under perf stat, with and without the balancer."""
 
 import argparse
+import math
 
-from bench import machine, services, workloads
-from bench.measure import PLBD, STOCK, measure
-from bench.workloads import Figure
-
-FIGURES = {Figure.THROUGHPUT: ("requests a second", 0), Figure.SECONDS: ("seconds", 2)}
+from bench import machine, rows, stacks, table, workloads
+from bench.balancer import Balancer
+from bench.intervals import Budget
+from bench.results import PLBD
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--pairs", type=int, default=5, choices=range(1, 101), metavar="N", help="default: 5")
-    parser.add_argument("--seconds", type=float, default=8, help="the length of one run; default: 8")
+    parser.add_argument("--seconds", type=float, default=8, help="the length of one batch run; default: 8")
     options = parser.parse_args()
-    cpus = machine.enter()
-    print(f"Sizing the workloads, then {options.pairs} interleaved pairs of runs for each.", flush=True)
-    results = [
-        measure(workload, workload.make(options.seconds, cpus), dict.fromkeys((STOCK, PLBD), options.pairs), [])
-        for workload in (services.WEB_CHAIN, workloads.COMPRESSORS)
-    ]
-    print(f"\nMedians on {machine.describe()}. A change is the median over the pairs.\n")
-    for result in results:
-        print(f"{result.workload.name:34}{'without':>9}{'with':>9}{'change':>9}")
-        for figure, name, digits in (("figure", *FIGURES[result.workload.figure]), ("migrations", "migrations", 0)):
-            print(
-                f"  {name:32}{result.median(STOCK, figure):9.{digits}f}{result.median(PLBD, figure):9.{digits}f}"
-                f"{result.change(PLBD, figure):+9.1%}"
-            )
+    method = rows.Method(machine.enter(), {PLBD: Balancer()}, Budget(math.inf, options.pairs), options.seconds, 0)
+    Balancer().check()
+    print(f"On {machine.describe()}. A figure is an arm's over stock's, with its 95% interval.")
+    print("The static arm has the service on one CPU, and the control is stock once more.", flush=True)
+    for row in (rows.ClosedLoop(stacks.WEB_CHAIN, 1, "connection"), rows.batch(workloads.COMPRESSORS)):
+        print(f"\n{table.format_figures(row.measure(method))}", end="", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,12 @@
 """Where a benchmark runs: the built programs, a working directory, and two CPUs."""
 
 import atexit
+import hashlib
 import os
 import platform
 import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -40,4 +42,14 @@ def enter() -> tuple[int, int]:
 def describe() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     version = ".".join(platform.release().split(".")[:2])
-    return f"2 of {os.cpu_count()} CPUs, {model[1] if model else platform.machine()}, Linux {version}"
+    polling = Path("/sys/module/haltpoll/parameters/guest_halt_poll_ns")
+    is_off = polling.exists() and int(polling.read_text()) == 0
+    name = model[1] if model else platform.machine()
+    return f"2 of {os.cpu_count()} CPUs, {name}, Linux {version}{', halt polling off' * is_off}"
+
+
+def identify_build() -> tuple[str, str]:
+    """The commit, and a digest of the daemon."""
+    command = ["git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty"]
+    commit = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    return commit or "unknown", hashlib.sha256((BUILD / "plbd").read_bytes()).hexdigest()[:12]

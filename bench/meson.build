@@ -1,4 +1,4 @@
-foreach name : ['barrier', 'closed_loop', 'phases', 'requests', 'spells', 'wake_delay']
+foreach name : ['barrier', 'load', 'phases', 'spells', 'wake_delay']
   executable(name, name + '.c', dependencies: [base, cc.find_library('m'), dependency('threads')])
 endforeach
 foreach name : ['forecast', 'forecast_cost']

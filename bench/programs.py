@@ -82,6 +82,11 @@ def hackbench(options: str) -> Program:
     return Program(f"hackbench {options}", lambda loops: f"hackbench {options} -l {loops}", 1000)
 
 
+def messaging(groups: int) -> Program:
+    name = f"perf bench sched messaging -p -g {groups}"
+    return Program(name, lambda loops: f"{name} -l {loops}", 300)
+
+
 def bursty(workers: int) -> Program:
     options = "--cpu-load 50 --cpu-load-slice 20 --cpu-method int64"
     return Program(f"bursty {workers}", lambda ops: f"stress-ng -q --cpu {workers} {options} --cpu-ops {ops}", 1000)
@@ -103,6 +108,11 @@ POVRAY = Program(
 STOCKFISH = Program("stockfish", lambda nodes: f"/usr/games/stockfish bench 16 1 {nodes} default nodes 2>&1", 20000)
 PIPELINE = Program(
     "zstd pipeline", lambda count: f"cat {copies(count)} | zstd -9 --zstd=wlog=20 --single-thread | zstd -d | cksum", 20
+)
+PLAIN_PIPELINE = Program(
+    "plain zstd pipeline",
+    lambda count: f"yes {corpus()} | head -n {count} | xargs cat | zstd --zstd=wlog=20 | zstd -d | md5sum",
+    50,
 )
 BUILD = Program(
     "parallel build", lambda files: f"seq {files} | xargs -P4 -I{{}} gcc -O2 -c -o /dev/null {c_source(100)}", 4

@@ -6,9 +6,14 @@ import re
 import subprocess
 from pathlib import Path
 
-from bench import machine, programs, services, workloads
+from bench import machine, programs, servers, stacks, workloads
+from bench.client import Load
+from bench.stacks import Stack
+from bench.workloads import Cpus, Workload
 
-WORKLOADS = [
+CONNECTIONS = 4
+PART_OF_CAPACITY = 0.2
+WORKLOADS: list[Workload | Stack] = [
     workloads.COMPRESSORS,
     workloads.PLB_MIXES[1],
     workloads.PLB_MIXES[-1],
@@ -21,10 +26,10 @@ WORKLOADS = [
     workloads.BURSTY,
     workloads.HACKBENCH_ALONE,
     *workloads.SINGLE_JOBS,
-    services.fixed_rate("redis", 20, with_batch=False),
-    services.fixed_rate("redis", 20, with_batch=True),
-    services.fixed_rate("nginx", 20, with_batch=True),
-    services.fixed_rate("PostgreSQL", 20, with_batch=False),
+    stacks.REDIS,
+    Stack("redis beside batch jobs", stacks.REDIS.tiers, batch_jobs=3),
+    Stack("nginx beside batch jobs", lambda _: [servers.nginx()], batch_jobs=3),
+    stacks.POSTGRES,
 ]
 # A run is a workload twice over. Five of them give the minute that learning on site is scored after.
 # One run is from /proc, so that the model knows what it is like to be without BPF.
@@ -37,6 +42,17 @@ RUNS = {
 }
 
 
+def record(workload: Workload | Stack, command: list[str], seconds: float, cpus: Cpus) -> None:
+    if isinstance(workload, Workload):
+        script = f"for round in 1 2; do ({workload.make(seconds, cpus).free}\n); done"
+        subprocess.run([*command, "sh", "-ec", script], stdout=subprocess.DEVNULL, check=True)
+        return
+    with stacks.running(workload, CONNECTIONS, has_client_in_scope=True) as service:
+        service.offer(Load(rate=PART_OF_CAPACITY * service.capacity(CONNECTIONS)))
+        scope = [word for pid in service.scope() for word in ("--pid", str(pid))]
+        subprocess.run([*command, *scope, "--duration", f"{2 * seconds:g}s"], check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=lambda text: Path(text).resolve())
@@ -47,9 +63,8 @@ def main() -> None:
     for run, (bpf, chosen) in RUNS.items():
         for workload in chosen:
             trace = options.directory / f"{re.sub(r'[^A-Za-z0-9]+', '-', workload.name)}.{run}.csv"
-            record = [str(machine.PLBCTL), "record", *machine.SHIPPED_SETTINGS, "--set", f"sources.bpf={bpf}"]
-            script = f"for round in 1 2; do ({workload.make(options.seconds, cpus).free}\n); done"
-            subprocess.run([*record, "--output", trace, "sh", "-ec", script], stdout=subprocess.DEVNULL, check=True)
+            command = [str(machine.PLBCTL), "record", *machine.SHIPPED_SETTINGS, "--set", f"sources.bpf={bpf}"]
+            record(workload, [*command, "--output", str(trace)], options.seconds, cpus)
 
 
 if __name__ == "__main__":

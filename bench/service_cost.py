@@ -1,106 +1,95 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What plbd costs beside a real service, and whether a trial's delay follows the client's own 99th percentile."""
 
-import json
 import math
-import os
-import re
 import statistics
-import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from bench import servers, services
+from bench import intervals, stacks, switchback
+from bench.balancer import Balancer
+from bench.client import Load
 from bench.daemon_cost import Line, ping_pong, scheduler_figures
-from bench.machine import PLBCTL, SHIPPED_SETTINGS, scratch_directory
-from bench.workloads import Cpus, pinned
+from bench.intervals import Budget
+from bench.machine import scratch_directory
+from bench.placements import placed, with_client
+from bench.results import PLBD, STATIC, Figure, Kind, Result
+from bench.rows import ClosedLoop
+from bench.usage import figures
+from bench.workloads import Cpus
 
 SETTLE_SECONDS = 5
 WINDOW_SECONDS = 5
-# The workload must outlast both calls of plbctl status, however long they wait for a CPU.
-SPARE_SECONDS = 4
 PACKET_PAIRS = 12
 PACKET_SECONDS = 0.5
-LATENCY_PAIRS = 3
-LATENCY_SECONDS = 2
+LATENCY_ROUNDS = 3
+CONNECTIONS = 4
 
 
-def under_plbd(script: str, *options: str) -> list[str]:
-    return [str(PLBCTL), "run", *SHIPPED_SETTINGS, "--output", os.devnull, *options, "--", "sh", "-ec", script]
-
-
-def seconds_per_packet(cpu: int) -> float:
+def seconds_per_packet(cpus: Cpus) -> float:
     """What the programs add to a request and its answer on one CPU, halved: a packet, a wake-up and a switch.
 
-    Under plbctl record they are never detached, and nothing is held."""
-    client = services.own_client("closed_loop", servers.redis().port, services.REQUESTS["redis"], 1, PACKET_SECONDS)
-    bare = ["sh", "-ec", pinned(cpu, servers.script([servers.redis()], client))]
-    watched = [str(PLBCTL), "record", *SHIPPED_SETTINGS, "--output", str(scratch_directory() / "trace"), "--", *bare]
+    While a trace is recorded they are never detached, and nothing is held."""
     added = []
-    for index in range(PACKET_PAIRS):
-        step = -1 if index % 2 else 1
-        off, on = [services.printed(command, "per_second") for command in [bare, watched][::step]][::step]
-        added.append((1 / on - 1 / off) / 2)
+    with stacks.running(stacks.REDIS, 1, has_client_in_scope=True) as service, placed(service, with_client, cpus):
+        turns = switchback.Switchback(service, Load(1), cpus, PACKET_SECONDS)
+        for _ in range(PACKET_PAIRS):
+            directory = scratch_directory()
+            with Balancer().beside(service.scope(), directory, "--record", str(directory / "trace")):
+                time.sleep(PACKET_SECONDS)
+                watched = turns.window(0)
+            bare, requests = turns.window(0), turns.finish()
+            on, off = (figures(requests, [window])[Figure.THROUGHPUT] for window in (watched, bare))
+            added.append((1 / on - 1 / off) / 2)
     return statistics.median(added)
 
 
-def daemon_load(script: str, packet_seconds: float, switch_seconds: float) -> str:
+def daemon_load(row: ClosedLoop, packet_seconds: float, switch_seconds: float) -> str:
     """The programs' part is a little too high, as a packet's cost includes that of a switch."""
-    directory = str(scratch_directory())
-
-    def status() -> Any:
-        return json.loads(subprocess.check_output([PLBCTL, "status", "--json", "--runtime-dir", directory]))
 
     def seconds_spent() -> tuple[float, float]:
-        sources = status()["sources"]
+        sources = daemon.ask("status")["sources"]
         traced = sources["traced_packets"] * packet_seconds + sources["traced_switches"] * switch_seconds
-        return scheduler_figures(pid)[0], traced
+        return scheduler_figures(daemon.pid)[0], traced
 
-    with subprocess.Popen(under_plbd(script, "--runtime-dir", directory), stdout=subprocess.DEVNULL):
+    with (
+        stacks.running(row.stack, row.callers, has_client_in_scope=True) as service,
+        Balancer().beside(service.scope(), scratch_directory()) as daemon,
+    ):
         time.sleep(SETTLE_SECONDS)
-        pid = status()["pid"]
         before = seconds_spent()
         time.sleep(WINDOW_SECONDS)
         after = seconds_spent()
-        memory = Path(f"/proc/{pid}/status").read_text()
+        memory = Path(f"/proc/{daemon.pid}/status").read_text()
     resident, peak = (int(memory.split(f"{name}:")[1].split()[0]) / 1024 for name in ("VmRSS", "VmHWM"))
-    machine_seconds = WINDOW_SECONDS * len(os.sched_getaffinity(0))
-    daemon, programs = ((end - start) / machine_seconds for start, end in zip(before, after, strict=True))
-    return f"{daemon:.2%} of two CPUs, and {programs:.2%} for its programs; {resident:.1f} MB, at most {peak:.1f}"
+    own, programs = ((end - start) / (2 * WINDOW_SECONDS) for start, end in zip(before, after, strict=True))
+    return f"{own:.2%} of two CPUs, and {programs:.2%} for its programs; {resident:.1f} MB, at most {peak:.1f}"
 
 
 def costs(cpus: Cpus) -> Iterator[Line]:
-    packet_seconds, switch_seconds = seconds_per_packet(cpus[0]), ping_pong(cpus[0])[1]
+    packet_seconds, switch_seconds = seconds_per_packet(cpus), ping_pong(cpus[0])[1]
     yield "a loopback packet, with its wake-up and switch", f"{packet_seconds * 1e9:.0f} ns", ""
     yield "a switch, with its wake-up", f"{switch_seconds * 1e9:.0f} ns", ""
-    for workload in (services.WEB_CHAIN, services.web_chain(16), services.pgbench(50), services.go_service(1)):
-        script = workload.make(SETTLE_SECONDS + WINDOW_SECONDS + SPARE_SECONDS, cpus).free
-        load = daemon_load(script, max(packet_seconds, 0), max(switch_seconds, 0))
-        yield workload.name, load, "1% of the machine, 25 MB"
-
-
-def trial_delays(script: str) -> list[float]:
-    """Of the trials that judged a server. As one group, its threads are tried on one CPU together."""
-    command = under_plbd(script, "--verbose", "--set", "balancer.group_by=cgroup", "--set", "thresholds.min_busy=0")
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    return [float(ratio) for ratio in re.findall(r"serving, delay x([\d.]+)", log)]
+    for stack, callers in ((stacks.WEB_CHAIN, 1), (stacks.WEB_CHAIN, 16), (stacks.POSTGRES, 50), (stacks.GO, 1)):
+        row = ClosedLoop(stack, callers)
+        yield row.name, daemon_load(row, max(packet_seconds, 0), max(switch_seconds, 0)), "1% of the machine, 25 MB"
 
 
 def delay_against_p99(cpus: Cpus) -> Iterator[Line]:
     """At rates that one CPU has room for. At others a trial ends within milliseconds."""
-    for name in ("PostgreSQL", "redis", "nginx"):
-        for percent in (5, 20):
-            workload = services.fixed_rate(name, percent, with_batch=False)
-            script = workload.make(LATENCY_SECONDS, cpus).free
-            p99s, delays = [], []
-            for _ in range(LATENCY_PAIRS):
-                free, held = (
-                    services.printed(["sh", "-ec", text], "p99_us") for text in (script, pinned(cpus[0], script))
-                )
-                p99s.append(held / free)
-                delays += trial_delays(script)
-            delay = statistics.median(delays) if delays else math.nan
-            measured = f"p99 x{statistics.median(p99s):.2f}, delay x{delay:.2f} in {len(delays)} trials"
-            yield f"{workload.name}, on one CPU", measured, "on the same side of 1"
+    # As one group, the threads are tried on one CPU together.
+    as_one = Balancer(settings=("balancer.group_by=cgroup", "thresholds.min_busy=0"))
+    arms: dict[str, switchback.Arm] = {PLBD: as_one, STATIC: with_client}
+    for stack in (stacks.POSTGRES, stacks.REDIS, stacks.WEB_CHAIN):
+        with stacks.running(stack, CONNECTIONS, has_client_in_scope=True) as service:
+            capacity = service.capacity(CONNECTIONS)
+            for percent in (5, 20):
+                result = Result(f"{stack.name} at {percent}%, on one CPU", Kind.FIXED_RATE, Figure.P99)
+                load = Load(rate=capacity * percent / 100)
+                switchback.compare(service, load, cpus, arms, Budget(math.inf, LATENCY_ROUNDS), result)
+                delays = [trial["delay"] for trial in result.trials if trial["serves"] and trial["delay"]]
+                delay = statistics.median(delays) if delays else math.nan
+                p99 = intervals.ratio(result, STATIC, Figure.P99).value
+                measured = f"p99 x{p99:.2f}, delay x{delay:.2f} in {len(delays)} trials"
+                yield result.workload, measured, "on the same side of 1"

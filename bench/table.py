@@ -1,117 +1,146 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The rows of the benchmark, the target of each, and how the results are printed."""
+"""Results as tables of Markdown, for the terminal and the manual alike."""
 
 import math
 import statistics
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
-from bench import services, workloads
-from bench.measure import CONTROL, PLBD, RULE, STATIC, STOCK, Result
-from bench.workloads import Figure, Workload
+from bench import day, intervals
+from bench.intervals import Estimate
+from bench.results import CONTROL, PLBD, STATIC, Figure, Kind, Result
 
-# A count is "no more, beyond noise" unless plbd's is the higher in so many pairs that chance would do it 1 time in 20.
-SIGN_TEST_LEVEL = 0.05
-EXTRA_ARMS = {RULE: "the same, with the rule for the model", CONTROL: "the same, with stock in place of plbd"}
-UNITS = {Figure.SECONDS: ("s", 2), Figure.THROUGHPUT: ("a second", 0), Figure.P99: ("µs p99", 0)}
-
-
-@dataclass(frozen=True)
-class Row:
-    workload: Workload
-    # The greatest change against the stock arm that meets the target. None for migrations means no more, beyond noise.
-    migrations: float | None
-    cost: float = math.inf
-    # The least speed, as a part of the better of stock and static.
-    part_of_best: float = 0
-    pairs: int = 10
-    # The least part of what the static arm gains over stock.
-    part_of_gain: float = 0
+TIMES = "\N{MULTIPLICATION SIGN}"
+# An interval that reaches further above its middle says nothing.
+MAX_SPREAD = 100
+UNITS = {
+    Figure.SECONDS: "s",
+    Figure.THROUGHPUT: "a second",
+    Figure.P50: "µs p50",
+    Figure.P99: "µs p99",
+    Figure.PARALLEL: "µs p50",
+    Figure.CPU: "µs of CPU a request",
+}
 
 
-# The targets of the mixes are for their mean, and no mix may have more migrations.
-MIXES = [Row(workload, -0.80, 0.01, pairs=5) for workload in workloads.PLB_MIXES]
-NEVER_SLOWER = 1 / 0.98 - 1
-ROWS = [
-    *(Row(workload, math.inf, NEVER_SLOWER, part_of_best=0.9) for workload in services.CLOSED_LOOPS),
-    *(Row(workload, math.inf, NEVER_SLOWER, part_of_gain=0.5) for workload in services.RUNTIMES),
-    *(Row(workload, math.inf, 1 / 0.95 - 1) for workload in services.STEPS),
-    *(Row(workload, math.inf, 0.03) for workload in services.FIXED_RATES),
-    *(Row(workload, math.inf, part_of_best=0.9) for workload in workloads.TAKING_TURNS),
-    *(Row(workload, math.inf, NEVER_SLOWER) for workload in workloads.SIDE_BY_SIDE),
-    *(Row(workload, -0.85, part_of_best=0.95) for workload in workloads.HACKBENCH_PIPES + workloads.HACKBENCH_SOCKETS),
-    Row(workloads.PIPELINES, -0.80, 0.01),
-    *MIXES,
-    Row(workloads.WAKE_DELAY, None, 0.10),
-]
-
-HEADING = (
-    "| workload | migrations: stock, plbd | change | figure: stock, plbd | change (quartiles) | CPU time "
-    "| static: migrations, figure | speed, of the better | short of its target in |\n" + "|---" * 9 + "|"
-)
+def format_number(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1}f}"
 
 
-def rose_beyond_noise(ratios: list[float]) -> bool:
-    decided = [ratio for ratio in ratios if ratio != 1]
-    higher = sum(ratio > 1 for ratio in decided)
-    chance: float = sum(math.comb(len(decided), count) for count in range(higher, len(decided) + 1)) / 2 ** len(decided)
-    return chance < SIGN_TEST_LEVEL
+def format_bounds(estimate: Estimate, digits: int) -> str:
+    return f"({estimate.low:.{digits}f} to {estimate.high:.{digits}f})"
 
 
-def shortfalls(row: Row, result: Result) -> list[str]:
-    if row in MIXES:
-        return ["migrations"] if result.change(PLBD, "migrations") > 0 else []
-    if row.migrations is None:
-        too_many = rose_beyond_noise(result.ratios(PLBD, "migrations"))
-    else:
-        too_many = result.change(PLBD, "migrations") > row.migrations
-    too_slow = result.change(PLBD, "cost") > row.cost or result.part_of_best() < row.part_of_best
-    if row.part_of_gain and STATIC in result.runs and result.change(STATIC, "figure") > 0:
-        too_slow |= result.change(PLBD, "figure") < row.part_of_gain * result.change(STATIC, "figure")
-    return ["migrations"] * too_many + [row.workload.figure.value] * too_slow
+def format_ratio(ratio: Estimate) -> str:
+    if ratio.high > MAX_SPREAD * max(ratio.value, 1):
+        return "not known"
+    # An end that would be printed as 1.00 must still show on which side of 1 it is.
+    digits = 3 if any(abs(end - 1) < 0.005 for end in (ratio.low, ratio.high)) else 2
+    finding = f"**{TIMES}{ratio.value:.2f}**" if ratio.shows_difference else "no difference"
+    return f"{finding} {format_bounds(ratio, digits)}"
 
 
-def format_cpu_time(result: Result) -> str:
-    figure = "cpu_us_per_request"
-    if result.runs[STOCK][0].cpu_us_per_request is None:
-        return f"{result.change(PLBD, 'busy_cpus'):+.1%}"
-    return f"{result.median(STOCK, figure):.1f}, {result.median(PLBD, figure):.1f} µs a request"
+def format_mean(values: Sequence[float]) -> str:
+    if len(values) < 2:
+        return "not known"
+    estimate = intervals.mean(values)
+    return f"{estimate.value:.2f} {format_bounds(estimate, 2)}"
 
 
-def format_change(result: Result, arm: str) -> str:
-    ratios = result.ratios(arm, "figure")
-    low, _, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
-    return f"{result.change(arm, 'figure'):+.1%} ({low - 1:+.0%} to {high - 1:+.0%})"
+def format_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (heading, ["---"] * len(heading), *rows))
 
 
-def format_row(row: Row, result: Result) -> str:
-    unit, digits = UNITS[row.workload.figure]
-    has_static = STATIC in result.runs
-    cells = [
-        row.workload.name,
-        f"{result.median(STOCK, 'migrations'):.0f}, {result.median(PLBD, 'migrations'):.0f}",
-        f"{result.change(PLBD, 'migrations'):+.0%}",
-        f"{result.median(STOCK, 'figure'):.{digits}f}, {result.median(PLBD, 'figure'):.{digits}f} {unit}",
-        format_change(result, PLBD),
-        format_cpu_time(result),
-        f"{result.change(STATIC, 'migrations'):+.0%}, {result.change(STATIC, 'figure'):+.0%}" if has_static else "",
-        f"{result.part_of_best():.0%}" if has_static else "",
-        ", ".join(shortfalls(row, result)),
+def format_cell(result: Result, arm: str, figure: Figure) -> str:
+    count = len(result.values(arm, figure)[0])
+    if count == 0:
+        return ""
+    ratio = intervals.ratio(result, arm, figure)
+    return format_ratio(ratio) if count > 1 else f"{TIMES}{ratio.value:.2f} in one run"
+
+
+def stock_mean(result: Result, figure: Figure) -> float:
+    return statistics.fmean(result.values(PLBD, figure)[1])
+
+
+def format_migrations(result: Result, arm: str) -> str:
+    ours, stock = (format_number(statistics.fmean(values)) for values in result.values(arm, Figure.MIGRATIONS))
+    return f"{stock} → {ours}: {format_cell(result, arm, Figure.MIGRATIONS)}"
+
+
+def format_trials(result: Result) -> str:
+    kept = [trial["kept"] for trial in result.trials if trial["arm"] == PLBD]
+    return f"{sum(kept)} of {len(kept)}" if kept else ""
+
+
+def list_arms(results: Sequence[Result]) -> list[str]:
+    arms = {arm for result in results for arm in result.pairs}
+    return sorted(arms, key=lambda arm: (arm != PLBD, arm == CONTROL, arm.startswith(STATIC), arm))
+
+
+def list_balancers(results: Sequence[Result]) -> list[str]:
+    return [arm for arm in list_arms(results) if arm != CONTROL and not arm.startswith(STATIC)]
+
+
+def name_phase(result: Result) -> str:
+    return result.phase + ", its parallel requests" * (result.figure == Figure.PARALLEL)
+
+
+def format_figures(results: Sequence[Result]) -> str:
+    """The results are of one kind."""
+    arms, balancers, kind = list_arms(results), list_balancers(results), results[0].kind
+    rows = []
+    for result in results:
+        name = name_phase(result) or result.workload
+        counts = [format_migrations(result, arm) if arm in result.pairs else "" for arm in balancers]
+        counts += [format_trials(result), str(result.rounds)]
+        for figure in result.figures:
+            stock = f"{format_number(stock_mean(result, figure))} {UNITS[figure]}"
+            rows.append([name, stock, *(format_cell(result, arm, figure) for arm in arms), *counts])
+            name, counts = "", [""] * len(counts)
+    migrations = "Migrations" if kind == Kind.WHOLE_RUNS else "Migrations a second"
+    counted = [f"{migrations}: stock → {arm}" for arm in balancers]
+    titles = [arm if arm == PLBD else arm[0].upper() + arm[1:] for arm in arms]
+    first = "Phase" if kind == Kind.DAY else "Workload"
+    return format_table([first, "Stock", *titles, *counted, "Trials kept", "Rounds"], rows)
+
+
+def format_start_ups(results: Sequence[Result]) -> str:
+    def format_values(result: Result, figure: Figure) -> str:
+        values = [pair.run[figure] for pair in result.pairs[PLBD] if figure in pair.run]
+        return format_mean(values) if values else "no trial"
+
+    rows = [
+        [result.workload, *(format_values(result, each) for each in (Figure.SETTLING, Figure.LOST))]
+        for result in results
     ]
-    return "| " + " | ".join(cells) + " |"
+    return format_table(["Start-up beside", "Seconds until its last trial ends", "Seconds of work lost"], rows)
 
 
-def format_extra_row(result: Result, arm: str) -> str:
-    return f"| {EXTRA_ARMS[arm]} | | {result.change(arm, 'migrations'):+.0%} | | {format_change(result, arm)} | | | | |"
+def format_scores(phases: Sequence[Result]) -> str:
+    rows = []
+    for arm in [*list_balancers(phases), CONTROL]:
+        worst = min(phases, key=lambda phase: day.score([phase], arm).value)
+        against = f"{name_phase(worst)}, against {day.best_fixed(worst)}"
+        part = day.part_of_gain(phases, arm)
+        share = f"{part.value:.2f} {format_bounds(part, 2)}" if math.isfinite(part.high) else "not known"
+        mean, least = (format_ratio(day.score(chosen, arm)) for chosen in (phases, [worst]))
+        rows.append([arm, mean, f"{least}: {against}", share])
+    return format_table(["Against the best fixed placement", "Mean", "Worst phase", "Part of its gain"], rows)
 
 
-def format_mean_of_mixes(results: list[Result]) -> str:
-    def mean(arm: str, figure: str) -> float:
-        return statistics.mean(result.change(arm, figure) for result in results)
+def format_kind(results: Sequence[Result]) -> list[str]:
+    if results[0].kind == Kind.CLOSED_LOOP:
+        return [format_figures(results), format_start_ups(results)]
+    if results[0].kind != Kind.DAY:
+        return [format_figures(results)]
+    days = [(name, list(phases)) for name, phases in groupby(results, lambda result: result.workload)]
+    return [part for name, phases in days for part in (f"In {name}:\n", format_figures(phases), format_scores(phases))]
 
-    migrations, cost = mean(PLBD, "migrations"), mean(PLBD, "cost")
-    has_static = STATIC in results[0].runs
-    static = f"{mean(STATIC, 'migrations'):+.0%}, {mean(STATIC, 'cost'):+.0%}" if has_static else ""
-    target = MIXES[0]
-    short = ["migrations"] * (migrations > (target.migrations or 0)) + ["time"] * (cost > target.cost)
-    cells = [f"{migrations:+.0%}", "", f"{cost:+.1%}", f"{mean(PLBD, 'busy_cpus'):+.1%}", static, "", ", ".join(short)]
-    return f"| mean of {len(results)} mixes | | " + " | ".join(cells) + " |"
+
+def by_kind(results: Sequence[Result]) -> dict[Kind, list[Result]]:
+    return {kind: own for kind in Kind if (own := [result for result in results if result.kind == kind])}
+
+
+def format_all(results: Sequence[Result]) -> str:
+    return "\n".join(part for own in by_kind(results).values() for part in format_kind(own))

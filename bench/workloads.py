@@ -1,26 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The workloads: shell commands for two CPUs, each with the best placement that taskset could give it."""
+"""The workloads that are run whole: shell commands for two CPUs, each with its best placement by taskset."""
 
 import itertools
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum
 from functools import partial
 
 from bench import programs, servers
 from bench.machine import BUILD
 from bench.programs import Program, size_for
+from bench.results import Figure
 
 Cpus = tuple[int, int]
-
-
-class Figure(Enum):
-    """What a workload is judged by. All but its run time it prints itself, as NAME=VALUE."""
-
-    SECONDS = "seconds"
-    THROUGHPUT = "per_second"
-    P99 = "p99_us"
 
 
 @dataclass(frozen=True)
@@ -35,6 +27,7 @@ class Commands:
 class Workload:
     name: str
     make: Callable[[float, Cpus], Commands]
+    # What it is judged by. Any but its run time it prints itself, as NAME=VALUE.
     figure: Figure = Figure.SECONDS
 
 
@@ -117,6 +110,13 @@ HACKBENCH_SOCKETS = [hackbench("", 2), hackbench("", 4)]
 # Alone, a pipeline has a little more than one CPU, so two take longer than one.
 PIPELINES = Workload(
     "two zstd pipelines", lambda seconds, cpus: side_by_side([programs.PIPELINE] * 2, 0.8 * seconds, cpus)
+)
+PLAIN_PIPELINES = Workload(
+    "two zstd, unzstd and md5sum pipelines",
+    lambda seconds, cpus: side_by_side([programs.PLAIN_PIPELINE] * 2, 0.6 * seconds, cpus),
+)
+MESSAGING = Workload(
+    programs.messaging(6).name, partial(halves, programs.messaging(6), [(programs.messaging(3), 1.0)] * 2)
 )
 BURSTY = Workload(
     "five bursty workers", partial(halves, programs.bursty(5), [(programs.bursty(3), 0.6), (programs.bursty(2), 0.4)])

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from bench import manual, results
+from bench import manual
 from plb_model import cli
 from support import BUILD, PLBCTL, PLBD, ROOT, plbctl, plbctl_json
 
@@ -78,13 +78,6 @@ def test_every_link_leads_somewhere_and_every_page_is_in_the_index():
 def test_the_figures_are_those_of_the_benchmarks_results():
     for path, part in manual.generated_parts(manual.PUBLISHED).items():
         assert manual.GENERATED.findall(path.read_text()) == [part]
-
-
-def test_results_of_two_builds_make_no_table(tmp_path):
-    first, second, *_ = manual.PUBLISHED.read_text().splitlines()
-    (tmp_path / "runs").write_text(f"{first}\n{second.replace(results.read(manual.PUBLISHED)[0].digest, 'other')}\n")
-    with pytest.raises(ValueError, match="one machine, build"):
-        results.read(tmp_path / "runs")
 
 
 @pytest.mark.parametrize(

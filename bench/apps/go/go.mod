@@ -1,0 +1,3 @@
+module plbd/bench/service
+
+go 1.25
