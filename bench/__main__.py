@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measures plbd against the stock scheduler and static placements. With no options, that takes about five hours."""
+"""Measures plbd against the stock scheduler and static placements. With no options, that takes hours."""
 
 import argparse
 import sys

@@ -65,14 +65,14 @@ typedef struct {
 } Connection;
 
 typedef struct {
-    int index;
-    int loads[2]; /* a pipe */
-    Load load;
     unsigned short arrivals[3];
     unsigned short keys[3];
+    int index;
+    int calling;
+    int loads[2]; /* a pipe */
+    Load load;
     double next_arrival;
     double next_parallel;
-    int calling;
     struct pollfd streams[1 + MAX_CONNECTIONS]; /* the pipe, and then the connections */
     Connection connections[MAX_CONNECTIONS];
 } Worker;

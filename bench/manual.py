@@ -50,12 +50,14 @@ def format_readme(measured: list[Result]) -> str:
         [
             result.workload,
             f"{meanings[result.figure]}: {table.format_cell(result, PLBD, result.figure)}",
-            table.format_cell(result, PLBD, Figure.MIGRATIONS),
+            table.format_migrations(result, PLBD),
         ]
         for result in measured
         if result.workload in HEADLINES
     ]
-    return table.format_table(["Workload", "With plbd, over stock (95% interval)", "Migrations"], lines)
+    return table.format_table(
+        ["Workload", "With plbd, over stock (95% interval)", "Migrations, a second or a run"], lines
+    )
 
 
 def generated_parts(path: Path) -> dict[Path, str]:
@@ -72,6 +74,7 @@ def plot(measured: list[Result], path: Path) -> None:
 
     canvas = Canvas(figsize=(10, 1.2 + 0.22 * len(measured)), layout="constrained")
     axes = canvas.subplots()
+    middles = [0.5, 2.0]
     for arm, colour, shift in ((PLBD, "#0072b2", -0.15), (CONTROL, "#8a8f98", 0.15)):
         label: str | None = arm
         for row, result in enumerate(measured):
@@ -79,12 +82,13 @@ def plot(measured: list[Result], path: Path) -> None:
                 ratio = intervals.ratio(result, arm, result.figure)
                 power = 1 if result.figure == Figure.THROUGHPUT else -1
                 axes.plot([ratio.low**power, ratio.high**power], [row + shift] * 2, color=colour)
-                axes.plot(ratio.value**power, row + shift, "o", color=colour, markersize=3, label=label)
+                middles.append(ratio.value**power)
+                axes.plot(middles[-1], row + shift, "o", color=colour, markersize=3, label=label)
                 label = None
     axes.axvline(1, color="#222", linewidth=0.8)
     axes.set_xscale("log", base=2)
-    axes.set_xticks([0.5, 0.7, 1, 1.4, 2, 3, 4])
-    axes.set_xlim(0.45, 6)
+    # One interval that says nothing would squeeze all the others.
+    axes.set_xlim(min(middles) / 1.3, max(middles) * 1.3)
     axes.xaxis.set_major_formatter(table.TIMES + "{x:g}")
     axes.set_xlabel("Times better than stock, with the 95% interval")
     names = [f"{each.workload}: {table.name_phase(each)}" if each.phase else each.workload for each in measured]

@@ -118,15 +118,27 @@ def format_start_ups(results: Sequence[Result]) -> str:
 
 
 def format_scores(phases: Sequence[Result]) -> str:
+    """An outage in one quarter widens its phase's interval until that says nothing, so the worst one is given too."""
+
+    def describe(phase: Result) -> str:
+        return f"{name_phase(phase)}, against {day.best_fixed(phase)}"
+
     rows = []
     for arm in [*list_balancers(phases), CONTROL]:
         worst = min(phases, key=lambda phase: day.score([phase], arm).value)
-        against = f"{name_phase(worst)}, against {day.best_fixed(worst)}"
+        once = min(phases, key=lambda phase: min(day.shortfalls(phase, arm)))
         part = day.part_of_gain(phases, arm)
-        share = f"{part.value:.2f} {format_bounds(part, 2)}" if math.isfinite(part.high) else "not known"
-        mean, least = (format_ratio(day.score(chosen, arm)) for chosen in (phases, [worst]))
-        rows.append([arm, mean, f"{least}: {against}", share])
-    return format_table(["Against the best fixed placement", "Mean", "Worst phase", "Part of its gain"], rows)
+        rows.append(
+            [
+                arm,
+                format_ratio(day.score(phases, arm)),
+                f"{describe(worst)}: {format_ratio(day.score([worst], arm))}",
+                f"{describe(once)}: {TIMES}{math.exp(min(day.shortfalls(once, arm))):.2g}",
+                f"{part.value:.2f} {format_bounds(part, 2)}" if math.isfinite(part.high) else "not known",
+            ]
+        )
+    heading = ["Against the best fixed placement", "Mean", "Worst phase", "Worst in one quarter", "Part of its gain"]
+    return format_table(heading, rows)
 
 
 def format_kind(results: Sequence[Result]) -> list[str]:

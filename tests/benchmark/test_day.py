@@ -50,4 +50,5 @@ def test_each_phase_is_scored_against_its_own_best_placement():
     assert day.score(phases, PLBD).value == pytest.approx((0.9 * 0.7 * 0.8) ** (1 / 4), abs=1e-3)
     # The logarithm of 2.7 * 0.7 * 1.6, over that of 3 * 2.
     assert day.part_of_gain(phases, PLBD).value == pytest.approx(0.618, abs=1e-3)
-    assert f"**{table.TIMES}0.70** (0.69 to 0.71): peak, against stock" in table.format_scores(phases)
+    worst = "| peak, against stock: **x0.70** (0.69 to 0.71) | peak, against stock: x0.69 |"
+    assert worst.replace("x", table.TIMES) in table.format_scores(phases)

@@ -9,7 +9,7 @@
 /* Both are of the benchmark's machine. docs/performance.md has the noise, and scripts/bench --part service-cost gives
  * the cost. */
 #define MEASURED_NOISE 0.05
-#define MEASURED_PROBE_SECONDS 150e-9
+#define MEASURED_PROBE_SECONDS 250e-9
 
 static double number_or(const json_object *object, const char *key, double fallback)
 {

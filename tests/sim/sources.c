@@ -13,7 +13,7 @@
 
 double sources_cost_per_wake(const World *world)
 {
-    /* The watch sees a send and a receive, for which it takes about as long as the others do for a switch. */
+    /* The watch sees a send and a receive, for which it takes a little less than the others do for a switch. */
     return world->is_probed ? world->probe_cost * (1 + world->networked + world->is_on_trial + world->is_holding) : 0;
 }
 

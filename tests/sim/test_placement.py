@@ -112,7 +112,7 @@ def test_homes_lie_within_the_mask_and_the_usable_cpus():
 
 
 def test_a_pair_is_held_although_one_of_them_runs_on_a_cpu_that_is_in_no_home():
-    run = simulate(topology=TWO_CORES, threads=ring("a", 2), settings=["topology.cpus=1"])
+    run = simulate(topology=TWO_CORES, threads=ring("a", 2), settings=["topology.cpus=1"], seconds=5)
     assert [thread.home for thread in run.threads] == ["1", "1"]
 
 

@@ -97,14 +97,14 @@ def test_equal_arms_seldom_claim_a_gain(record_figure):
 
 def test_a_change_of_phase_is_followed_within_half_a_second():
     def thread(first):
-        turns = [{"at": at, "job": 10e-6, "jobs": first} for at in (6, 12)]
-        phases = sorted([*turns, *({"at": at, "job": 0} for at in (3, 9))], key=lambda phase: phase["at"])
+        turns = [{"at": at, "job": 10e-6, "jobs": first} for at in (4, 8)]
+        phases = sorted([*turns, *({"at": at, "job": 0} for at in (2, 6))], key=lambda phase: phase["at"])
         return {"group": "a", "job": 10e-6, "jobs": first, "phases": phases}
 
-    run = simulate(topology=TWO_CORES, threads=[thread(1), thread(0)], seconds=14)
-    later = [action for action in run.actions if action.thread == 0 and action.time > 2]
+    run = simulate(topology=TWO_CORES, threads=[thread(1), thread(0)], seconds=9)
+    later = [action for action in run.actions if action.thread == 0 and action.time > 1.5]
     assert [action.home is not None for action in later] == [False, True, False, True]
-    assert [action.time for action in later] == pytest.approx([3.25, 6.25, 9.25, 12.25], abs=0.25)
+    assert [action.time for action in later] == pytest.approx([2.25, 4.25, 6.25, 8.25], abs=0.25)
     assert len(run.trials) == 1
 
 
