@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -29,6 +30,9 @@ def enter() -> tuple[int, int]:
     """Moves to the directory that keeps inputs and sizes, and onto two CPUs of different cores."""
     os.chdir(BUILD / "bench")
     os.environ["LC_ALL"] = "C"
+    # Either signal stops the servers too. A shell's background job ignores SIGINT, and so would they.
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
     by_core: dict[str, int] = {}
     for cpu in sorted(os.sched_getaffinity(0)):
         by_core.setdefault(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text(), cpu)
