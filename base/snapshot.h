@@ -33,7 +33,8 @@ typedef enum {
 typedef struct {
     ThreadId id;
     pid_t pid;
-    char name[THREAD_NAME_SIZE]; /* raw bytes: pass through text_safe() before showing */
+    char name[THREAD_NAME_SIZE];    /* raw bytes: pass through text_safe() before showing */
+    char program[THREAD_NAME_SIZE]; /* its process's name, likewise; empty if that is not known */
     int cpu;
     bool runnable; /* at the end of the span */
     bool has_ipc;
@@ -57,7 +58,7 @@ typedef struct {
     int puller;          /* the CPU that did so last, if there are `verdicts` */
     float balancer_risk; /* of a forced migration, going by the latest refusal; 0 if none was scored */
 
-    /* Progress. Sends on sockets, and instructions, are counted only while it is on trial. */
+    /* Progress. Sends on sockets are counted only along with wake-ups, and instructions only while it is on trial. */
     uint32_t messages; /* writes and sends */
     uint64_t bytes;
     uint64_t user_instructions;
@@ -118,10 +119,13 @@ typedef struct {
 typedef struct {
     uint64_t time_usec;
     uint64_t span_usec;
+    uint32_t seed;   /* for what the policy leaves to chance */
     bool traced;     /* by BPF; else causes, wake-ups, stranded time and balancer state are unknown */
     bool has_timing; /* forced_pull_msec and load_share, which an older trace lacks */
     bool has_verdicts;
+    bool has_pmu;
     bool wakes_unsampled; /* for this span, to save their cost */
+    bool switches_unseen; /* likewise; what the CPUs did is then reckoned from `threads` alone */
     bool soft;            /* leases are preferences, which a thread cannot see and its children do not inherit */
     bool unsettled;       /* a real lease stands, or a thread awaits its examination */
     bool lingering;       /* one has just ended, and a child may still inherit its mask */

@@ -113,7 +113,7 @@ class Quarter:
 
     def balanced(self, balancer: Balancer, directory: Path) -> tuple[dict[str, Run], dict[str, list[Trial]]]:
         """With the trials that ended in each kind of phase."""
-        with balancer.beside(self.service.scope(), directory) as daemon:
+        with balancer.beside(self.service.scope(), directory, "--state-dir", str(directory)) as daemon:
             time.sleep(DAEMON_START_SECONDS)
             runs = play(self.service, self.phases, self.seed, [daemon.pid])
             unsorted, ended = daemon.trials(), time.time()

@@ -5,6 +5,7 @@ import json
 import random
 import statistics
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,11 @@ from bench.machine import PLBCTL, SHIPPED_SETTINGS
 from bench.policy_cost import SIMULATE, TOPOLOGY
 
 Facts = dict[str, Any]
-# Each arm is judged over the same span, which begins once the first trials are over.
-WARM_UP_SECONDS, SECONDS = 4, 12
+# Every service changes its load at these times, and has its first load again at the last.
+PHASE_STARTS, SECONDS = (0, 10, 20), 30
 SEARCH_SECONDS = 1
-MAX_GROUPS = 12
+MAX_SERVICES = 500
+OFF = ["balancer.mode=off"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,22 @@ class Machine:
     path: Path
     domains: list[list[int]]
     nodes: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Service:
+    threads: list[Facts]
+    # Two, each with what it sets in every thread.
+    loads: list[list[Facts]]
+
+    def under(self, load: int) -> list[Facts]:
+        return [thread | own for thread, own in zip(self.threads, self.loads[load], strict=True)]
+
+    def changing(self) -> list[Facts]:
+        return [
+            thread | {"phases": [self.loads[number % 2][index] | {"at": at} for number, at in enumerate(PHASE_STARTS)]}
+            for index, thread in enumerate(self.threads)
+        ]
 
 
 def read_machine(path: Path) -> Machine:
@@ -46,16 +64,19 @@ def read_machine(path: Path) -> Machine:
     return Machine(path, regions("auto"), regions("numa"))
 
 
-def draw_group(rng: random.Random, name: str, cpu: int) -> list[Facts]:
-    kind = rng.choice(["hog", "bursty", "turns", "turns", "parallel", "barrier"])
+def draw_service(rng: random.Random, name: str, cpu: int) -> Service:
+    kind = rng.choice(["hog", "bursty", "turns", "turns", "event loops", "barrier"])
     if kind in ("hog", "bursty"):
-        return [{"cpu": cpu, "duty": 1 if kind == "hog" else rng.uniform(0.2, 0.7), "burst": 0.02}]
+        duties = [1 if kind == "hog" else rng.uniform(0.2, 0.7), rng.choice([0, 0.3, 1])]
+        return Service([{"group": name, "cpu": cpu, "burst": 0.02}], [[{"duty": duty}] for duty in duties])
     count = rng.randint(2, 6)
-    jobs = {"turns": 1, "parallel": rng.randint(2, count), "barrier": count}[kind]
     facts: Facts = {"group": name, "cpu": cpu, "job": 10 ** rng.uniform(-5.3, -3.5), "silent": rng.random() < 0.4}
+    facts["event_loop"] = kind == "event loops"
+    callers = rng.sample([1, rng.choice([1, 2, count, 24])], 2)
     if kind == "barrier":
         facts |= {"barrier": True, "silent": True, "spin": rng.choice([0, 20e-6, 200e-6])}
-    return [{**facts, "jobs": int(index < jobs)} for index in range(count)]
+        callers = [count, count]
+    return Service([facts] * count, [[{"jobs": (n + count - 1 - i) // count} for i in range(count)] for n in callers])
 
 
 def simulate(scenario: Facts, groups: list[list[Facts]], **more: object) -> list[float]:
@@ -65,36 +86,40 @@ def simulate(scenario: Facts, groups: list[list[Facts]], **more: object) -> list
     return [sum(next(threads)["work"] for _ in group) for group in groups]
 
 
-def search(scenario: Facts, groups: list[list[Facts]], machine: Machine) -> list[list[Facts]]:
-    """Tries each group in turn free, on one CPU and in one domain, and keeps whatever raises the total."""
-    brief = {"settings": ["balancer.mode=off"], "warm_up": 0.1, "seconds": SEARCH_SECONDS, "noise": 0}
-    best, most = groups, sum(simulate(scenario, groups, **brief))
-    for index, group in enumerate(groups):
-        if len(group) == 1:
-            continue
-        taken = [cpu for other in best for cpu in other[0].get("pinned", "").split(",") if cpu]
+def pin(groups: list[list[Facts]], machine: Machine, is_on_one_cpu: bool) -> list[list[Facts]]:
+    """Each group of several threads goes to the emptiest domain of its node, or to the emptiest CPU there."""
+    taken: Counter[int] = Counter()
+    placed = []
+    for group in groups:
         node = next(node for node in machine.nodes if group[0]["cpu"] in node)
         near = [domain for domain in machine.domains if domain[0] in node]
-        domain = min(near, key=lambda cpus: sum(taken.count(str(cpu)) for cpu in cpus) / len(cpus))
-        for cpus in ([min(domain, key=lambda cpu: taken.count(str(cpu)))], domain):
-            pinned = [{**thread, "pinned": ",".join(map(str, cpus))} for thread in group]
-            candidate = [*best[:index], pinned, *best[index + 1 :]]
-            work = sum(simulate(scenario, candidate, **brief))
-            best, most = (candidate, work) if work > most else (best, most)
-    return best
+        cpus = min(near, key=lambda domain: sum(taken[cpu] for cpu in domain) / len(domain))
+        cpus = [min(cpus, key=taken.__getitem__)] if is_on_one_cpu else cpus
+        taken.update(cpus * (len(group) > 1))
+        placed.append([thread | {"pinned": ",".join(map(str, cpus))} for thread in group] if len(group) > 1 else group)
+    return placed
 
 
-def run_one(seed: int, machines: list[Machine]) -> tuple[float, float]:
-    """plbd's work as a part of the stock arm's, and of the best arm's."""
+def find_best_gain(scenario: Facts, groups: list[list[Facts]], machine: Machine) -> tuple[float, float]:
+    """The work under one load, free and in the best of these: all on a CPU each, all in a domain each, or each group
+    as it did best."""
+    brief = {"settings": OFF, "warm_up": 0.1, "seconds": SEARCH_SECONDS, "noise": 0}
+    arms = [groups, pin(groups, machine, is_on_one_cpu=True), pin(groups, machine, is_on_one_cpu=False)]
+    works = [simulate(scenario, arm, **brief) for arm in arms]
+    best_arms = [own.index(max(own)) for own in zip(*works, strict=True)]
+    mixed = simulate(scenario, [arms[arm][index] for index, arm in enumerate(best_arms)], **brief)
+    return sum(works[0]), max(map(sum, [*works, mixed]))
+
+
+def draw_scenario(seed: int, machines: list[Machine]) -> tuple[Facts, list[Service], Machine]:
     rng = random.Random(seed)
     machine = rng.choice(machines)
     cpus = [cpu for domain in machine.domains for cpu in domain]
-    count = rng.randint(1, min(max(len(cpus) // 2, 2), MAX_GROUPS))
-    groups = [draw_group(rng, str(index), rng.choice(cpus)) for index in range(count)]
+    count = round(min(1.4 * len(cpus), MAX_SERVICES) ** rng.random())
     scenario = {
         "topology": str(machine.path),
         "seed": seed,
-        "warm_up": WARM_UP_SECONDS,
+        "warm_up": 0,
         "seconds": SECONDS,
         "unlogged": True,
         "model": True,
@@ -102,10 +127,17 @@ def run_one(seed: int, machines: list[Machine]) -> tuple[float, float]:
         "idle_wake": rng.uniform(2e-6, 30e-6),
         "pmu": rng.random() < 0.5,
     }
-    off = ["balancer.mode=off"]
-    stock, ours = sum(simulate(scenario, groups, settings=off)), sum(simulate(scenario, groups))
-    best = sum(simulate(scenario, search(scenario, groups, machine), settings=off))
-    return ours / stock, ours / max(best, stock)
+    return scenario, [draw_service(rng, str(index), rng.choice(cpus)) for index in range(count)], machine
+
+
+def run_one(seed: int, machines: list[Machine]) -> tuple[float, float]:
+    """plbd's work, its start included, as a part of the stock arm's, and of that with the best placement for each
+    load."""
+    scenario, services, machine = draw_scenario(seed, machines)
+    groups = [service.changing() for service in services]
+    of_stock = sum(simulate(scenario, groups)) / sum(simulate(scenario, groups, settings=OFF))
+    first, second = (find_best_gain(scenario, [each.under(load) for each in services], machine) for load in (0, 1))
+    return of_stock, of_stock * (2 * first[0] + second[0]) / (2 * first[1] + second[1])
 
 
 def main(count: int) -> None:

@@ -74,7 +74,7 @@ static bool parse_options(Call *call, CompareOptions *options, GError **error)
         {"metric-goal", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, add_goal,
          "Which is better; by default lower for a time, else higher", "higher|lower"},
         {"runs", 0, 0, G_OPTION_ARG_FILENAME, &options->runs,
-         "How many pairs to measure (" G_STRINGIFY(DEFAULT_PAIRS) "; live, more if there is time)", "N"},
+         "How many pairs to measure (" G_STRINGIFY(DEFAULT_PAIRS) ", and more where they help)", "N"},
         {"html", 0, 0, G_OPTION_ARG_FILENAME, &options->page_path, "Write a page with plots too", "FILE"},
         {0},
     };
@@ -134,7 +134,7 @@ static bool choose_schedule(const CompareOptions *options, Schedule *schedule, G
     uint64_t duration_usec = 0;
     if (options->runs && (!text_to_u64(options->runs, MAX_PAIRS, &pairs) || pairs == 0))
         return fail_usage(error, "--runs %.40s is out of range: give 1 to %d", options->runs, MAX_PAIRS);
-    *schedule = (Schedule){.pairs = (unsigned)pairs ?: DEFAULT_PAIRS};
+    *schedule = (Schedule){.pairs = (unsigned)pairs ?: DEFAULT_PAIRS, .is_open_ended = pairs == 0};
     if (!options->duration)
         return true;
     if (!duration_parse(options->duration, &duration_usec, error)) {

@@ -44,7 +44,7 @@ static const Metric metrics[] = {
      "Reads of a narrowed mask that waited for it to be given back."},
     {"mask_wait_seconds_total", "sources.mask_wait_ns", NULL, 1e-9, "Time that they waited."},
     {"mask_wait_timeouts_total", "sources.mask_wait_timeouts", NULL, 0, "Those that gave up, and saw too few CPUs."},
-    {"trials_total", "trials.run", NULL, 0, "Trials of a group that reached a result."},
+    {"trials_total", "trials.run", NULL, 0, "Trials of a service that reached a new result."},
     {"trials_kept_total", "trials.kept", NULL, 0, "Those after which it stayed held."},
     {"trials_rejected_total", "trials.rejected", NULL, 0, "Those after which it was let go."},
     {"guard_releases_total", "guard.releases", NULL, 0, "Threads let go because holding did harm."},

@@ -82,6 +82,8 @@ void summary_print(FILE *stream, const json_object *status)
             g_str_equal(json_get_text(status, "mode"), "observe") ? " (what it would have done)" : "");
     print_counts(stream, "  actions:", json_get(leases, "actions"));
     print_counts(stream, "Trials:", json_get(status, "trials"));
+    if (json_get_int(sources, "spills") > 0)
+        fprintf(stream, "%-13s%s\n", "Spills:", json_get_text(sources, "spills"));
     print_counts(stream, "Threads:", json_get(status, "reasons"));
     const json_object *rules = json_get(status, "rules");
     for (size_t i = 0; i < json_length(rules); i++) {

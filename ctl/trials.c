@@ -30,7 +30,7 @@ bool command_trials(Call *call, GError **error)
     if (call->json) {
         puts(json_pretty(reply));
     } else if (json_length(groups) == 0) {
-        puts("No active group has had a trial. Lone CPU-bound threads need none, and observe mode runs none;\n"
+        puts("No active service has had a trial. Lone CPU-bound threads need none, and observe mode runs none;\n"
              "plbctl status shows why other threads are left alone.");
     } else {
         printf("%8s %-15s %7s  %-9s %-12s %9s %9s  %-21s %7s  %s\n", "GROUP", "NAME", "THREADS", "HOME", "SIGNAL",

@@ -8,9 +8,10 @@ settings = declare_dependency(
 
 policy = declare_dependency(
   link_with: static_library('policy',
-    'policy/actions.c', 'policy/contention.c', 'policy/cost.c', 'policy/groups.c', 'policy/guard.c', 'policy/homes.c',
-    'policy/ipc_rule.c', 'policy/overflow.c', 'policy/partners.c', 'policy/policy.c', 'policy/pool.c', 'policy/progress.c',
-    'policy/proposals.c', 'policy/reason.c', 'policy/search.c', 'policy/services.c', 'policy/shares.c', 'policy/terms.c', 'policy/threads.c', 'policy/trials.c',
+    'policy/actions.c', 'policy/bands.c', 'policy/contention.c', 'policy/cost.c', 'policy/evidence.c', 'policy/groups.c',
+    'policy/guard.c', 'policy/homes.c', 'policy/ipc_rule.c', 'policy/judge.c', 'policy/partners.c',
+    'policy/plans.c', 'policy/policy.c', 'policy/pool.c', 'policy/progress.c', 'policy/reason.c', 'policy/search.c',
+    'policy/services.c', 'policy/shares.c', 'policy/threads.c', 'policy/tracker.c',
     dependencies: settings),
   dependencies: settings,
 )
@@ -35,7 +36,7 @@ service = declare_dependency(
     'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
     'service/explain.c', 'service/loop.c', 'service/program.c', 'service/programs.c', 'service/request.c',
     'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c',
-    'service/cpu_manager.c', 'service/cpu_watch.c', 'service/settings_watch.c',
+    'service/cpu_manager.c', 'service/cpu_watch.c', 'service/evidence_file.c', 'service/settings_watch.c',
     'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',
     dependencies: service_needs),
   dependencies: service_needs,

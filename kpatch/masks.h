@@ -16,7 +16,7 @@ typedef enum {
 
 typedef enum {
     NARROWING_BEGUN,
-    NARROWING_BUSY,    /* a read or a release is under way; try again soon */
+    NARROWING_BUSY,    /* a read, a release or a burst is under way; try again soon */
     NARROWING_REFUSED, /* its reads and births have cost too much lately, or cannot be watched */
 } Narrowing;
 

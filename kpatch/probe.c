@@ -94,6 +94,7 @@ static bool attach(Probe *probe, GError **error)
     struct sched *bpf = probe->bpf;
     if (sched__attach(bpf) != 0)
         return probe_fail(error, "attach the programs");
+    probe_sample_wakes(probe, !probe_only_measures(probe));
     /* These are not run or attached again, and descriptors may be few. A link keeps its program loaded. */
     struct bpf_program *settled[] = {bpf->progs.locate, bpf->progs.on_migrate, bpf->progs.on_birth, bpf->progs.on_exec,
                                      bpf->progs.on_exit};
@@ -160,6 +161,7 @@ void probe_set_places(Probe *probe, const GArray *places)
         const CpuPlace *place = (guint)number < places->len ? &g_array_index(places, CpuPlace, number) : NULL;
         struct probe_cpu *cpu = &probe->cpus[number];
         cpu->peer = PROBE_NO_PEER;
+        cpu->is_packed = false;
         cpu->core = place && place->online ? place->core : -1;
         if (cpu->core < 0)
             continue;
@@ -179,12 +181,12 @@ int probe_descriptor(const Probe *probe)
     return bpf_map__fd(probe->bpf->maps.events);
 }
 
-void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double usual_queue)
+void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, bool is_packed)
 {
     if (cpu >= probe->cpu_limit)
         return;
     probe->cpus[cpu].max_wait_ns = max_wait_usec * NSEC_PER_USEC;
-    probe->cpus[cpu].usual_queue = (__u64)(usual_queue * 1024);
+    probe->cpus[cpu].is_packed = is_packed;
     probe->cpus[cpu].peer = peer >= 0 ? peer : PROBE_NO_PEER;
 }
 

@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     VerdictSource verdicts;
     Scoring scoring;      /* never SCORING_AUTO. For the daemon, probe_sample() scores. */
-    double score_cost_ns; /* in the kernel, as measured; only with verdicts */
+    double score_cost_ns; /* in the kernel, as measured; NAN while scoring is off */
     bool has_preferences; /* BTF shows our patch's syscall */
 } ProbeAbilities;
 
@@ -65,19 +65,21 @@ News probe_drain(Probe *probe);
 /* Fills in the threads, CPUs and wake-ups of a snapshot that has been begun. */
 void probe_sample(Probe *probe, Snapshot *snapshot);
 
-/* The programs on every switch and wake-up. After attaching them again, call probe_set_places(). */
-void probe_detach_hot(Probe *probe);
-bool probe_attach_hot(Probe *probe, GError **error);
-
-/* Of those, the ones on wake-ups and packets alone. */
+/* Attaches or detaches the program on every switch. Gives true if it has been attached anew: then call
+ * probe_set_places(). Without it, no thread is found but by a migration, a birth or an exec. */
+bool probe_trace_switches(Probe *probe, bool wanted);
+/* The same for those on wake-ups, packets and sends. */
 void probe_sample_wakes(Probe *probe, bool wanted);
 
 /* Measures the time that a thread waits on `cpu` while `peer` (-1 for none) is idle. Rings once that has gone on for
- * `max_wait_usec`, with more than `usual_queue` threads runnable. */
-void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, double usual_queue);
+ * `max_wait_usec`. On a CPU that `is_packed`, only a burst counts, and it spills: see kpatch/bpf/bursts.h. */
+void probe_watch(Probe *probe, int cpu, int peer, uint64_t max_wait_usec, bool is_packed);
+/* Call after the watches are set, with the peer of a packed CPU; or -1. */
+void probe_time_bursts(Probe *probe, int idle_cpu);
+uint32_t probe_spills(const Probe *probe);
 /* While `dormant`, wake-ups go unsampled, and a thread that turns busy rings the alarm. */
 void probe_arm(Probe *probe, bool report_births, bool dormant);
-/* Whether responses are timed, and sends on sockets count as messages. Writes always do. */
+/* Whether responses are timed; or, by a probe that only measures, sends on sockets counted. */
 void probe_measure_trial(Probe *probe, bool wanted);
 /* Until that ends, samples more often whether threads on the CPU are in user mode, if the kernel allows it. */
 void probe_sample_modes(Probe *probe, int cpu);

@@ -12,6 +12,8 @@
 /* Eight times the kernel's usual rate, and not in step with its ticks. */
 #define MODE_SAMPLE_NS 499000
 #define MAX_SAMPLED_CPUS 16
+/* The timer keeps an idle CPU awake, so it runs only for this long after a burst. */
+#define BURST_MEMORY_USEC (2 * USEC_PER_SEC)
 
 void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
 {
@@ -26,6 +28,7 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoload(bpf->progs.on_send, kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_transmit, kernel->has_packet_tracepoints && !kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_mode_sample, holds);
+    bpf_program__set_autoload(bpf->progs.on_burst_timer, holds);
     bpf_program__set_autoload(bpf->progs.on_response_begin, holds);
     bpf_program__set_autoload(bpf->progs.on_response_end, holds);
     bpf_program__set_autoattach(bpf->progs.on_response_begin, false);
@@ -42,6 +45,13 @@ void probe_keep_attached(struct bpf_link **link, const struct bpf_program *progr
         *link = bpf_program__attach(program);
 }
 
+static void count_sends(Probe *probe, bool wanted)
+{
+    struct sched *bpf = probe->bpf;
+    probe_keep_attached(&bpf->links.on_send, bpf->progs.on_send, wanted);
+    probe_keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
+}
+
 void probe_sample_wakes(Probe *probe, bool wanted)
 {
     struct sched *bpf = probe->bpf;
@@ -53,28 +63,25 @@ void probe_sample_wakes(Probe *probe, bool wanted)
     probe_keep_attached(&bpf->links.on_packet_delivered, bpf->progs.on_packet_delivered, wanted);
     probe_keep_attached(&bpf->links.on_packet_queued, bpf->progs.on_packet_queued, wanted);
     probe_keep_attached(&bpf->links.on_waking, bpf->progs.on_waking, wanted);
+    count_sends(probe, wanted);
 }
 
-void probe_detach_hot(Probe *probe)
+bool probe_trace_switches(Probe *probe, bool wanted)
 {
-    g_clear_pointer(&probe->bpf->links.on_switch, bpf_link__destroy);
-    probe_sample_wakes(probe, false);
-}
-
-bool probe_attach_hot(Probe *probe, GError **error)
-{
-    /* What each CPU was doing when they left no longer holds. */
-    for (struct probe_cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_limit; cpu++)
+    struct sched *bpf = probe->bpf;
+    bool begins = wanted && !bpf->links.on_switch;
+    /* What each CPU was doing when the program left no longer holds. */
+    for (struct probe_cpu *cpu = probe->cpus; begins && cpu < probe->cpus + probe->cpu_limit; cpu++)
         cpu->rq = cpu->switched_ns = cpu->idle_since_ns = 0;
-    probe_sample_wakes(probe, true);
-    return sched__attach(probe->bpf) == 0 || probe_fail(error, "attach the programs again");
+    probe_keep_attached(&bpf->links.on_switch, bpf->progs.on_switch, wanted);
+    return begins;
 }
 
 void probe_measure_trial(Probe *probe, bool wanted)
 {
     struct sched *bpf = probe->bpf;
-    probe_keep_attached(&bpf->links.on_send, bpf->progs.on_send, wanted);
-    probe_keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
+    if (probe_only_measures(probe))
+        count_sends(probe, wanted);
     /* The end first, so that none begins whose end would be missed. */
     probe_keep_attached(&bpf->links.on_response_end, bpf->progs.on_response_end, wanted);
     probe_keep_attached(&bpf->links.on_response_begin, bpf->progs.on_response_begin, wanted);
@@ -84,24 +91,49 @@ void probe_measure_trial(Probe *probe, bool wanted)
         bpf->bss->responses_since_ns = wanted ? clock_read_usec(CLOCK_MONOTONIC) * NSEC_PER_USEC : 0;
 }
 
-/* For the CPU and not the thread, whose own timer would be set and cancelled at every switch. */
-void probe_sample_modes(Probe *probe, int cpu)
+/* NULL where it is refused. */
+static struct bpf_link *start_timer(const struct bpf_program *program, int cpu, __u64 period_ns)
 {
-    if (g_hash_table_size(probe->mode_samplers) >= MAX_SAMPLED_CPUS ||
-        g_hash_table_contains(probe->mode_samplers, GINT_TO_POINTER(cpu)))
-        return;
     struct perf_event_attr clock = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof clock,
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = MODE_SAMPLE_NS,
+        .sample_period = period_ns,
     };
     int event = (int)syscall(SYS_perf_event_open, &clock, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     bool fits = event >= 0 && (rlim_t)event + SPARE_DESCRIPTORS < limit.rlim_cur;
-    struct bpf_link *link = fits ? bpf_program__attach_perf_event(probe->bpf->progs.on_mode_sample, event) : NULL;
+    struct bpf_link *link = fits ? bpf_program__attach_perf_event(program, event) : NULL;
     if (event >= 0 && !link)
         close(event);
-    g_hash_table_insert(probe->mode_samplers, GINT_TO_POINTER(cpu), link);
+    return link;
+}
+
+/* For the CPU and not the thread, whose own timer would be set and cancelled at every switch. */
+void probe_sample_modes(Probe *probe, int cpu)
+{
+    if (g_hash_table_size(probe->mode_samplers) < MAX_SAMPLED_CPUS &&
+        !g_hash_table_contains(probe->mode_samplers, GINT_TO_POINTER(cpu)))
+        g_hash_table_insert(probe->mode_samplers, GINT_TO_POINTER(cpu),
+                            start_timer(probe->bpf->progs.on_mode_sample, cpu, MODE_SAMPLE_NS));
+}
+
+void probe_time_bursts(Probe *probe, int idle_cpu)
+{
+    struct sched *bpf = probe->bpf;
+    uint64_t now_usec = clock_now_usec();
+    probe->spilt_usec = probe_spills(probe) != probe->spills ? now_usec : probe->spilt_usec;
+    probe->spills = probe_spills(probe);
+    bool wanted = idle_cpu >= 0 && now_usec < probe->spilt_usec + BURST_MEMORY_USEC;
+    if (!wanted || probe->cpus[probe->burst_timer_cpu].is_packed)
+        g_clear_pointer(&bpf->links.on_burst_timer, bpf_link__destroy);
+    if (wanted && !bpf->links.on_burst_timer)
+        bpf->links.on_burst_timer =
+            start_timer(bpf->progs.on_burst_timer, probe->burst_timer_cpu = idle_cpu, SPILL_WAIT_NS);
+}
+
+uint32_t probe_spills(const Probe *probe)
+{
+    return probe->bpf->bss->spills;
 }

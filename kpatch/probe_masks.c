@@ -44,6 +44,7 @@ Narrowing probe_begin_narrowing(Probe *probe, pid_t tid, const CpuSet *home, con
     for (int word = 0; word * CPUSET_WORD_BITS < probe->cpu_limit; word++)
         stamp = mix(stamp, home->words[word]);
     thread->mask.release = (uintptr_t)release;
+    thread->mask.only_cpu = cpuset_count(home) == 1 ? cpuset_next(home, 0) : -1;
     return take_step(probe, PROBE_BEGIN_NARROWING, thread->slot, stamp | 1) ? NARROWING_BEGUN : NARROWING_BUSY;
 }
 
@@ -77,12 +78,23 @@ static void release(const ReleaserEnd *releaser, __u32 slot)
     take_step(releaser->probe, PROBE_END_RELEASE, slot, (__u32)releaser->number);
 }
 
+/* Of the threads that are held on that CPU alone; or of all, for -1. */
+static void release_many(const ReleaserEnd *releaser, int cpu)
+{
+    const Probe *probe = releaser->probe;
+    for (__u32 slot = 0; slot < probe->bpf->bss->slots_used; slot++)
+        if (probe->threads[slot].mask.is_ours && (cpu < 0 || probe->threads[slot].mask.only_cpu == cpu))
+            release(releaser, slot);
+}
+
 static int take_request(void *context, void *data, size_t size)
 {
     ReleaserEnd *releaser = context;
     __u32 slot = *(const __u32 *)data;
     if (slot < PROBE_MAX_THREADS)
         release(releaser, slot);
+    else if (slot != PROBE_NO_SLOT)
+        release_many(releaser, (int)(slot & ~PROBE_SPILL));
     else
         releaser->is_dismissed = true;
     return 0;
@@ -111,10 +123,8 @@ void probe_serve_releases(Probe *probe, int number)
     while (!releaser->is_dismissed) {
         ring_buffer__poll(releaser->ring, -1);
         /* Until the waiter that we have displaced runs again, no read on this CPU is seen. */
-        bool is_blind = shared->releasers[number].displaced > 0;
-        for (__u32 slot = 0; is_blind && slot < shared->slots_used; slot++)
-            if (probe->threads[slot].mask.is_ours)
-                release(releaser, slot);
+        if (shared->releasers[number].displaced > 0)
+            release_many(releaser, -1);
     }
 }
 

@@ -157,6 +157,21 @@ static CpuSample read_cpu(const struct probe_cpu *now, const struct probe_cpu *b
     };
 }
 
+/* A thread's time is booked to its last CPU, and threads out of scope are missed. */
+static void reckon_cpus_from_threads(Snapshot *snapshot)
+{
+    ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
+        cpu->idle_ns = advance(cpu->bystanders.run_ns, snapshot->span_usec * NSEC_PER_USEC);
+        cpu->idle_for_ns = 0;
+        cpu->mean_queue = (float)cpu->bystanders.count;
+    }
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
+        CpuSample *cpu = &g_array_index(snapshot->cpus, CpuSample, MIN((guint)thread->cpu, snapshot->cpus->len - 1));
+        cpu->idle_ns = advance(thread->run_ns, cpu->idle_ns);
+        cpu->mean_queue += (float)snapshot_share(snapshot, thread->run_ns + thread->wait_ns);
+    }
+}
+
 /* The coarse clocks advance once a jiffy. */
 static float read_jiffy_msec(void)
 {
@@ -171,6 +186,7 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
     probe_run_program(probe->bpf->progs.sweep, -1);
     g_array_set_size(probe->slots, 0);
     snapshot->wakes_unsampled = !probe->bpf->links.on_waking;
+    snapshot->switches_unseen = !probe->bpf->links.on_switch;
     snapshot->has_timing = true;
     snapshot->has_verdicts = probe->abilities.verdicts != VERDICTS_NONE;
     for (__u32 block = 0; block < shared->slots_used / PROBE_BLOCK_SLOTS; block++) {
@@ -190,6 +206,8 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
             read_cpu(&now, &probe->cpus_before[number], snapshot, jiffy_msec);
         probe->cpus_before[number] = now;
     }
+    if (snapshot->switches_unseen)
+        reckon_cpus_from_threads(snapshot);
     g_array_append_vals(snapshot->wakes, probe->wakes->data, probe->wakes->len);
     g_array_set_size(probe->wakes, 0);
     g_array_append_vals(snapshot->decisions, probe->decisions->data, probe->decisions->len);

@@ -33,6 +33,9 @@ struct Probe {
     struct probe_cpu *cpus_before; /* at the last sweep */
     GArray *slots;                 /* struct probe_thread *, for each thread of the last snapshot */
     GHashTable *mode_samplers;     /* CPU -> struct bpf_link; NULL where it was refused */
+    int burst_timer_cpu;
+    uint32_t spills; /* as of `spilt_usec` */
+    uint64_t spilt_usec;
     int cpu_limit;
     ProbeAbilities abilities;
     char *verdicts_lack;

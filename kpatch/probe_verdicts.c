@@ -30,7 +30,9 @@ void probe_choose_verdicts(Probe *probe, const KernelInfo *kernel)
         probe->verdicts_lack = fexit_find_lack(kernel->can_migrate_task_id);
     if (!probe->verdicts_lack && abilities->verdicts == VERDICTS_NONE)
         abilities->verdicts = VERDICTS_FEXIT;
-    if (abilities->verdicts != VERDICTS_NONE)
+    abilities->scoring = SCORING_OFF;
+    abilities->score_cost_ns = NAN;
+    if (abilities->verdicts != VERDICTS_NONE && probe->options.scoring != SCORING_OFF)
         choose_scoring(probe);
 
     struct sched *bpf = probe->bpf;

@@ -14,6 +14,7 @@ executable('score', 'unit/score.c', dependencies: [model, kpatch])
 foreach name, needs : {
   'compare': ctl,
   'cpuset': base,
+  'evidence': service,
   'forecaster': model,
   'journal': lease,
   'json': base,
@@ -25,7 +26,6 @@ foreach name, needs : {
   'pods': service,
   'proc': base,
   'program': service,
-  'progress': policy,
   'rules': settings,
   'settings': settings,
   'thread': base,
@@ -37,6 +37,7 @@ endforeach
 
 executable('simulate',
   'sim/jobs.c', 'sim/kernel.c', 'sim/leases.c', 'sim/oracle.c', 'sim/scenario.c', 'sim/simulate.c', 'sim/sources.c',
+  'sim/spills.c',
   dependencies: engine)
 
 # Compiled in every build, so that the linter knows how.

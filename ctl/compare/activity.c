@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/policy/progress.h"
+#include "daemon/policy/evidence.h"
 
 #define LEAST_MAIN_SHARE 0.05
 

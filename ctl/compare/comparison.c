@@ -119,11 +119,10 @@ bool comparison_read_metrics(Comparison *comparison, unsigned pair, Arm arm, con
 
 void comparison_derive_progress(Comparison *comparison)
 {
-    Work sums[ARM_COUNT] = {0};
-    for (int arm = 0; arm < ARM_COUNT; arm++)
-        for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++)
-            work_add(&sums[arm], &comparison->work[arm][pair]);
-    comparison->signal = progress_choose_signal(&sums[ARM_OFF], &sums[ARM_ON]);
+    Work off = {0};
+    for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++)
+        work_add(&off, &comparison->work[ARM_OFF][pair]);
+    comparison->signal = progress_choose_signal(&off);
     for (int arm = 0; arm < ARM_COUNT; arm++)
         for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++)
             comparison->figures[FIGURE_PROGRESS].readings[arm][pair] =
@@ -169,7 +168,8 @@ Topology *comparison_review_settings(Comparison *comparison, GError **error)
 
 bool comparison_run(Comparison *comparison, ComparisonStep *step, void *context, GError **error)
 {
-    for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++) {
+    for (; comparison->pairs_run < comparison->schedule.pairs; comparison->pairs_run++) {
+        unsigned pair = comparison->pairs_run;
         for (unsigned turn = 0; turn < ARM_COUNT; turn++) {
             Arm arm = (Arm)((comparison->first[pair] + turn) % ARM_COUNT);
             log_info("pair %u of %u: %s", pair + 1, comparison->schedule.pairs, arm_names[arm]);

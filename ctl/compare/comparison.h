@@ -52,6 +52,7 @@ typedef struct {
 typedef struct {
     Subject subject;
     Schedule schedule; /* of commands, only its pairs */
+    unsigned pairs_run;
     Arm first[MAX_PAIRS];
 
     Series figures[FIGURE_COUNT];

@@ -143,7 +143,7 @@ Judgement judgement_make(const Comparison *comparison)
         judgement.reason = explain_holding_nothing(comparison);
     } else if (judgement.is_fixed_length) {
         judgement.reason = g_strdup("the command takes the same time in every run");
-    } else if (comparison->schedule.pairs < 2) {
+    } else if (comparison->schedule.pairs < SEQUENCE_LEAST_PAIRS) {
         judgement.reason = g_strdup("one pair gives no interval");
         judgement.pairs_needed = DEFAULT_PAIRS;
     } else {

@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "daemon/policy/constants.h"
 #include "daemon/policy/progress.h"
 
 void work_add(Work *sum, const Work *more)
@@ -14,22 +13,9 @@ void work_add(Work *sum, const Work *more)
     sum->user_instructions += more->user_instructions;
 }
 
-/* As much of it as fits a trial's window, in which the engine asks for a least number of messages. */
-static Window shorten(const Work *work)
+const char *progress_choose_signal(const Work *off)
 {
-    double seconds = usec_to_seconds(WINDOW_USEC);
-    return (Window){
-        .seconds = seconds,
-        .messages = work->messages * seconds / work->seconds,
-        .run = seconds,
-        .counted_run = isnan(work->user_instructions) ? 0 : seconds,
-    };
-}
-
-const char *progress_choose_signal(const Work *off, const Work *on)
-{
-    Windows windows = {.pairs[0] = {[ARM_HELD] = shorten(on), [ARM_FREE] = shorten(off)}};
-    return signal_names[windows_choose_signal(&windows, 1)];
+    return signal_names[signal_choose(off->messages / off->seconds, !isnan(off->user_instructions), 0)];
 }
 
 double progress_per_second(const Work *work, const char *signal)

@@ -11,8 +11,8 @@ typedef struct {
 } Work;
 
 void work_add(Work *sum, const Work *more);
-/* The name of the signal that a trial would choose for such work. */
-const char *progress_choose_signal(const Work *off, const Work *on);
+/* The name of the signal that a trial would choose for such work. As there, the stock arm alone decides. */
+const char *progress_choose_signal(const Work *off);
 double progress_per_second(const Work *work, const char *signal);
 /* What the signal counts, in words. */
 const char *progress_describe(const char *signal);

@@ -5,6 +5,7 @@
 #include "base/words.h"
 #include "ctl/compare/claim.h"
 #include "ctl/compare/instruments.h"
+#include "ctl/compare/judgement.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/settings/options.h"
 
@@ -60,6 +61,17 @@ static bool renew(void *claim, GError **error)
     return claim_renew(claim, error);
 }
 
+/* The test may be looked at after every pair. */
+static bool add_pair_if_needed(Comparison *comparison)
+{
+    g_auto(Judgement) judgement = judgement_make(comparison);
+    if (!comparison->schedule.is_open_ended || judgement.outcome != OUTCOME_INCONCLUSIVE ||
+        judgement.pairs_needed == 0 || judgement.pairs_needed > MAX_DEFAULT_PAIRS)
+        return false;
+    comparison->first[comparison->schedule.pairs++] = g_random_boolean() ? ARM_ON : ARM_OFF;
+    return true;
+}
+
 bool runs_compare(Comparison *comparison, GError **error)
 {
     const Subject *subject = &comparison->subject;
@@ -81,8 +93,10 @@ bool runs_compare(Comparison *comparison, GError **error)
     bool compared = instruments_open(&instruments, comparison, &measured, domains, error);
     instruments.jobs = (Jobs){.heartbeat = renew, .context = &roots};
     g_auto(GStrv) balanced = compared ? balanced_command(&instruments, self, subject) : NULL;
-    compared =
-        compared && comparison_run(comparison, run_once, &(Runs){&instruments, {subject->command, balanced}}, error);
+    Runs runs = {&instruments, {subject->command, balanced}};
+    do
+        compared = compared && comparison_run(comparison, run_once, &runs, error);
+    while (compared && add_pair_if_needed(comparison));
     if (claim)
         unlink(claim);
     return compared;

@@ -7,12 +7,15 @@
 #include "base/clock.h"
 
 #define DEFAULT_PAIRS 5
+/* Without --runs, a command goes on for up to this many, while they are likely to settle its verdict. */
+#define MAX_DEFAULT_PAIRS 15
 #define MIN_WINDOW_USEC (100 * USEC_PER_MSEC)
 
 typedef struct {
     unsigned pairs;
     uint64_t slot_usec;
     uint64_t window_usec; /* whole seconds if it is a second or more; 0 for a command */
+    bool is_open_ended;
 } Schedule;
 
 /* With 0 `pairs`, it chooses. A metric command gets few and long windows, as it may need time to gather its figure. */

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/sequence.h"
+
 typedef enum {
     SHIFT_UNKNOWN, /* not measured, or only once */
     SHIFT_NONE,    /* the interval includes no change */
@@ -15,18 +17,18 @@ typedef enum {
 typedef struct {
     double off, on;   /* the means */
     double ratio;     /* on / off; NAN if `off` is 0 */
-    double low, high; /* its 95% interval */
+    double low, high; /* its interval */
     Shift shift;
 } Estimate;
 
 typedef struct {
     double value;
-    double margin; /* half of its 95% interval; NAN for a single value */
+    double margin; /* half of its interval; NAN for a single value */
 } Mean;
 
 Mean estimate_mean(const double *values, size_t count);
 
-/* Student's t interval of the mean difference within pairs, as a share of the mean of `off`. One missing reading
+/* The interval of the mean difference within pairs, as a share of the mean of `off`. One missing reading
  * makes the whole figure not measured. For `counts` of events, the spread is taken to be at least Poisson's. */
 Estimate estimate_paired(const double *off, const double *on, size_t pairs, bool counts);
 /* How many pairs, as noisy as these, would likely give an interval that either leaves out no change or lies within

@@ -10,13 +10,13 @@ typedef struct {
     const Topology *topology;
     Forecaster *forecaster;
     Policy *policy;
+    Bands bands;
     Pacer pacer;
     uint64_t trials_kept;
     uint64_t trials_rejected;
 
     /* Of the latest tick. */
     const Decision *decision; /* NULL before the first on this topology */
-    uint64_t rest_usec;       /* until the next */
 } Engine;
 
 /* The topology must outlive its use. */
@@ -24,7 +24,8 @@ Engine *engine_new(const Topology *topology);
 void engine_free(Engine *engine);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Engine, engine_free)
 
-/* Forgets every group and home, so the caller must have ended all leases. The forecast's history stays. */
+/* Forgets every group and home, so the caller must have ended all leases. The evidence and the forecast's history stay.
+ */
 void engine_restart(Engine *engine, const Topology *topology);
 const Decision *engine_tick(Engine *engine, const Snapshot *snapshot, const Settings *settings, const Model *model);
 /* The same in two halves, for a caller that may have to wait for the model's risks. It fills in those of the batch

@@ -1,108 +1,77 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/engine/pace.h"
 
-#include "base/clock.h"
+#include "daemon/policy/constants.h"
 
-#define CALM_AFTER_USEC (2 * USEC_PER_SEC)
-#define CALM_REST_USEC (150 * USEC_PER_MSEC)
-/* In a long queue a thread seldom gets its turn, so most of a frequent tick would find nothing new. */
-#define CALM_REST_USEC_PER_QUEUED UINT64_C(600)
-#define SPARSE_AFTER_USEC (300 * USEC_PER_MSEC)
+/* Of the host's CPU time: this much for looks and pairs, and at most half as much again for the ticks between them. */
+#define BUDGET_SHARE 0.003
+/* For each busy CPU, so much may be spent ahead. */
+#define CREDIT_SECONDS 0.15
+#define TICK_SECONDS 150e-6
+#define TICK_SECONDS_PER_THREAD 2e-6
+#define ACTION_SECONDS 50e-6
+/* An idle host still pays for a look now and then. */
+#define LEAST_BUSY_CPUS 0.05
+
+/* A look goes on for this long after the last news, which takes a few ticks to show what follows from it. */
+#define LOOK_USEC (250 * USEC_PER_MSEC)
+/* Only a look finds a thread that has turned busy without a migration, or has new partners. */
+#define LOOK_GAP_USEC (4 * USEC_PER_SEC)
+/* A step in load shows within one and a half of these. */
+#define HOLDING_REST_USEC (125 * USEC_PER_MSEC)
+/* A tick pushes a thread off its CPU, and so causes migrations. */
+#define FUTILE_REST_USEC (400 * USEC_PER_MSEC)
 /* The ring holds a second of wake-up samples. */
-#define SPARSE_REST_USEC (900 * USEC_PER_MSEC)
-/* The programs can add 200 ns to a switch or a packet, which at this rate on one CPU nears 1%. */
-#define FAST_EVENTS_PER_SECOND 40000
-#define FIRST_LOOK_USEC (500 * USEC_PER_MSEC)
-/* After a detached rest we look for two ticks, as a group is held only once it has been seen not to grow. */
-#define SECOND_TICK_USEC 1
-#define DETACHED_REST_USEC (900 * USEC_PER_MSEC)
-/* A look slows a server for about 50 ms, and a 99th percentile shows whatever takes over 1% of the time. */
-#define LONGEST_DETACHED_REST_USEC (8 * USEC_PER_SEC)
+#define LONGEST_REST_USEC (900 * USEC_PER_MSEC)
 /* With BPF, a thread that turns busy ends the sleep. Without it we have to look. */
 #define TRACED_SLEEP_USEC (5 * USEC_PER_SEC)
 #define UNTRACED_SLEEP_USEC (250 * USEC_PER_MSEC)
-/* The tick that an alarm brings averages the new work over the whole sleep, so it looks like none. */
-#define ROUSED_USEC (300 * USEC_PER_MSEC)
 
-static bool is_dear_to_trace(const Snapshot *snapshot)
+/* Gives the rest after which the tick itself is paid for. */
+static uint64_t keep_accounts(Pacer *pacer, const Snapshot *snapshot, const Decision *decision)
 {
-    ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus)
-        if ((double)(cpu->switches + cpu->packets) > FAST_EVENTS_PER_SECOND * usec_to_seconds(snapshot->span_usec))
-            return true;
-    return false;
-}
-
-static uint64_t find_calm_rest_usec(const Snapshot *snapshot)
-{
-    uint64_t queued = 0;
-    uint64_t busy_cpus = 0;
+    double seconds = usec_to_seconds(MAX(snapshot->span_usec, 1));
+    double busy = 0;
+    double probes = 0;
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
-        queued += cpu->queue;
-        busy_cpus += cpu->queue > 0;
+        busy += cpu->mean_queue > 0 ? 1 - MIN(snapshot_share(snapshot, cpu->idle_ns), 1) : 0;
+        /* A switch comes with a wake-up, and a packet with a send. */
+        probes += 2 * PROBE_SECONDS * (double)(cpu->switches + cpu->packets);
     }
-    return CLAMP(queued * CALM_REST_USEC_PER_QUEUED / MAX(busy_cpus, 1), CALM_REST_USEC, 4 * CALM_REST_USEC);
+    busy = MAX(busy, LEAST_BUSY_CPUS);
+    double tick = TICK_SECONDS + TICK_SECONDS_PER_THREAD * snapshot->threads->len;
+    double cost = pacer->is_spending ? tick + probes + ACTION_SECONDS * decision->actions->len : 0;
+    pacer->probe_share = snapshot->wakes_unsampled ? pacer->probe_share : probes / (busy * seconds);
+    pacer->spent = MAX(pacer->spent + cost - decision->won_seconds - BUDGET_SHARE * busy * seconds, 0);
+    pacer->credit = 1 - pacer->spent / (CREDIT_SECONDS * MAX(busy, 1));
+    return (uint64_t)MIN(tick / (BUDGET_SHARE / 2 * busy) * USEC_PER_SEC, LONGEST_REST_USEC);
 }
 
-/* A rotation is routine: it shows no change in the work that would need a closer look. */
-static bool has_news(const Decision *decision)
+void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision, uint64_t interval_usec)
 {
-    ARRAY_FOREACH (Action, action, decision->actions)
-        if (action->reason != REASON_ROTATED)
-            return true;
-    return false;
-}
-
-void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision)
-{
-    bool holding = snapshot->unsettled || decision->trial_tick_usec > 0;
-    ARRAY_FOREACH (Action, action, decision->actions)
-        holding |= action->home && !action->observe;
     uint64_t now_usec = snapshot->time_usec;
-    pacer->calm_rest_usec = find_calm_rest_usec(snapshot);
-    if (has_news(decision) || decision->dormant || pacer->acted_usec == 0)
-        pacer->acted_usec = now_usec;
-    if (!decision->futile || decision->dormant || pacer->hoped_usec == 0)
-        pacer->hoped_usec = now_usec;
-    /* What has long been ruled out is likely to stay so, and each such rest is as long as all before it. */
-    pacer->detached_rest_usec = CLAMP(now_usec - pacer->hoped_usec, DETACHED_REST_USEC, LONGEST_DETACHED_REST_USEC);
-    bool is_settled = snapshot->traced && now_usec >= pacer->hoped_usec + SPARSE_AFTER_USEC;
-    /* However few a server's requests are, the programs add a few microseconds to each. */
-    bool fast = is_dear_to_trace(snapshot) || snapshot->wakes_unsampled || (is_settled && decision->has_server);
-    /* New work gets a longer look, in which to find its groups. Work that has been ruled out needs none. */
-    if (holding || !fast)
-        pacer->look_until_usec = now_usec + FIRST_LOOK_USEC;
-    else if (decision->futile && !decision->dormant)
-        pacer->look_until_usec = now_usec;
-    else if (pacer->pace == PACE_DETACHED || pacer->look_until_usec == 0)
-        pacer->look_until_usec = now_usec + (pacer->pace == PACE_DETACHED ? SECOND_TICK_USEC : FIRST_LOOK_USEC);
+    uint64_t paid_rest_usec = keep_accounts(pacer, snapshot, decision);
+    bool is_holding = snapshot->unsettled;
+    /* The tick that an alarm brings averages the new work over the whole sleep, so it looks like none. */
+    bool has_news = decision->has_news || (pacer->is_dormant && snapshot->span_usec < pacer->rest_usec / 10 * 9);
+    bool is_cheap = pacer->probe_share < BUDGET_SHARE;
+    /* A rotation and a control window are routine. */
+    ARRAY_FOREACH (Action, action, decision->actions) {
+        is_holding |= action->home && !action->observe;
+        has_news |= action->reason != REASON_ROTATED && action->reason != REASON_TRIAL &&
+                    action->reason != REASON_FASTER && action->reason != REASON_NO_GAIN;
+    }
+    if ((has_news && pacer->credit > RESERVE_FOR_LOOKS) ||
+        (!is_cheap && now_usec >= pacer->look_until_usec + LOOK_GAP_USEC))
+        pacer->look_until_usec = now_usec + LOOK_USEC;
+    pacer->is_spending = decision->trial_tick_usec > 0 || now_usec < pacer->look_until_usec;
+    pacer->probes = pacer->is_spending || is_cheap ? PROBES_ALL : is_holding ? PROBES_SWITCHES : PROBES_NONE;
+    pacer->is_dormant = decision->dormant && is_cheap && !pacer->is_spending && !is_holding && !snapshot->lingering;
 
-    if (pacer->pace == PACE_DORMANT && snapshot->traced && snapshot->span_usec < TRACED_SLEEP_USEC)
-        pacer->awake_until_usec = now_usec + ROUSED_USEC;
-
-    if (decision->dormant && !holding && !snapshot->lingering && !fast && now_usec >= pacer->awake_until_usec)
-        pacer->pace = PACE_DORMANT;
-    else if (now_usec >= pacer->look_until_usec)
-        pacer->pace = PACE_DETACHED;
-    else if (is_settled && !fast)
-        pacer->pace = PACE_SPARSE;
-    else if (snapshot->traced && now_usec >= pacer->acted_usec + CALM_AFTER_USEC && pacer->pace != PACE_DETACHED)
-        pacer->pace = PACE_CALM;
-    else
-        pacer->pace = PACE_NORMAL;
-
-    /* The guard needs every switch, but settled groups need only a look now and then at who wakes whom. */
-    pacer->sampled_wakes_usec = snapshot->wakes_unsampled ? pacer->sampled_wakes_usec : now_usec;
-    pacer->skips_wakes = pacer->pace == PACE_CALM && fast && now_usec < pacer->sampled_wakes_usec + DETACHED_REST_USEC;
-}
-
-uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced)
-{
-    const uint64_t rests[] = {
-        [PACE_NORMAL] = 0,
-        [PACE_CALM] = pacer->calm_rest_usec,
-        [PACE_SPARSE] = SPARSE_REST_USEC,
-        [PACE_DETACHED] = pacer->detached_rest_usec,
-        [PACE_DORMANT] = traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC,
-    };
-    return MAX(interval_usec, rests[pacer->pace]);
+    uint64_t rest_usec = MAX(decision->futile && !is_holding ? FUTILE_REST_USEC : HOLDING_REST_USEC, paid_rest_usec);
+    if (pacer->is_dormant)
+        rest_usec = snapshot->traced ? TRACED_SLEEP_USEC : UNTRACED_SLEEP_USEC;
+    else if (pacer->is_spending || !snapshot->traced)
+        rest_usec = 0;
+    pacer->rest_usec = advance(now_usec, decision->trial_tick_usec) ?: MAX(interval_usec, rest_usec);
 }

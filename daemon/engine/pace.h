@@ -1,29 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* How soon the next tick is needed. Most of what plbd costs is looking, so it looks less where that shows nothing. */
+/* The one budget of the host, and the pace that it sets. Most of what plbd costs is looking: its ticks, and its
+ * programs on the kernel's hot paths. A small share of the host's CPU time pays for that, and so does what pairs win.
+ */
 #pragma once
 
 #include "daemon/policy/policy.h"
 
 typedef enum {
-    PACE_NORMAL,
-    PACE_CALM,     /* nothing has needed doing for a while, and the alarm covers what cannot wait */
-    PACE_SPARSE,   /* all that is busy has been ruled out, and a tick would only push it off its CPU */
-    PACE_DETACHED, /* nothing is held, and the hot probes slow a server or a fast switcher: they go for a while */
-    PACE_DORMANT,  /* nothing is busy */
-} Pace;
+    PROBES_ALL,
+    PROBES_SWITCHES, /* what the guard needs */
+    PROBES_NONE,     /* threads are followed by the kernel's own counts */
+} Probes;
 
 typedef struct {
-    Pace pace;
-    uint64_t calm_rest_usec;
-    uint64_t detached_rest_usec;
-    uint64_t acted_usec;
-    uint64_t hoped_usec;
-    uint64_t awake_until_usec;
+    double spent;       /* CPU seconds that have not been paid back */
+    double credit;      /* the part of the most that may be spent which is left */
+    double probe_share; /* of the host's CPU time, which all the probes took when they were last attached */
     uint64_t look_until_usec;
-    uint64_t sampled_wakes_usec;
-    bool skips_wakes; /* until the next tick, who wakes whom need not be sampled */
+
+    /* Until the next tick. */
+    Probes probes;
+    bool is_dormant; /* a thread that turns busy must end the rest */
+    bool is_spending;
+    uint64_t rest_usec;
 } Pacer;
 
+#define PACER_INIT ((Pacer){.credit = 1})
+
 /* Call after each decision. */
-void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision);
-uint64_t pacer_rest_usec(const Pacer *pacer, uint64_t interval_usec, bool traced);
+void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decision, uint64_t interval_usec);

@@ -2,6 +2,7 @@
 #include "daemon/policy/actions.h"
 
 #define MAX_ATTEMPTS 3
+#define REFUSAL_REST_USEC (4 * USEC_PER_SEC)
 
 void actions_release(ThreadState *thread, Reason reason, GArray *releases)
 {
@@ -26,7 +27,7 @@ static Reason why_not_enter(const Tick *tick, ThreadState *thread, const Home *h
 {
     AskedLease *lease = &thread->lease;
     if (lease->attempts >= MAX_ATTEMPTS && !thread->sample->deferred)
-        lease->refused_until_usec = tick->now_usec + 2 * BACK_OFF_USEC;
+        lease->refused_until_usec = tick->now_usec + REFUSAL_REST_USEC;
     if (tick->now_usec < lease->refused_until_usec)
         return REASON_REFUSED;
     const CpuPlace *place = lease->home ? &lease->home->place : topology_place(tick->topology, thread->sample->cpu);
@@ -39,10 +40,6 @@ Reason actions_follow_group(const Tick *tick, ThreadState *thread, GArray *relea
     AskedLease *lease = &thread->lease;
     Reason reason = group ? group->reason : thread->obstacle;
     const Home *home = group && !group->paused ? group->home : NULL;
-    if (group && group_overflows(tick, group) && thread->own_home) {
-        reason = REASON_SPREAD;
-        home = thread->own_home;
-    }
     if (home && home == lease->home && stands(thread)) {
         lease->attempts = 0;
         return reason;

@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/contention.h"
 
+#define BEST_IPC_MEMORY_SECONDS 20.0
+/* A fall must last this long, and a move is judged as long after it. */
+#define LASTING_USEC (500 * USEC_PER_MSEC)
+/* The first rest after a move that did not help. */
+#define FUTILE_MOVE_REST_USEC (30 * USEC_PER_SEC)
+
 static void judge_move(const Tick *tick, ThreadState *thread)
 {
     IpcState *ipc = &thread->ipc;
@@ -8,7 +14,7 @@ static void judge_move(const Tick *tick, ThreadState *thread)
         ipc->futile_moves = 0;
     } else {
         /* The program has changed phase, and this IPC is its new best. */
-        ipc->rests_until_usec = tick->now_usec + (FORGIVE_USEC << ipc->futile_moves);
+        ipc->rests_until_usec = tick->now_usec + (FUTILE_MOVE_REST_USEC << ipc->futile_moves);
         ipc->futile_moves = MIN(ipc->futile_moves + 1, MAX_DOUBLINGS);
         ipc->best = ipc->latest;
     }
@@ -23,9 +29,9 @@ static void follow_ipc(const Tick *tick, ThreadState *thread)
     if (speed != ipc->speed)
         *ipc = (IpcState){.speed = speed, .latest = thread->sample->ipc, .rests_until_usec = ipc->rests_until_usec};
     ipc->latest = (ipc->latest + thread->sample->ipc) / 2;
-    float keep = tick_keep(tick, 2 * LAG_MEMORY_SECONDS);
+    float keep = tick_keep(tick, BEST_IPC_MEMORY_SECONDS);
     ipc->best = MAX(ipc->latest, ipc->best * keep + ipc->latest * (1 - keep));
-    if (ipc->before_move > 0 && tick->now_usec >= thread->group->placed_usec + 2 * STEADY_USEC)
+    if (ipc->before_move > 0 && tick->now_usec >= thread->group->placed_usec + LASTING_USEC)
         judge_move(tick, thread);
     bool low = ipc->latest < ipc->best * (1 - thread->profile->ipc_drop);
     ipc->low_since_usec = low ? ipc->low_since_usec ?: tick->now_usec : 0;
@@ -33,7 +39,7 @@ static void follow_ipc(const Tick *tick, ThreadState *thread)
 
 static double find_loss(const Tick *tick, const IpcState *ipc)
 {
-    bool lasts = ipc->low_since_usec > 0 && tick->now_usec >= ipc->low_since_usec + 2 * STEADY_USEC;
+    bool lasts = ipc->low_since_usec > 0 && tick->now_usec >= ipc->low_since_usec + LASTING_USEC;
     return lasts && tick->now_usec >= ipc->rests_until_usec && ipc->before_move == 0 ? 1 - ipc->latest / ipc->best : 0;
 }
 

@@ -1,7 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/cost.h"
 
-#include <math.h>
+#include "daemon/policy/services.h"
+
+/* A move must win this much of the load that it moves: less is within the noise of the measured loads. */
+#define MOVE_COST 0.1
+/* The part of that which is asked of a group that the guard is about to let go. */
+#define LAST_MOVE_DISCOUNT 0.1
+/* With this weight on lags, a rotation pays for its move when one thread is max_lag behind another. */
+#define LAG_COST 0.24
+/* What a second thread adds to a core's work. It only has to rank an idle core above an idle sibling. */
+#define SMT_YIELD 0.25
+/* A wake-up across caches moves a few dozen lines. */
+#define CROSS_CACHE_WAKE_SECONDS 2e-6
+/* The share of its work that a group may lose in a cache apart from its service's, or in a far smaller one. Only the
+ * judge can tell, so this is just enough to pay for the move, and only for plans that need proof. */
+#define CACHE_COST (2 * MOVE_COST)
 
 static Load load_plus(Load load, const Load *other, double factor)
 {
@@ -66,8 +80,11 @@ static double shift_part(Home *home, Load change, bool commit)
 
 double cost_of_cache(const Group *group, const Home *home)
 {
-    bool is_apart = group->service_domain && group->service_domain->place.llc != home->place.llc;
-    return CACHE_COST * group->load.share * (is_apart + (group->seeks_cache ? home->place.cache_deficit : 0));
+    const Service *service = group->service;
+    if (!service || service->proposal.presumed != PLAN_STOCK)
+        return 0;
+    bool is_apart = service->domain && service->domain->place.llc != home->place.llc;
+    return CACHE_COST * group->load.share * (is_apart + home->place.cache_deficit);
 }
 
 /* Adds the group to the home, or takes it out with a sign of -1, and gives the rise in cost. */
@@ -87,7 +104,7 @@ static double shift(const Group *group, Home *home, double sign, bool commit)
         left -= part;
         cpus_left -= domain->size;
     }
-    double crossings = average_value(&group->recent_wakes) * CROSS_CACHE_WAKE_SECONDS + group->risk * MOVE_COST;
+    double crossings = (group->size > 1) * group->sleeps * CROSS_CACHE_WAKE_SECONDS + group->risk * MOVE_COST;
     double contention = home->domain->contended ? group->ipc_loss * group->load.share : 0;
     return rise + sign * (crossings * (1 - 1.0 / home->parts->len) + contention + cost_of_cache(group, home));
 }
@@ -117,7 +134,7 @@ void cost_leave(const Group *group, Home *home)
 double cost_of_any_move(const Pool *pool, const Group *group)
 {
     return MOVE_COST * MAX(group->load.share, pool->hog_share) * (1 - group->risk / 2) *
-           (group->harm > 0 && group->size > 1 ? MOVE_COST : 1);
+           (group->veto.harm > 0 && group->size > 1 ? LAST_MOVE_DISCOUNT : 1);
 }
 
 double cost_of_moving(const Tick *tick, const Pool *pool, const Group *group, const Home *from, const Home *to)

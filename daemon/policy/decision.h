@@ -2,8 +2,7 @@
 /* What the policy decides in one tick. */
 #pragma once
 
-#include "base/snapshot.h"
-#include "daemon/policy/progress.h"
+#include "daemon/policy/evidence.h"
 #include "daemon/policy/reason.h"
 
 typedef struct {
@@ -14,17 +13,31 @@ typedef struct {
     Reason reason;
 } Action;
 
+/* Where the evidence on a service's plan stood after a pair. */
+typedef struct {
+    uint64_t ended_usec; /* 0 if there has been none */
+    const char *service;
+    pid_t group; /* the lowest tid in it */
+    CpuSet home; /* those of all its groups */
+    Criteria criteria;
+    Signal signal;
+    Evidence evidence;
+    Finding finding;
+    bool is_kept;
+    bool is_joint; /* the gain is that of all who share the CPUs */
+} TrialResult;
+
 typedef struct {
     Reason reason;
     pid_t group;              /* the lowest tid in it */
-    const TrialResult *trial; /* its group's latest; or NULL */
+    const TrialResult *trial; /* its service's latest; or NULL */
 } Outcome;
 
 /* For a CPU in some home: the CPU outside that home whose idleness would mean lost opportunity. */
 typedef struct {
     int peer; /* -1 for none */
     uint64_t max_wait_usec;
-    double usual_queue; /* with no more runnable threads than this, they wait by design */
+    bool is_packed; /* threads are to take turns on it, so only a burst is a wait, and a burst spills */
 } Watch;
 
 /* Valid until the next decision. */
@@ -32,9 +45,10 @@ typedef struct {
     GArray *actions;          /* Action: the releases come first. What came of them arrives in the next snapshot. */
     GArray *outcomes;         /* Outcome, one for each thread of the snapshot */
     GArray *watches;          /* Watch, by CPU number */
-    GArray *results;          /* TrialResult: of the trials that have just ended */
-    uint64_t trial_tick_usec; /* when a running trial needs the next tick; 0 if none runs */
+    GArray *results;          /* TrialResult: those that have just changed */
+    uint64_t trial_tick_usec; /* when a running pair needs the next tick; 0 if none runs */
+    double won_seconds;       /* the CPU time that the held windows of a pair which has just ended gained, or lost */
     bool dormant;             /* nothing is held, or busy enough to be */
     bool futile;              /* nothing is held, and no rise in risk would change that */
-    bool has_server;          /* a busy group serves */
+    bool has_news;            /* something busy is not known well enough yet */
 } Decision;

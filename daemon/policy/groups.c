@@ -1,16 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/groups.h"
 
-#include <math.h>
-
 #include "daemon/policy/partners.h"
 
 void group_free(gpointer pointer)
 {
     Group *group = pointer;
-    if (group->trials)
-        g_free(group->trials->windows);
-    g_free(group->trials);
+    g_clear_pointer(&group->key.name, g_ref_string_release);
     g_free(group->merged_profile);
     g_free(group);
 }
@@ -25,6 +21,7 @@ static void obey_too(Group *group, const Profile *other)
     both.max_slowdown = MIN(both.max_slowdown, other->max_slowdown);
     both.max_wait_usec = MIN(both.max_wait_usec, other->max_wait_usec);
     both.max_lag_usec = MIN(both.max_lag_usec, other->max_lag_usec);
+    both.hold_runtimes |= other->hold_runtimes;
     both.lease_usec = MIN(both.lease_usec, other->lease_usec);
     group->merged_profile = group->merged_profile ?: g_new(Profile, 1);
     *group->merged_profile = both;
@@ -36,20 +33,19 @@ static void add_member(Group *group, ThreadState *thread)
     if (!group->members) {
         group->profile = thread->profile;
         group->quota = thread->quota;
-        group->demand = group->run = group->wait = group->wakes = group->risk = 0;
+        group->demand = group->want = group->run = group->wait = group->sleeps = group->risk = 0;
     } else if (thread->profile != group->profile) {
         obey_too(group, thread->profile);
     }
     thread->group = group;
-    if (group->overflow_ends_usec == 0)
-        thread->own_home = NULL;
     thread->next_member = group->members;
     group->members = thread;
     group->size++;
     group->demand += thread->demand;
     group->run += (double)thread->sample->run_ns / 1e9;
     group->wait += (double)thread->sample->wait_ns / 1e9;
-    group->wakes += thread->talk.wakes_now;
+    group->want += thread->want;
+    group->sleeps += average_value(&thread->sleeps);
     group->risk = 1 - (1 - group->risk) * (1 - thread->risk);
 }
 
@@ -72,31 +68,6 @@ static void claim_group(const Tick *tick, ThreadState *thread)
     *slot = old;
 }
 
-/* Under a quota, its clients are never in its group, so it does not matter who wakes it. */
-static bool serves(const Group *group)
-{
-    double sleeps = 0;
-    double outside_wakes = 0;
-    GROUP_FOREACH (member, group) {
-        sleeps += average_value(&member->sleeps);
-        outside_wakes += average_value(&member->outside_wakes);
-    }
-    bool is_driven = group->size == 1 || group->quota > 0 || outside_wakes >= SERVING_OUTSIDE_SHARE * sleeps;
-    return is_driven && sleeps >= SERVING_SLEEPS_PER_SECOND && !group_is_lone_hog(group);
-}
-
-/* The kernel counts sleeps all the time, so a change of load shows at once although wake-ups are not sampled. */
-static void complete_wakes(const Tick *tick, Group *group)
-{
-    double sleeps = 0;
-    GROUP_FOREACH (member, group)
-        sleeps += (double)advance(member->sample->preemptions, member->sample->switches);
-    if (tick->snapshot->wakes_unsampled)
-        group->wakes = sleeps * group->wakes_per_sleep;
-    else
-        group->wakes_per_sleep = group->wakes / MAX(sleeps, 1);
-}
-
 void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members)
 {
     for (guint i = 0; i < groups->len; i++) {
@@ -104,7 +75,6 @@ void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members
         group->last_size = group->size;
         group->size = 0;
         group->members = NULL;
-        group->displaced = false;
     }
     for (guint i = 0; i < members->len; i++)
         claim_group(tick, members->pdata[i]);
@@ -121,18 +91,11 @@ void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members
             add_member(*slot, thread);
         }
     }
-    float keep = tick_keep(tick, PHASE_MEMORY_SECONDS);
     for (guint i = groups->len; i-- > 0;) {
-        Group *group = group_at(groups, i);
-        if (!group->members) {
+        if (group_at(groups, i)->members)
+            *find_slot(tick, group_at(groups, i)->members) = NULL;
+        else
             g_ptr_array_remove_index_fast(groups, i);
-            continue;
-        }
-        *find_slot(tick, group->members) = NULL;
-        group->serves = serves(group);
-        complete_wakes(tick, group);
-        average_add(&group->recent_wakes, group->wakes / tick->seconds, keep);
-        average_add(&group->recent_run, group->run / tick->seconds, keep);
     }
 }
 
@@ -157,8 +120,6 @@ void group_sum_load(Group *group)
 
 void group_hold(Tick *tick, Group *group, Home *home, Reason reason)
 {
-    if (!group->home && !group->displaced)
-        group->busy_usec = tick->now_usec;
     group->home = home;
     group->reason = reason;
     group->placed_usec = tick->now_usec;
@@ -170,6 +131,7 @@ void group_release(Group *group, Reason reason)
     group->home = NULL;
     group->level = HOME_DOMAIN;
     group->reason = reason;
-    group->displaced = group->paused = false;
-    group->lag = group_is_between_terms(group) ? group->lag : 0;
+    group->paused = false;
+    /* It may be held again at any moment, so what its leases have cost it must not be forgotten. */
+    group->lag = reason == REASON_LOW_RISK || reason == REASON_RATE_LIMITED ? group->lag : 0;
 }

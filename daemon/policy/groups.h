@@ -5,33 +5,35 @@
 
 #include <math.h>
 
-#include "daemon/policy/progress.h"
 #include "daemon/policy/threads.h"
 
 typedef struct Group Group;
+typedef struct Service Service;
 
+/* services.c's. */
 typedef struct {
-    TrialResult result;
-    int repeats; /* of the same finding */
-    uint64_t retry_usec;
-    bool is_void; /* the guard has overruled it, under the load that it was for */
-} PastTrial;
+    GRefString *name; /* interned */
+    uint32_t cgroup_hash;
+    bool is_observed;
+    bool is_cpu_bound;
+} ServiceKey;
 
-/* trials.c's. Only a group that has been tried has one. */
+/* plans.c's. */
 typedef struct {
-    PastTrial past[2];  /* of a wider home, and of one CPU */
-    uint64_t paid_usec; /* when the budget will have made up for its trials' time in the worse arm */
-    PastTrial *vetoed;  /* until it is known whether the load has changed */
-    Windows *windows;   /* while it is on trial */
-} TrialHistory;
-
-/* terms.c's. */
-typedef struct {
-    uint64_t ends_usec;
-    uint64_t lapsed_usec; /* when the last one ended */
-    bool has_migrated;    /* since then */
+    Reason obstacle; /* to any home */
+    Reason motive;   /* for one */
+    Reason misfit;   /* why the last search found none */
+    uint64_t risk_until_usec;
     int doublings;
-} Term;
+} Prospect;
+
+/* guard.c's. */
+typedef struct {
+    double harm;
+    int strikes;
+    Reason reason;
+    uint64_t until_usec;
+} Veto;
 
 struct Group {
     /* Of this tick. */
@@ -42,40 +44,26 @@ struct Group {
     Profile *merged_profile;
     bool observed;
     Load load;
-    double demand;
-    double run; /* seconds; as the next two, only of this tick */
-    double wait;
-    double wakes;
+    double demand, want;
+    double run, wait; /* in seconds */
+    double sleeps;    /* a second */
     double risk;      /* that any member migrates */
-    double stranded;  /* the share of its time that it lost by waiting beside an idle CPU */
     double ipc_loss;  /* the share of its work that contention costs */
     double quota;     /* in CPUs, which its members share; or 0 */
-    bool serves;      /* it answers requests that come when they will, so its progress may not depend on its speed */
-    bool seeks_cache; /* a larger cache is worth a move, as a trial will judge that */
-    const Home *service_domain; /* where most of its service runs, if all of that fits there; or NULL */
+    Service *service;
     Group *next_tenant;
-
-    Average recent_wakes; /* a second */
-    Average recent_run;
-    double wakes_per_sleep; /* when wake-ups were last sampled */
-    uint64_t changed_usec;  /* when its load last ceased to be one that a trial was for */
 
     Home *home;
     HomeLevel level;
     Reason reason;
-    bool displaced; /* its members have leases, but it needs a new home */
-    bool paused;    /* it is free for a window of its trial */
-    Term term;
+    bool paused; /* it is free for a window */
     uint64_t placed_usec;
     uint64_t busy_usec;
-    uint64_t overflow_ends_usec; /* 0 if it has not overflowed since it last had a home */
-    double lag;                  /* the seconds of its share that it is behind */
+    double lag; /* the seconds of its share that it is behind */
 
-    double harm;
-    int strikes;
-    Reason blocked_reason;
-    uint64_t blocked_until_usec;
-    TrialHistory *trials;
+    ServiceKey key;
+    Prospect prospect;
+    Veto veto;
 };
 
 #define GROUP_FOREACH(member, group) \
@@ -89,17 +77,6 @@ static inline Group *group_at(const GPtrArray *groups, guint index)
 static inline bool group_is_lone_hog(const Group *group)
 {
     return group->size == 1 && group->members->cpu_bound;
-}
-
-static inline bool group_is_on_trial(const Group *group)
-{
-    return group->trials && group->trials->windows;
-}
-
-/* A lone CPU-bound thread is never tried, as free windows would bring its migrations back. */
-static inline bool group_needs_trial(const Tick *tick, const Group *group)
-{
-    return tick->settings->trials && !group->observed && !group_is_lone_hog(group);
 }
 
 /* Whether its threads are meant to take turns on one CPU. It then needs no more, however many of them are waiting. */
@@ -118,18 +95,6 @@ static inline int group_quota_width(const Group *group)
 static inline double group_cpu_limit(const Group *group)
 {
     return MIN(group_is_packed(group) ? 1 : INFINITY, group->quota > 0 ? group->quota : INFINITY);
-}
-
-/* It may be held again at any moment, so what its leases have cost it must not be forgotten. */
-static inline bool group_is_between_terms(const Group *group)
-{
-    return !group->home && group->term.lapsed_usec >= group->placed_usec &&
-           (group->reason == REASON_LOW_RISK || group->reason == REASON_RATE_LIMITED);
-}
-
-static inline bool group_overflows(const Tick *tick, const Group *group)
-{
-    return !group->home && tick->now_usec < group->overflow_ends_usec;
 }
 
 void group_free(gpointer pointer);

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/guard.h"
 
-#include <math.h>
-
 #include "daemon/policy/shares.h"
-#include "daemon/policy/trials.h"
 
-/* As a Watch's max_wait: the wait is measured, and rings no alarm. */
-#define NO_ALARM_USEC (3600 * USEC_PER_SEC)
+/* A group may lose max_slowdown of this much time at one go. */
+#define HARM_WINDOW_SECONDS 2.0
+/* The kernel's own shares wander by about this much, so less cannot be laid at our door. */
+#define BYSTANDER_TOLERANCE 0.08
+#define FIRST_VETO_USEC (2 * USEC_PER_SEC)
+/* After this long without a relapse, the next veto is a first one again. */
+#define FORGIVE_USEC (30 * USEC_PER_SEC)
 
 /* Without BPF, take the worst case: every wait in the home fell in the idle time of a CPU outside it. */
 static double estimate_stranded(const Tick *tick, const Pool *pool, const Home *home)
@@ -93,68 +95,12 @@ static double stranded_share(const Tick *tick, const Pool *pool, const GArray *w
     return home->stranded;
 }
 
-static double group_stranded_share(const Tick *tick, const Pool *pool, const GArray *watched, const Idleness *idleness,
-                                   const Group *group)
-{
-    if (group->home)
-        return stranded_share(tick, pool, watched, idleness, group->home);
-    double sum = 0;
-    GROUP_FOREACH (member, group)
-        sum += member->own_home ? stranded_share(tick, pool, watched, idleness, member->own_home) : 0;
-    return sum / group->size;
-}
-
-/* Threads that take turns on one CPU wait for each other by design. So a group that has won may have about as many
- * runnable threads as it had in its trial. More are a burst, which that trial says nothing of. 0 for any other group.
- */
-static double find_usual_demand(const Group *group)
-{
-    const TrialResult *result = group->home ? trials_kept(group) : NULL;
-    if (!result || !trial_result_is_win(result))
-        return 0;
-    const Window *held = &result->arms[ARM_HELD];
-    return BURST_FACTOR * (held->run + held->wait) / held->seconds + 0.5;
-}
-
-/* It may wait as much as it did in its trial, and lose to further waits what it gained there. A group on as many CPUs
- * as its quota would only be throttled on more. */
-static double find_excused(const Tick *tick, const Group *group)
-{
-    double usual_demand = find_usual_demand(group);
-    if (!group->home || usual_demand == 0)
-        return 0;
-    if (group->quota > 0 && group->home->standing.load.threads < group->home->size + 0.5)
-        return 1;
-    if (group->run + group->wait > usual_demand * tick->seconds)
-        return 0;
-    const TrialResult *result = trials_kept(group);
-    double won = result->finding == FINDING_GAIN ? 1 - 1 / result->gain.ratio : 0;
-    return result->arms[ARM_HELD].stranded / result->arms[ARM_HELD].seconds + won;
-}
-
-/* A trial measures such losses itself, and its held windows are too short to do harm. */
-static bool has_lost_too_much(const Tick *tick, Group *group)
-{
-    double allowed = group->profile->max_slowdown;
-    double loss = group_is_on_trial(group) ? 0 : group->stranded - find_excused(tick, group);
-    group->harm = MAX(group->harm + (loss - allowed) * tick->seconds, 0);
-    return group->harm > allowed * HARM_WINDOW_SECONDS;
-}
-
-/* A first veto on a tried home more likely shows a new load than a bad lease, so a new trial may follow soon. */
 static void veto(const Tick *tick, Group *group, Reason reason)
 {
-    if (tick->now_usec > group->blocked_until_usec + MAX(FORGIVE_USEC, BACK_OFF_USEC << group->strikes))
-        group->strikes = 0;
-    bool may_retry = group->strikes == 0 && reason == REASON_STRANDED && trials_kept(group);
-    group->blocked_reason = reason;
-    group->blocked_until_usec = tick->now_usec + (may_retry ? STEADY_USEC : BACK_OFF_USEC << group->strikes);
-    group->strikes = MIN(group->strikes + 1, MAX_DOUBLINGS);
-    group->harm = 0;
-    if (group->home)
-        trials_note_veto(group);
-    else
-        group->overflow_ends_usec = tick->now_usec;
+    const Veto *last = &group->veto;
+    bool is_forgiven = tick->now_usec > last->until_usec + MAX(FORGIVE_USEC, FIRST_VETO_USEC << last->strikes);
+    int strikes = is_forgiven ? 0 : last->strikes;
+    group->veto = (Veto){0, MIN(strikes + 1, MAX_DOUBLINGS), reason, tick->now_usec + (FIRST_VETO_USEC << strikes)};
     group_release(group, reason);
 }
 
@@ -192,14 +138,16 @@ void guard_check(const Tick *tick, Pool *pool, const GArray *watched)
     Idleness idleness = sum_idleness(tick, watched, pool->cpus);
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);
-        group->stranded = 0;
-        if (!(group->home || group_overflows(tick, group)) || group->observed || group->paused) {
-            group->harm = group_is_between_terms(group) ? group->harm : 0;
+        if (!group->home || group->observed || group->paused)
             continue;
-        }
-        group->stranded =
-            MIN(group_stranded_share(tick, pool, watched, &idleness, group), group->wait / MAX(group->run, 1e-9));
-        if (has_lost_too_much(tick, group))
+        double allowed = group->profile->max_slowdown;
+        /* The releaser has let such a group go at each burst, far sooner than a tick could. */
+        bool spills = group_is_packed(group) && !tick->snapshot->soft && !group->profile->hold_runtimes;
+        double stranded = spills ? 0
+                                 : MIN(stranded_share(tick, pool, watched, &idleness, group->home),
+                                       group->wait / MAX(group->run, 1e-9));
+        group->veto.harm = MAX(group->veto.harm + (stranded - allowed) * tick->seconds, 0);
+        if (group->veto.harm > allowed * HARM_WINDOW_SECONDS)
             veto(tick, group, REASON_STRANDED);
         else if (group->lag > UNFAIR_LAGS * usec_to_seconds(group->profile->max_lag_usec))
             veto(tick, group, REASON_UNFAIR);
@@ -217,13 +165,14 @@ static gint compare_idlest_first(gconstpointer left, gconstpointer right, gpoint
 
 /* Each CPU of the home watches one of the idlest CPUs outside it. While none is idle, the homes take different ones,
  * so that whichever falls idle is likely to be seen. */
-static void watch_home(const Tick *tick, const GArray *idlest, Home *home, Watch wanted, GArray *watches, guint *turn)
+static void watch_home(const Tick *tick, const GArray *idlest, const Group *group, GArray *watches, guint *turn)
 {
-    if (!home || home->size >= (int)idlest->len ||
-        (home->watched_tick == tick->number && home->max_wait_usec <= wanted.max_wait_usec))
+    Home *home = group->home;
+    uint64_t max_wait_usec = group->profile->max_wait_usec;
+    if (home->size >= (int)idlest->len || (home->watched_tick == tick->number && home->max_wait_usec <= max_wait_usec))
         return;
     home->watched_tick = tick->number;
-    home->max_wait_usec = wanted.max_wait_usec;
+    home->max_wait_usec = max_wait_usec;
     const int *candidates = (const int *)(void *)idlest->data;
     bool any_idle = false;
     for (guint i = 0; i < idlest->len && snapshot_cpu(tick->snapshot, candidates[i])->idle_ns > 0 && !any_idle; i++)
@@ -233,7 +182,7 @@ static void watch_home(const Tick *tick, const GArray *idlest, Home *home, Watch
         while (cpuset_has(home->cpus, candidates[next % idlest->len]))
             next++;
         g_array_index(watches, Watch, *cpu) =
-            (Watch){candidates[next % idlest->len], wanted.max_wait_usec, wanted.usual_queue};
+            (Watch){candidates[next % idlest->len], max_wait_usec, group_is_packed(group)};
         if (!any_idle)
             *turn = ++next;
     }
@@ -246,14 +195,8 @@ void guard_watch(const Tick *tick, Pool *pool, GArray *watches)
     guint turn = (guint)tick->number;
     for (guint i = 0; i < pool->groups->len; i++) {
         const Group *group = group_at(pool->groups, i);
-        if (group->observed || group->paused)
-            continue;
-        bool is_meant_to_wait = group_is_on_trial(group) || group->quota > 0;
-        Watch wanted = {.max_wait_usec = is_meant_to_wait ? NO_ALARM_USEC : group->profile->max_wait_usec,
-                        .usual_queue = group->home ? find_usual_demand(group) / group->home->size : 0};
-        watch_home(tick, idlest, group->home, wanted, watches, &turn);
-        if (group_overflows(tick, group))
-            GROUP_FOREACH (member, group)
-                watch_home(tick, idlest, member->own_home, wanted, watches, &turn);
+        /* A group on as many CPUs as its quota would only be throttled on more. */
+        if (group->home && !group->observed && !group->paused && group->quota == 0)
+            watch_home(tick, idlest, group, watches, &turn);
     }
 }

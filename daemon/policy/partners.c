@@ -7,6 +7,17 @@
 /* Clustering is the dearest step, and thousands of threads cannot be moved at once anyway, so they get it less often.
  */
 #define CLUSTERING_USEC_PER_THREAD UINT64_C(40)
+#define LEAST_CLUSTERING_GAP_USEC (40 * USEC_PER_MSEC)
+#define LONGEST_CLUSTERING_GAP_USEC (500 * USEC_PER_MSEC)
+#define WAKE_MEMORY_SECONDS 1.5
+/* On a busy CPU one sample stands for hundreds of wake-ups, so fewer than this prove nothing. */
+#define MIN_WAKE_SAMPLES 8
+/* A cluster joins another if this share of its wake-ups goes outward. */
+#define JOIN_SHARE 0.15F
+/* What was together stays together on this many times less evidence, or a logger would follow whoever spoke last. */
+#define LOYALTY 4
+/* A cluster that had less than this part of its size at the last clustering is still being found. */
+#define GROWN_SHARE 0.75
 
 /* Between two threads, or the clusters that they are in, by index in the snapshot. */
 typedef struct {
@@ -73,15 +84,12 @@ static void note_partner(ThreadState *thread, ThreadState *other, float wakes)
     *weakest = (Partner){other, other->record.id.tid, wakes};
 }
 
-static void note_wakes(Tick *tick, const ThreadTable *table)
+static void note_wakes(const Tick *tick, const ThreadTable *table)
 {
-    tick->wake_grain = 0;
     ARRAY_FOREACH (Wake, wake, tick->snapshot->wakes) {
         ThreadState *waker = thread_table_find(table, wake->waker);
         ThreadState *wakee = thread_table_find(table, wake->wakee);
-        tick->wake_grain += (double)wake->count / tick->snapshot->wakes->len;
         if (waker && wakee && waker != wakee) {
-            waker->talk.wakes_now += (float)wake->count;
             note_partner(waker, wakee, (float)wake->count);
             note_partner(wakee, waker, (float)wake->count);
         }
@@ -239,7 +247,7 @@ static void appoint_leaders(ThreadState **threads, guint count, Cluster *cluster
     }
     for (guint i = 0; i < count; i++) {
         guint root = find_root(clusters, i);
-        threads[i]->talk.cluster_grows = MOST * clusters[root].size > threads[i]->talk.cluster_size;
+        threads[i]->talk.cluster_grows = GROWN_SHARE * clusters[root].size > threads[i]->talk.cluster_size;
         threads[i]->talk.cluster_size = clusters[root].size;
         threads[i]->talk.leader = leaders[root];
         threads[i]->talk.leader_tid = threads[i]->talk.leader ? threads[i]->talk.leader->record.id.tid : 0;
@@ -270,7 +278,7 @@ static void find_clusters(Partners *partners, const Tick *tick, const GPtrArray 
     appoint_leaders((ThreadState **)threads->pdata, count, clusters);
 }
 
-void partners_update(Partners *partners, Tick *tick, const ThreadTable *table, const GPtrArray *threads)
+void partners_update(Partners *partners, const Tick *tick, const ThreadTable *table, const GPtrArray *threads)
 {
     /* When a leader exits, its followers must not be taken for lone threads, even for a tick. */
     bool leaderless = false;
@@ -281,13 +289,14 @@ void partners_update(Partners *partners, Tick *tick, const ThreadTable *table, c
         gint64 label = find_label(thread);
         relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != label;
         thread->talk.label = label;
-        thread->talk.wakes_now = thread->talk.cluster_want = 0;
+        thread->talk.cluster_want = 0;
     }
     note_wakes(tick, table);
     /* What was not looked at does not fade. */
     bool is_unsampled = tick->snapshot->wakes_unsampled;
     partners->clustered_usec += is_unsampled ? tick->snapshot->span_usec : 0;
-    uint64_t period_usec = CLAMP(threads->len * CLUSTERING_USEC_PER_THREAD, WINDOW_USEC / 2, 2 * STEADY_USEC);
+    uint64_t period_usec =
+        CLAMP(threads->len * CLUSTERING_USEC_PER_THREAD, LEAST_CLUSTERING_GAP_USEC, LONGEST_CLUSTERING_GAP_USEC);
     bool is_due = !is_unsampled && tick->now_usec >= partners->clustered_usec + period_usec;
     if (threads->len > 0 && (leaderless || relabelled || is_due))
         find_clusters(partners, tick, threads);

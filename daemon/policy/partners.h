@@ -12,7 +12,7 @@ typedef struct {
 void partners_init(Partners *partners);
 void partners_clear(Partners *partners);
 /* `threads` are the table's records, in the snapshot's order. */
-void partners_update(Partners *partners, Tick *tick, const ThreadTable *table, const GPtrArray *threads);
+void partners_update(Partners *partners, const Tick *tick, const ThreadTable *table, const GPtrArray *threads);
 /* The member of its cluster with the lowest tid. */
 ThreadState *partners_leader(ThreadState *thread);
 /* Whether more of its partners are likely to be found soon. */

@@ -7,14 +7,11 @@
 #include "daemon/policy/cost.h"
 #include "daemon/policy/guard.h"
 #include "daemon/policy/ipc_rule.h"
-#include "daemon/policy/overflow.h"
+#include "daemon/policy/judge.h"
 #include "daemon/policy/partners.h"
-#include "daemon/policy/proposals.h"
+#include "daemon/policy/plans.h"
 #include "daemon/policy/search.h"
-#include "daemon/policy/services.h"
 #include "daemon/policy/shares.h"
-#include "daemon/policy/terms.h"
-#include "daemon/policy/trials.h"
 
 /* A tick this late means that we were stopped, starved or suspended, and that every measurement is stale. */
 #define OVERDUE_USEC USEC_PER_SEC
@@ -28,7 +25,7 @@ struct Policy {
     Partners partners;
     GHashTable *pools_by_mask;
     GPtrArray *pools;
-    CpuSetPool *tried_homes;
+    Judge *judge;
     Decision decision;
     GArray *holds;   /* Action: appended to the releases at the end */
     GArray *watched; /* Watch: those of the last decision, under which the snapshot was taken */
@@ -40,7 +37,7 @@ static void forget_thread(void *record, void *policy)
     actions_release(record, REASON_GONE, ((Policy *)policy)->decision.actions);
 }
 
-Policy *policy_new(const Topology *topology)
+Policy *policy_new(const Topology *topology, Bands *bands)
 {
     Policy *policy = g_new(Policy, 1);
     *policy = (Policy){
@@ -49,7 +46,7 @@ Policy *policy_new(const Topology *topology)
         .threads = g_ptr_array_new(),
         .pools_by_mask = g_hash_table_new(NULL, NULL),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_free),
-        .tried_homes = cpuset_pool_new(),
+        .judge = judge_new(bands),
         .decision.actions = array_new(Action),
         .decision.outcomes = array_new(Outcome),
         .decision.watches = g_array_set_size(array_new(Watch), topology->places->len),
@@ -68,7 +65,7 @@ void policy_free(Policy *policy)
     partners_clear(&policy->partners);
     g_hash_table_unref(policy->pools_by_mask);
     g_ptr_array_unref(policy->pools);
-    cpuset_pool_free(policy->tried_homes);
+    judge_free(policy->judge);
     g_array_unref(policy->decision.actions);
     g_array_unref(policy->decision.outcomes);
     g_array_unref(policy->decision.watches);
@@ -78,18 +75,18 @@ void policy_free(Policy *policy)
     g_free(policy);
 }
 
-static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings *settings)
+static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings *settings, double credit)
 {
     Tick *tick = &policy->tick;
     Decision *decision = &policy->decision;
     double seconds = usec_to_seconds(MAX(snapshot->span_usec, 1));
     double rate = (double)settings->max_moves;
     policy->move_budget = MIN(policy->move_budget + rate * seconds, rate * usec_to_seconds(STEADY_USEC));
-    *tick =
-        (Tick){tick->topology, snapshot, settings, tick->number + 1, snapshot->time_usec, seconds, policy->move_budget};
+    *tick = (Tick){tick->topology,      snapshot, settings, tick->number + 1, snapshot->time_usec, seconds,
+                   policy->move_budget, credit};
     decision->dormant = decision->futile = true;
-    decision->has_server = false;
-    decision->trial_tick_usec = 0;
+    decision->has_news = false;
+    decision->won_seconds = 0;
     g_array_set_size(decision->actions, 0);
     g_array_set_size(decision->results, 0);
     g_array_set_size(policy->holds, 0);
@@ -134,48 +131,12 @@ static void update_threads(Policy *policy, const Risk *risks)
         if (pool != thread->pool) {
             actions_release(thread, thread->obstacle ?: REASON_NO_ROOM, policy->decision.actions);
             thread->group = NULL;
-            thread->own_home = NULL;
             thread->pool = pool;
         }
         if (pool)
             g_ptr_array_add(pool->members, thread);
     }
     thread_table_sweep(policy->table);
-}
-
-/* Trials that could confound each other take turns. */
-static bool has_turn(const Policy *policy, const Pool *pool)
-{
-    for (guint i = 0; i < policy->pools->len; i++) {
-        const Pool *other = policy->pools->pdata[i];
-        if (other != pool && trials_next_tick_usec(other) && cpuset_overlaps(other->allowed, pool->allowed))
-            return false;
-    }
-    return true;
-}
-
-static void place_groups(Policy *policy, Pool *pool)
-{
-    Tick *tick = &policy->tick;
-    shares_divide(tick, pool);
-    contention_measure(tick, pool);
-    services_locate(tick, pool);
-    guard_check(tick, pool, policy->watched);
-    proposals_review(tick, pool);
-    terms_review(tick, pool);
-    trials_advance(tick, pool, policy->tried_homes, policy->decision.results);
-    pool->trial.has_turn = has_turn(policy, pool);
-    /* Those that are only observed come last, and so change nothing for the others. */
-    for (int observed = 0; observed <= 1; observed++) {
-        cost_fill(tick, pool, observed);
-        proposals_make(tick, pool, observed);
-        search_improve(tick, pool, observed);
-    }
-    overflow_place(tick, pool);
-    guard_watch(tick, pool, policy->decision.watches);
-    uint64_t next_usec = trials_next_tick_usec(pool);
-    if (next_usec)
-        policy->decision.trial_tick_usec = MIN(policy->decision.trial_tick_usec ?: next_usec, next_usec);
 }
 
 static bool is_overdue(const Policy *policy)
@@ -189,31 +150,39 @@ static bool is_overdue(const Policy *policy)
     return false;
 }
 
-static void decide_pool(Policy *policy, Pool *pool, bool overdue)
+static void survey_pool(Policy *policy, Pool *pool)
 {
-    groups_gather(&policy->tick, pool->groups, pool->members);
-    pool->used_usec = pool->members->len > 0 ? policy->tick.now_usec : pool->used_usec;
-    if (overdue || pool->members->len == 0) {
-        for (guint i = 0; i < pool->groups->len; i++) {
-            group_release(group_at(pool->groups, i), REASON_OVERDUE);
-            group_at(pool->groups, i)->overflow_ends_usec = 0;
-        }
-        trials_advance(&policy->tick, pool, policy->tried_homes, policy->decision.results);
-    } else if (policy->tick.settings->policy == POLICY_IPC) {
-        ipc_rule_apply(&policy->tick, pool);
-    } else {
-        place_groups(policy, pool);
-    }
+    Tick *tick = &policy->tick;
+    pool->used_usec = pool->members->len > 0 ? tick->now_usec : pool->used_usec;
+    groups_gather(tick, pool->groups, pool->members);
+    if (tick->settings->policy == POLICY_IPC)
+        return;
+    shares_divide(tick, pool);
+    contention_measure(tick, pool);
+    services_gather(pool);
+    guard_check(tick, pool, policy->watched);
+    plans_propose(tick, pool);
 }
 
-/* Such a thread stays free until its behaviour changes or a back-off ends, and either takes seconds. */
-static bool is_ruled_out(const ThreadState *thread, Reason reason)
+static void place_pool(Policy *policy, Pool *pool, bool is_overdue)
 {
-    bool is_light_server = reason == REASON_QUIET && thread->group && thread->group->serves;
-    return (is_light_server || reason == REASON_SERVING || reason == REASON_BESIDE_SERVER ||
-            reason == REASON_THROTTLED || reason == REASON_TOO_BIG || reason == REASON_REFUSED ||
-            reason == REASON_NO_GAIN || reason_kinds[reason] == KIND_GUARD) &&
-           !trials_have_won(thread->group);
+    Tick *tick = &policy->tick;
+    for (guint i = 0; is_overdue && i < pool->groups->len; i++)
+        group_release(group_at(pool->groups, i), REASON_OVERDUE);
+    if (is_overdue || pool->members->len == 0)
+        return;
+    if (tick->settings->policy == POLICY_IPC) {
+        ipc_rule_apply(tick, pool);
+        return;
+    }
+    plans_review(tick, pool);
+    /* Those that are only observed come last, and so change nothing for the others. */
+    for (int observed = 0; observed <= 1; observed++) {
+        cost_fill(tick, pool, observed);
+        plans_place(tick, pool, observed);
+        search_improve(tick, pool, observed);
+    }
+    guard_watch(tick, pool, policy->decision.watches);
 }
 
 static void conclude(Policy *policy)
@@ -225,28 +194,36 @@ static void conclude(Policy *policy)
         const ThreadState *leader = partners_leader(thread);
         Reason reason = actions_follow_group(&policy->tick, thread, decision->actions, policy->holds);
         g_array_index(decision->outcomes, Outcome, i) =
-            (Outcome){reason, leader->record.id.tid, thread->group ? trials_latest(thread->group) : NULL};
+            (Outcome){reason, leader->record.id.tid, thread->group ? judge_latest(thread->group->service) : NULL};
         thread->has_home = thread->group && thread->group->home;
         bool has_prospects = thread->group || reason == REASON_TOO_YOUNG || reason == REASON_FORKER;
         bool is_busy = MAX(leader->talk.cluster_want, thread->demand) >= thread->profile->min_busy / 2;
         if (thread->lease.home || (has_prospects && is_busy)) {
             decision->dormant = false;
-            decision->has_server |= thread->group && thread->group->serves;
-            decision->futile &= is_ruled_out(thread, reason);
+            decision->futile &= !thread->lease.home && reason != REASON_LOW_RISK && reason != REASON_FORKER;
+            decision->has_news |= reason == REASON_TOO_YOUNG || reason == REASON_PARTNERS ||
+                                  reason == REASON_NEW_LOAD ||
+                                  (reason == REASON_RATE_LIMITED && policy->tick.move_budget <= 0) ||
+                                  thread->sample->deferred || policy->tick.settings->policy == POLICY_IPC;
         }
     }
     policy->move_budget -= policy->holds->len;
     g_array_append_vals(decision->actions, policy->holds->data, policy->holds->len);
 }
 
-const Decision *policy_decide(Policy *policy, const Snapshot *snapshot, const Risk *risks, const Settings *settings)
+const Decision *policy_decide(Policy *policy, const Snapshot *snapshot, const Risk *risks, const Settings *settings,
+                              double credit)
 {
-    begin_tick(policy, snapshot, settings);
+    begin_tick(policy, snapshot, settings, credit);
     update_threads(policy, risks);
     partners_update(&policy->partners, &policy->tick, policy->table, policy->threads);
     bool overdue = is_overdue(policy);
     for (guint i = 0; i < policy->pools->len; i++)
-        decide_pool(policy, policy->pools->pdata[i], overdue);
+        survey_pool(policy, policy->pools->pdata[i]);
+    judge_assign(policy->judge, &policy->tick, policy->pools, &policy->decision);
+    for (guint i = 0; i < policy->pools->len; i++)
+        place_pool(policy, policy->pools->pdata[i], overdue);
+    judge_confirm(policy->judge, &policy->tick, policy->pools, &policy->decision);
     conclude(policy);
     return &policy->decision;
 }

@@ -7,7 +7,7 @@ Pool *pool_new(const Topology *topology, const CpuSet *allowed)
     cpuset_intersect(&online, allowed);
     Pool *pool = g_new(Pool, 1);
     *pool = (Pool){allowed, array_new(int), .members = g_ptr_array_new(),
-                   .groups = g_ptr_array_new_with_free_func(group_free)};
+                   .groups = g_ptr_array_new_with_free_func(group_free), .services = g_ptr_array_new()};
     CPUSET_FOREACH (cpu, &online)
         g_array_append_val(pool->cpus, cpu);
     homes_init(&pool->homes, topology, allowed);
@@ -16,6 +16,7 @@ Pool *pool_new(const Topology *topology, const CpuSet *allowed)
 
 void pool_free(Pool *pool)
 {
+    g_ptr_array_unref(pool->services);
     g_ptr_array_unref(pool->groups);
     g_ptr_array_unref(pool->members);
     homes_clear(&pool->homes);

@@ -1,122 +1,65 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a group got done in the windows of a trial, and what can be concluded from that. */
+/* What a service got done in a window, and under what load. */
 #pragma once
 
 #include "base/snapshot.h"
 #include "topology/topology.h"
 
-#define TRIAL_MAX_PAIRS 8
+/* A pair of windows counts for no more than this, or one without any progress would outweigh all the others. */
+#define MAX_RATIO 10
 
 /* Measures of progress, the most direct first. */
 typedef enum {
     SIGNAL_MESSAGES,
-    SIGNAL_BYTES,
     SIGNAL_INSTRUCTIONS,
+    SIGNAL_HANDOFFS,
     SIGNAL_USER_TIME,
-    SIGNAL_HANDOFFS, /* never alone: it only confirms a rise in CPU time */
     SIGNAL_COUNT,
 } Signal;
 
 extern const char *const signal_names[SIGNAL_COUNT];
 
-typedef enum {
-    ARM_HELD,
-    ARM_FREE,
-    ARM_COUNT,
-} Arm;
-
-/* Sums over a group's threads. Times are in seconds. */
+/* Sums over a service's threads. Times are in seconds. */
 typedef struct {
-    double seconds;
-    double run;
+    double seconds, run, wait;
+    double pool_run;    /* of all who share its CPUs, itself included */
     double weighed_run; /* by the speed of the cores that it ran on */
-    double wait;
-    double stranded; /* lost by waiting beside an idle CPU */
-    double wakes;
+    double slowest_run; /* the same of its slowest thread, if all are CPU-bound and could have a CPU each; or 0 */
+    double switches, sleeps, migrations;
+    double handoffs; /* sleeps that a partner ended, less half of the preemptions */
+    double requests; /* wake-ups that none of the service's own threads caused */
     double squared_responses;
-    double handoffs; /* sleeps, less preemptions */
-    double migrations;
-    double forecast; /* the migrations that were expected */
-    double messages;
-    double bytes;
-    double instructions;
-    double counted_run; /* the part of `run` in which instructions were counted */
-    double user;        /* these two are sampled at timer ticks, so only their ratio is used */
-    double system;
+    double messages, bytes, instructions;
+    double counted_run;  /* the part of `run` in which instructions were counted */
+    double user, system; /* these are sampled at timer ticks, so only their ratio is used */
+    bool lacks_wakes;    /* for some of the time, wake-ups and sends were not traced */
 } Window;
 
+/* The kernel counts the first two all the time, so a change of load shows even while no probe is attached. */
 typedef struct {
-    Window pairs[TRIAL_MAX_PAIRS][ARM_COUNT];
-    Window first_hold; /* the first held window so far, counted from the move and not from when it has settled */
-} Windows;
+    double demand; /* runnable threads */
+    double turn;   /* seconds on a CPU at a time: an event loop with many callers works off a queue in each */
+    double rate;   /* messages a second; 0 if they were not all counted */
+} LoadLevel;
 
-/* Of the held arm to the free one. */
-typedef struct {
-    double ratio;
-    double low;
-    double high;
-} Estimate;
-
-typedef enum {
-    FINDING_GAIN,
-    FINDING_LOWER_LATENCY,    /* at equal progress */
-    FINDING_FEWER_MIGRATIONS, /* and no other difference */
-    FINDING_NO_DIFFERENCE,
-    FINDING_WAITING,      /* no clear gain, and it waits more */
-    FINDING_LATENCY,      /* no clear gain, and its requests may take longer */
-    FINDING_DISAGREEMENT, /* one signal shows a loss and another does not */
-    FINDING_LOSS,
-    FINDING_COUNT,
-} Finding;
-
-extern const char *const finding_names[FINDING_COUNT];
-
-typedef struct {
-    uint64_t ended_usec; /* 0 if there has been no trial */
-    pid_t group;
-    int threads;
-    const CpuSet *home;
-    int cpus;
-    double quota;
-    bool serves;
-    int pairs;
-    Signal signal;
-    Finding finding;
-    Estimate gain;
-    Estimate delay;
-    bool is_joint; /* the gain is that of all who share the CPUs */
-    Window arms[ARM_COUNT];
-} TrialResult;
-
-static inline bool trial_result_is_kept(const TrialResult *result)
-{
-    return result->finding <= FINDING_FEWER_MIGRATIONS;
-}
-
-/* Whether it was kept for being better, and not just for its migrations. */
-static inline bool trial_result_is_win(const TrialResult *result)
-{
-    return result->finding <= FINDING_LOWER_LATENCY;
-}
+/* Loads within this factor of each other are alike. */
+#define BAND_FACTOR 1.6
 
 void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology);
-Window windows_sum(const Windows *windows, int pairs, Arm arm);
+Signal signal_choose(double messages_per_second, bool counts_instructions, double handoffs_per_second);
 /* Per second. */
 double window_progress(const Window *window, Signal signal);
 /* In seconds: for how long the threads have been awake, summed, at a random moment. Long responses weigh by their
  * square, as each also holds up the requests that arrive meanwhile. */
 double window_delay(const Window *window);
-/* The most direct signal of which there is enough. */
-Signal windows_choose_signal(const Windows *windows, int pairs);
-/* The logarithm of the held window's progress over the free one's. */
-double windows_log_gain(const Windows *windows, int pair, Signal signal);
-Estimate estimate_ratio(const double *logs, int pairs);
-Estimate windows_estimate_gain(const Windows *windows, int pairs, Signal signal);
-Estimate windows_estimate_delay(const Windows *windows, int pairs);
-/* Whether the first hold, on so many CPUs, is doing harm that must not last to the end of its window. */
-bool windows_show_backlog(const Windows *windows, int cpus);
-/* From the rest of the result; FINDING_COUNT if more pairs are needed. `tolerance` is the loss that
- * does not matter. */
-Finding windows_conclude(const Windows *windows, const TrialResult *result, double tolerance);
-/* The same, part of the way through the first hold, which stands in for the first held window. It only rejects. */
-Finding windows_conclude_early(const Windows *windows, const TrialResult *result, double tolerance);
+LoadLevel window_load(const Window *window);
+/* The largest factor by which `load` is above `other` in any way; at least 1. */
+double load_excess(LoadLevel load, LoadLevel other);
+/* The same for above or below. */
+double load_distance(LoadLevel left, LoadLevel right);
+/* Whether it answers requests that come when they will, so that its progress may not depend on its speed. */
+bool window_serves(const Window *window);
+/* The logarithm of a ratio, within MAX_RATIO. */
+double log_ratio(double over, double under);
+/* That of the held window's progress over the free one's. */
+double windows_log_gain(const Window *held, const Window *free, Signal signal);

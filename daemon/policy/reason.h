@@ -37,8 +37,9 @@ typedef enum {
     X(NO_ROOM, "no_room", FREE, "cpus cross_numa", "no home has room for it") \
     X(RATE_LIMITED, "rate_limited", FREE, "max_moves", "waits for its turn to be moved or tried") \
     X(REFUSED, "refused", FREE, "", "the lease could not be taken") \
+    X(NEW_LOAD, "new_load", FREE, "trials", "its load is new, and is measured under the kernel's own placement first") \
     X(TRIAL, "trial", FREE, "trials", "on trial: held and free by turns") \
-    X(NO_GAIN, "no_gain", FREE, "trials max_slowdown", "a trial found that holding it does not help") \
+    X(NO_GAIN, "no_gain", FREE, "trials max_slowdown", "trials have not shown that holding it helps") \
     X(STRANDED, "stranded", GUARD, "max_slowdown max_wait", "let go: it waited while another CPU was idle") \
     X(UNFAIR, "unfair", GUARD, "max_lag", "let go: it fell behind its fair share") \
     X(BYSTANDER, "bystander", GUARD, "max_lag", "let go: a thread that we do not hold lost its share") \

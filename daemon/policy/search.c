@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/search.h"
 
-#include <math.h>
-
 #include "daemon/policy/contention.h"
 #include "daemon/policy/cost.h"
 
 /* A tick looks at this many groups, and tries every home for an eighth of them. The next tick carries on. */
 #define GROUPS_PER_TICK 512
 #define MAX_SWAP_CANDIDATES 8
+/* A group may enter a home that it overfills by this much, and stay in one that it overfills by three times that. */
+#define OVERFILL 0.1
+/* So much of a group's work must be on one NUMA node. */
+#define LEAST_NODE_SHARE 0.75
 
 typedef struct {
     Home *home;
@@ -160,7 +162,7 @@ static Home *find_origin(const Tick *tick, const Pool *pool, const Group *group)
         /* By its CPU and not by a home, as the CPU may be in none. */
         bool is_near = origin && (tick->settings->cross_numa ||
                                   topology_place(tick->topology, member->sample->cpu)->node == origin->place.node);
-        balance += member->want * (is_near - MOST);
+        balance += member->want * (is_near - LEAST_NODE_SHARE);
     }
     return balance >= 0 ? origin : NULL;
 }
@@ -200,7 +202,7 @@ static bool has_stayed(const Tick *tick, const Group *group)
  * change of home moves nobody and spoils no measurement. */
 static bool may_move(const Tick *tick, const Group *group)
 {
-    return group->home && group->placed_usec != tick->now_usec && group->paused == group_is_on_trial(group) &&
+    return group->home && group->placed_usec != tick->now_usec && group->paused == (group->reason == REASON_TRIAL) &&
            group->load.share > 0;
 }
 

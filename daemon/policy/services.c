@@ -1,92 +1,120 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/services.h"
 
-typedef struct {
-    double want;
-    int groups;
-    /* A running vote, by want, for the domain whose cache most of it is in. */
-    const Home *domain;
-    double lead;
-} Service;
+#include "base/text.h"
 
-/* A client is often in another cgroup than its server, and most of the work is the server's. */
-static const ThreadSample *find_busiest(const Group *group)
+/* No more programs are named beyond this. */
+#define MAX_NAME_BYTES 400
+
+/* A scope's name and a pod's change at each start, so they are left out. */
+static char *name_program(const ThreadSample *sample)
 {
-    const ThreadState *busiest = group->members;
-    GROUP_FOREACH (member, group)
-        busiest = member->want > busiest->want ? member : busiest;
-    return busiest->sample;
+    const char *program = *sample->program ? sample->program : sample->name;
+    if (sample->pod)
+        return g_strjoin("/", sample->pod->namespace_name, sample->pod->container, program, NULL);
+    bool is_in_service = sample->unit && g_str_has_suffix(sample->unit, ".service");
+    return is_in_service ? g_strjoin("/", sample->unit, program, NULL) : g_strdup(program);
 }
 
-static void add_group(Service *service, const Group *group, const Home *domain)
+static void name_group(Group *group)
 {
-    service->want += group->load.want;
-    service->groups++;
-    bool agrees = service->domain && service->domain->place.llc == domain->place.llc;
-    service->lead += agrees ? group->load.want : -group->load.want;
-    if (!service->domain || service->lead < 0) {
-        service->domain = domain;
-        service->lead = fabs(service->lead);
+    g_autoptr(GHashTable) programs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    group->key.cgroup_hash = 0;
+    GROUP_FOREACH (member, group) {
+        g_hash_table_add(programs, name_program(member->sample));
+        group->key.cgroup_hash = MAX(group->key.cgroup_hash, member->sample->cgroup_hash);
     }
+    g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(programs), (GCompareFunc)g_strcmp0);
+    g_autoptr(GString) name = g_string_new(NULL);
+    for (GList *program = sorted; program && name->len < MAX_NAME_BYTES; program = program->next)
+        g_string_append_printf(name, "%s%s", program->prev ? " + " : "", (char *)program->data);
+    g_autofree char *safe = text_safe(name->str);
+    g_clear_pointer(&group->key.name, g_ref_string_release);
+    group->key.name = g_ref_string_new_intern(safe);
 }
 
-static int count_cores(const Pool *pool, int llc)
+static guint hash_key(gconstpointer pointer)
 {
-    int cores = 0;
-    for (guint i = 0; i < pool->homes.levels[HOME_DOMAIN]->len; i++) {
-        const Home *domain = home_at(pool->homes.levels[HOME_DOMAIN], i);
-        cores += domain->place.llc == llc ? domain->cores : 0;
+    const ServiceKey *key = pointer;
+    return g_direct_hash(key->name) ^ key->cgroup_hash;
+}
+
+static gboolean are_same_key(gconstpointer left, gconstpointer right)
+{
+    const ServiceKey *first = left;
+    const ServiceKey *second = right;
+    return first->name == second->name && first->cgroup_hash == second->cgroup_hash &&
+           first->is_observed == second->is_observed && first->is_cpu_bound == second->is_cpu_bound;
+}
+
+static void service_free(gpointer pointer)
+{
+    Service *service = pointer;
+    g_ref_string_release(service->key.name);
+    g_ptr_array_unref(service->groups);
+    g_free(service->tracker);
+    g_free(service);
+}
+
+static void join_service(Pool *pool, GHashTable *by_key, Group *group)
+{
+    if (group->size != group->last_size)
+        name_group(group);
+    group->key.is_observed = group->observed;
+    group->key.is_cpu_bound = group_is_lone_hog(group);
+    Service *service = g_hash_table_lookup(by_key, &group->key);
+    if (!service) {
+        service = g_new(Service, 1);
+        *service = (Service){group->key, g_ptr_array_new(), .assignment.plan = PLAN_STOCK};
+        g_ref_string_acquire(service->key.name);
+        g_hash_table_insert(by_key, &service->key, service);
+        g_ptr_array_add(pool->services, service);
     }
-    return cores;
+    g_ptr_array_add(service->groups, group);
+    service->threads += group->size;
+    group->service = service;
 }
 
-static bool has_several_caches(const Pool *pool)
+/* Its groups share data without waking each other. They move one at a time, and none would leave the others for a
+ * larger cache, so the choice is made for all. */
+static const Home *choose_domain(const Pool *pool, const Service *service)
 {
+    const Home *most = NULL;
+    double lead = 0;
+    double want = 0;
+    for (guint i = 0; service->groups->len > 1 && !service->key.is_cpu_bound && i < service->groups->len; i++) {
+        const Group *group = group_at(service->groups, i);
+        const Home *now = group->home ?: homes_around(&pool->homes, group->members->sample->cpu, HOME_CPU);
+        want += group->load.want;
+        lead += now && most && most->place.llc == now->place.llc ? group->load.want : -group->load.want;
+        most = now && (!most || lead < 0) ? now->domain : most;
+        lead = fabs(lead);
+    }
     const GPtrArray *domains = pool->homes.levels[HOME_DOMAIN];
-    for (guint i = 1; i < domains->len; i++)
-        if (home_at(domains, i)->place.llc != home_at(domains, 0)->place.llc)
-            return true;
-    return false;
+    for (guint i = 0; most && i < domains->len; i++)
+        if (home_at(domains, i)->place.cache_deficit < most->place.cache_deficit &&
+            home_at(domains, i)->place.node == most->place.node)
+            most = home_at(domains, i);
+    for (guint i = 0; most && i < domains->len; i++)
+        want -= home_at(domains, i)->place.llc == most->place.llc ? home_at(domains, i)->cores : 0;
+    return want <= 0 ? most : NULL;
 }
 
-/* Its groups move one at a time, and none would leave the others for a larger cache. */
-static const Home *choose_domain(const Tick *tick, const Pool *pool, const Service *service)
+void services_gather(Pool *pool)
 {
-    const Home *best = service->domain;
-    for (guint i = 0; i < pool->homes.levels[HOME_DOMAIN]->len; i++) {
-        const Home *domain = home_at(pool->homes.levels[HOME_DOMAIN], i);
-        if (domain->place.cache_deficit < best->place.cache_deficit &&
-            home_distance(service->domain, domain, tick->settings->cross_numa) >= 0)
-            best = domain;
+    g_autoptr(GHashTable) by_key = g_hash_table_new(hash_key, are_same_key);
+    g_ptr_array_set_free_func(pool->services, service_free);
+    for (guint i = 0; i < pool->services->len; i++) {
+        Service *service = service_at(pool, i);
+        g_ptr_array_set_size(service->groups, service->threads = 0);
+        g_hash_table_insert(by_key, &service->key, service);
     }
-    return service->groups > 1 && service->want <= count_cores(pool, best->place.llc) ? best : NULL;
-}
-
-void services_locate(const Tick *tick, Pool *pool)
-{
-    if (!has_several_caches(pool))
-        return;
-    g_autoptr(GHashTable) services = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autofree Service **of_group = g_new0(Service *, pool->groups->len);
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
-        group->service_domain = NULL;
-        /* What a cache is worth to a program cannot be known beforehand, so only those that are tried look for one. */
-        group->seeks_cache = group_needs_trial(tick, group);
-        const ThreadSample *busiest = find_busiest(group);
-        const Home *domain = group->home ? group->home->domain : homes_around(&pool->homes, busiest->cpu, HOME_DOMAIN);
-        if (!group->seeks_cache || !domain || busiest->cgroup_hash == 0)
-            continue;
-        gpointer key = GUINT_TO_POINTER(busiest->cgroup_hash);
-        of_group[i] = g_hash_table_lookup(services, key);
-        if (!of_group[i])
-            g_hash_table_insert(services, key, of_group[i] = g_new0(Service, 1));
-        add_group(of_group[i], group, domain);
-    }
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, services);
-    for (gpointer service; g_hash_table_iter_next(&iterator, NULL, &service);)
-        ((Service *)service)->domain = choose_domain(tick, pool, service);
     for (guint i = 0; i < pool->groups->len; i++)
-        group_at(pool->groups, i)->service_domain = of_group[i] ? of_group[i]->domain : NULL;
+        join_service(pool, by_key, group_at(pool->groups, i));
+    for (guint i = pool->services->len; i-- > 0;) {
+        if (service_at(pool, i)->threads == 0)
+            g_ptr_array_remove_index_fast(pool->services, i);
+        else
+            service_at(pool, i)->domain = choose_domain(pool, service_at(pool, i));
+    }
 }

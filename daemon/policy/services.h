@@ -1,9 +1,42 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A service is the groups whose work is done in one cgroup, such as a database's connections. They share data without
- * waking each other, so a service that fits one last-level cache is drawn to one. */
+/* A service is what evidence is about: the groups of a pool that are made of the same programs, in the same cgroups,
+ * such as a database's connections with their clients. Its name stays when they go, and when it restarts. */
 #pragma once
 
+#include "daemon/policy/evidence.h"
 #include "daemon/policy/pool.h"
 
-/* Sets each group's `service_domain` and `seeks_cache`. Call once the groups have their loads. */
-void services_locate(const Tick *tick, Pool *pool);
+/* plans.c's. */
+typedef struct {
+    bool plans[PLAN_STOCK];
+    bool is_judged;
+    Plan presumed; /* the one that needs no proof; or PLAN_STOCK */
+} Proposal;
+
+/* judge.c's. */
+typedef struct {
+    Plan plan;
+    bool is_on_trial;
+    bool is_paused; /* its groups keep their homes, but are free for a window */
+    bool is_kept;   /* by its evidence */
+    bool has_won;   /* and for more than its migrations */
+    Reason reason;  /* for PLAN_STOCK; REASON_NONE where the plan has not had a pair */
+} Assignment;
+
+struct Service {
+    ServiceKey key;
+    GPtrArray *groups; /* Group, of this tick */
+    int threads;
+    const Home *domain; /* where most of it runs, if all of it fits that cache; or NULL */
+    Proposal proposal;
+    Assignment assignment;
+    struct Tracker *tracker; /* judge.c's, and freed with the service */
+};
+
+static inline Service *service_at(const Pool *pool, guint index)
+{
+    return pool->services->pdata[index];
+}
+
+/* Gives each group its service. Call once the groups have their loads. */
+void services_gather(Pool *pool);

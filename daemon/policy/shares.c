@@ -3,6 +3,9 @@
 
 #include "daemon/policy/cost.h"
 
+/* Old lag is forgiven, so that a difference of a few percent, as the kernel itself allows, moves nobody. */
+#define LAG_MEMORY_SECONDS 10.0
+
 double share_round_seconds(double share)
 {
     return LONGEST_TURN_SECONDS * (1 / CLAMP(share, 1e-6, 1) - 1);
@@ -27,14 +30,16 @@ static void measure_foreign(const Tick *tick, Pool *pool)
         if (home)
             home->foreign_now = used;
     }
+    pool->run = (double)pool->bystanders.run_ns / 1e9;
     for (guint i = 0; i < pool->members->len; i++) {
         const ThreadSample *sample = ((ThreadState *)pool->members->pdata[i])->sample;
+        pool->run += (double)sample->run_ns / 1e9;
         Home *home = homes_around(&pool->homes, sample->cpu, HOME_CPU);
         foreign -= snapshot_share(snapshot, sample->run_ns);
         if (home)
             home->foreign_now -= snapshot_share(snapshot, sample->run_ns);
     }
-    float keep = tick_keep(tick, LOAD_MEMORY_SECONDS);
+    float keep = snapshot->switches_unseen ? 1 : tick_keep(tick, LOAD_MEMORY_SECONDS);
     const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
     for (guint i = 0; i < cpus->len; i++)
         average_add(&home_at(cpus, i)->foreign, home_at(cpus, i)->foreign_now, keep);
@@ -118,7 +123,7 @@ static void follow_lags(const Tick *tick, const Pool *pool, bool observed)
         if (group->observed != observed)
             continue;
         bool is_light = group->load.want < LIGHT_WANT && group->load.share >= group->load.want;
-        bool is_owed = group->home && pool->saturated && !is_light && !group_is_on_trial(group);
+        bool is_owed = group->home && pool->saturated && !is_light && group->reason != REASON_TRIAL;
         double rate = is_owed ? find_shortfall(tick, group) - lacking / shares : 0;
         double limit = (UNFAIR_LAGS + 1) * usec_to_seconds(group->profile->max_lag_usec);
         group->lag = CLAMP(group->lag * keep + rate * tick->seconds, -limit, limit);

@@ -2,6 +2,9 @@
 /* Brings each thread's state up to date with the snapshot, and says whether it may be held at all. */
 #include "daemon/policy/threads.h"
 
+/* A thread is CPU-bound from this want, and until it has lost three times as much again. */
+#define CPU_BOUND_WANT 0.9
+
 /* A home as wide as the quota ends the throttling, and must not end with it. */
 static float find_quota(const Tick *tick, const ThreadState *thread)
 {
@@ -59,10 +62,6 @@ static void measure_load(const Tick *tick, ThreadState *thread)
     average_add(&thread->wait, snapshot_share(tick->snapshot, thread->sample->wait_ns), keep);
     double sleeps = (double)advance(thread->sample->preemptions, thread->sample->switches);
     average_add(&thread->sleeps, sleeps / MAX(tick->seconds, 1e-3), keep);
-    /* A server that works off a backlog has none, so they are remembered for longer. */
-    if (!tick->snapshot->wakes_unsampled)
-        average_add(&thread->outside_wakes, thread->sample->outside_wakes / MAX(tick->seconds, 1e-3),
-                    tick_keep(tick, WAKE_MEMORY_SECONDS));
     float run = MIN(average_value(&thread->run), 1);
     float wait = MIN(average_value(&thread->wait), 1 - run);
     thread->demand = run + wait;

@@ -25,7 +25,6 @@ typedef struct {
     guint cluster_size;
     float cluster_want; /* in the leader: of all its followers, those that may not be held too */
     bool cluster_grows;
-    float wakes_now;
     float samples;           /* a fading count */
     uint64_t undecided_usec; /* when it was new, or last seemed to talk with too few samples to say with whom */
     Partner strongest[MAX_PARTNERS];
@@ -65,8 +64,7 @@ struct ThreadState {
 
     Average run;
     Average wait;
-    Average sleeps; /* these two are a second */
-    Average outside_wakes;
+    Average sleeps; /* a second */
     uint64_t awake_since_usec;
     uint64_t seen_run_ns;
     bool cpu_bound;
@@ -75,7 +73,6 @@ struct ThreadState {
     struct Pool *pool;
     struct Group *group; /* NULL if it may not be held */
     ThreadState *next_member;
-    Home *own_home;       /* valid only while its group overflows */
     struct Group *led[2]; /* while groups are gathered: those of its cluster, the real one and the observed one */
     AskedLease lease;
     IpcState ipc;

@@ -15,7 +15,7 @@ typedef struct {
     uint64_t now_usec;
     double seconds;     /* since the last */
     double move_budget; /* the threads that may still be held or moved */
-    double wake_grain;  /* the wake-ups that one sample stands for */
+    double credit;      /* the part of the host's budget for measuring that is left */
 } Tick;
 
 /* The share of the past that a mean with this memory keeps in this tick. */

@@ -189,7 +189,6 @@ static void open_sources(Balancer *balancer)
     configure_sources(balancer);
     if (balancer->decision_log)
         sources_report_decisions(balancer->sources, NULL);
-    balancer->hot_probes_detached = false;
     balancer->snapshot->time_usec = clock_now_usec();
 }
 
@@ -206,6 +205,13 @@ static bool has_same_risks(const Settings *left, const Settings *right)
         if (settings_profile(left, rule)->risk != settings_profile(right, rule)->risk)
             return false;
     return true;
+}
+
+void balancer_forget_evidence(Balancer *balancer)
+{
+    begin_afresh(balancer, balancer->setup.topology);
+    bands_clear(&balancer->engine->bands);
+    bands_init(&balancer->engine->bands);
 }
 
 void balancer_reconfigure(Balancer *balancer, Setup *setup)
@@ -333,28 +339,21 @@ static void act(Balancer *balancer)
 }
 
 /* A trace needs every tick. */
-static Pace pace(const Balancer *balancer)
-{
-    return balancer->trace ? PACE_NORMAL : balancer->engine->pacer.pace;
-}
-
 static void arm_sources(Balancer *balancer)
 {
     const Decision *decision = balancer->engine->decision;
-    sources_arm(balancer->sources, decision, lease_may_be_inherited(balancer->leases), pace(balancer) == PACE_DORMANT);
+    const Pacer *pacer = &balancer->engine->pacer;
+    sources_keep_probes(balancer->sources, balancer->trace ? PROBES_ALL : pacer->probes, balancer->setup.topology);
+    sources_arm(balancer->sources, decision, lease_may_be_inherited(balancer->leases),
+                !balancer->trace && pacer->is_dormant);
     sources_await(balancer->sources, decision);
-    balancer->hot_probes_detached = pace(balancer) == PACE_DETACHED;
-    if (balancer->hot_probes_detached)
-        sources_detach_hot(balancer->sources);
-    else
-        sources_sample_wakes(balancer->sources, balancer->trace || !balancer->engine->pacer.skips_wakes);
 }
 
 static void note_trials(Balancer *balancer)
 {
     const Decision *decision = balancer->engine->decision;
     ARRAY_FOREACH (TrialResult, result, decision->results)
-        trial_log_add(balancer->trial_log, result, decision, balancer->snapshot);
+        trial_log_add(balancer->trial_log, result, balancer->snapshot);
     g_hash_table_remove_all(balancer->on_trial);
     for (guint i = 0; decision->trial_tick_usec > 0 && i < decision->outcomes->len; i++)
         if (g_array_index(decision->outcomes, Outcome, i).reason == REASON_TRIAL)
@@ -439,28 +438,8 @@ static void take_snapshot(Balancer *balancer)
     sources_count(balancer->sources, snapshot);
 }
 
-/* The threads' own totals ran on meanwhile. Without wake-ups and idle times they are no use to the engine, but they
- * belong in their units' counters. */
-static void end_detached_rest(Balancer *balancer)
-{
-    g_autoptr(Snapshot) meanwhile = snapshot_new(0);
-    meanwhile->time_usec = balancer->snapshot->time_usec;
-    read_threads(balancer, meanwhile);
-    unit_stats_add(balancer->unit_stats, meanwhile, NULL);
-    /* The last snapshot's units and pods may have gone with that reading. */
-    ARRAY_FOREACH (ThreadSample, thread, balancer->snapshot->threads)
-        thread_info_name_owners(balancer->thread_info, thread);
-    sources_attach_hot(balancer->sources, balancer->setup.topology);
-    balancer->snapshot->time_usec = clock_now_usec();
-    balancer->hot_probes_detached = false;
-}
-
 bool balancer_tick(Balancer *balancer, GError **error)
 {
-    if (balancer->hot_probes_detached) {
-        end_detached_rest(balancer);
-        return true;
-    }
     Topology *topology = cpu_watch_follow(&balancer->cpus, &balancer->setup, balancer->leases, clock_now_usec());
     if (topology)
         replace_topology(balancer, topology);
@@ -493,9 +472,8 @@ void balancer_review_settings(Balancer *balancer)
 
 uint64_t balancer_rest_usec(const Balancer *balancer)
 {
-    bool just_attached =
-        !balancer->engine->decision || (pace(balancer) == PACE_DETACHED && !balancer->hot_probes_detached);
-    return just_attached || balancer->trace ? balancer->setup.settings->interval_usec : balancer->engine->rest_usec;
+    return !balancer->engine->decision || balancer->trace ? balancer->setup.settings->interval_usec
+                                                          : balancer->engine->pacer.rest_usec;
 }
 
 bool balancer_stop(Balancer *balancer, GError **error)

@@ -37,8 +37,7 @@ typedef struct {
     GHashTable *deferred; /* the tids whose holds it had no time for */
     GHashTable *on_trial; /* tids */
 
-    bool backlog;             /* of births still to be repaired */
-    bool hot_probes_detached; /* the hot probes are detached until the next tick */
+    bool backlog; /* of births still to be repaired */
 
     CpuWatch cpus;
     uint64_t started_usec;
@@ -61,6 +60,8 @@ void balancer_free(Balancer *balancer);
 void balancer_reconfigure(Balancer *balancer, Setup *setup);
 /* Call when the setup's models have been replaced. `afresh` drops the forecast's scores, and what was learned. */
 void balancer_adopt_models(Balancer *balancer, bool afresh);
+/* Releases everything too, as each plan has to be proved anew. */
+void balancer_forget_evidence(Balancer *balancer);
 /* Releases the threads of `claim`, and leaves them alone until then. */
 void balancer_yield(Balancer *balancer, const Scope *claim, uint64_t until_usec);
 /* Releases everything and detaches the sources. There must be no tick until it is resumed. */

@@ -130,6 +130,9 @@ static json_object *reset_model(Service *service, const json_object *request, GE
 {
     if (!setup_reset_models(&service->balancer->setup, error))
         return NULL;
+    balancer_forget_evidence(service->balancer);
+    service->stored_changes = 0;
+    service_schedule_tick(service, 0);
     json_object *reply = adopt_model(service, true);
     g_autoptr(GError) still_stored = NULL;
     if (!setup_remove_stored_models(service->options->state_directory, &still_stored))

@@ -15,8 +15,9 @@
 #define HURRIED_REST_FACTOR 1
 #define MAX_FORCED_REST_USEC (250 * USEC_PER_MSEC)
 #define MIN_TICK_GAP_USEC (2 * USEC_PER_MSEC)
-/* A read takes microseconds, unless its thread is preempted. */
-#define NARROWING_RETRY_USEC (USEC_PER_MSEC / 2)
+/* A read takes microseconds, unless its thread is preempted; and a burst takes milliseconds. */
+#define FIRST_NARROWING_RETRY_USEC (USEC_PER_MSEC / 4)
+#define LAST_NARROWING_RETRY_USEC (2 * USEC_PER_MSEC)
 /* Whoever suspends us, or claims threads, must keep asking, so that its death cannot leave us off. */
 #define SUSPENSION_USEC (5 * USEC_PER_SEC)
 #define SCHEDULER_CHECK_USEC USEC_PER_SEC
@@ -40,11 +41,14 @@ void service_schedule_tick(Service *service, uint64_t rest_usec)
 
 int service_narrow_again(sd_event_source *source, uint64_t usec, void *context)
 {
-    const Service *service = context;
+    Service *service = context;
     const Balancer *balancer = service->balancer;
-    if (!lease_narrow_again(balancer->leases, USEC_PER_SEC / balancer->setup.settings->max_moves))
+    bool are_left = lease_narrow_again(balancer->leases, USEC_PER_SEC / balancer->setup.settings->max_moves);
+    service->narrowing_retry_usec =
+        are_left ? CLAMP(2 * service->narrowing_retry_usec, FIRST_NARROWING_RETRY_USEC, LAST_NARROWING_RETRY_USEC) : 0;
+    if (!are_left)
         return 0;
-    sd_event_source_set_time(service->narrowing_timer, clock_now_usec() + NARROWING_RETRY_USEC);
+    sd_event_source_set_time(service->narrowing_timer, clock_now_usec() + service->narrowing_retry_usec);
     return sd_event_source_set_enabled(service->narrowing_timer, SD_EVENT_ONESHOT);
 }
 
@@ -146,12 +150,17 @@ void service_store_learned(Service *service)
     const Learner *learner = &service->balancer->engine->forecaster->learner;
     double outcomes = learner->corrections[TARGET_ANY].outcomes;
     service->learned_stored_usec = clock_now_usec();
-    if (!service->options->keeps_learned || outcomes == 0 || outcomes == service->stored_outcomes)
+    if (!service->options->keeps_learned)
         return;
+    const char *directory = service->options->state_directory;
+    const Bands *bands = &service->balancer->engine->bands;
     g_autoptr(GError) error = NULL;
-    if (setup_store_learned(&service->balancer->setup, service->options->state_directory, learner, &error))
+    if (outcomes > 0 && outcomes != service->stored_outcomes &&
+        setup_store_learned(&service->balancer->setup, directory, learner, &error))
         service->stored_outcomes = outcomes;
-    else if (!service->cannot_store_learned)
+    if (!error && bands->changes != service->stored_changes && setup_store_evidence(directory, bands, &error))
+        service->stored_changes = bands->changes;
+    if (error && !service->cannot_store_learned)
         log_warning("what is learned will be lost at a restart: %s", error->message);
     service->cannot_store_learned = error != NULL;
 }

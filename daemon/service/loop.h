@@ -21,8 +21,10 @@ typedef struct {
     int roots[SCOPE_MAX_ROOTS]; /* a pidfd for each of the scope's processes */
     int ended_roots;
     uint64_t learned_stored_usec;
-    double stored_outcomes; /* how many the stored learner had seen */
+    double stored_outcomes;  /* how many the stored learner had seen */
+    uint64_t stored_changes; /* and the stored evidence */
     bool cannot_store_learned;
+    uint64_t narrowing_retry_usec;
     uint64_t rested_usec;
     uint64_t scheduler_checked_usec;
     pid_t claimant;
@@ -34,7 +36,7 @@ typedef struct {
 bool service_check(int result, const char *what, GError **error);
 void service_schedule_tick(Service *service, uint64_t rest_usec);
 bool service_watch_news(Service *service, GError **error);
-/* Writes what has been learned on site to the state directory, if there is anything new. */
+/* Writes what has been learned on site, and the evidence, to the state directory, if there is anything new. */
 void service_store_learned(Service *service);
 int service_on_timer(sd_event_source *source, uint64_t usec, void *context);
 /* Narrows again what the releaser has given back, and sets its own timer for what cannot be yet. */

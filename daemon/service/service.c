@@ -137,8 +137,7 @@ static bool start(Service *service, Setup *setup, GError **error)
     service->balancer = balancer_new(&options->scope, setup, options->runtime_directory, error);
     if (!service->balancer)
         return false;
-    setup_read_learned(&service->balancer->setup, options->state_directory,
-                       &service->balancer->engine->forecaster->learner);
+    setup_read_learned(&service->balancer->setup, options->state_directory, service->balancer->engine);
     if (has_reaper(options))
         lease_table_set_reaper(service->balancer->leases, getppid());
     service->balancer->paused = !options->trace_path && setup_is_paused(options->state_directory);

@@ -7,13 +7,14 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "daemon/lease/runtime.h"
+#include "daemon/service/evidence_file.h"
 #include "model/inference.h"
 #include "model/learner_file.h"
 
 #define MODEL_NAME "model.json"
 #define BALANCER_MODEL_NAME "balancer-model.json"
 #define LEARNED_NAME "learned.json"
-#define LEARNED_DRAFT_NAME ".learned.json.new"
+#define EVIDENCE_NAME "evidence.json"
 #define PAUSED_NAME "paused"
 
 static void replace_model(Setup *setup, Model *model, const char *path)
@@ -127,7 +128,7 @@ bool setup_reset_models(Setup *setup, GError **error)
 
 bool setup_remove_stored_models(const char *state_directory, GError **error)
 {
-    static const char *const names[] = {MODEL_NAME, BALANCER_MODEL_NAME, LEARNED_NAME};
+    static const char *const names[] = {MODEL_NAME, BALANCER_MODEL_NAME, LEARNED_NAME, EVIDENCE_NAME};
     g_autoptr(GString) causes = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         g_autoptr(GError) cause = NULL;
@@ -137,28 +138,51 @@ bool setup_remove_stored_models(const char *state_directory, GError **error)
     return causes->len == 0 || fail(error, "%s", causes->str);
 }
 
-void setup_read_learned(const Setup *setup, const char *state_directory, Learner *learner)
+/* NULL, with no error, if there is none. */
+static GString *read_stored(const char *directory, const char *name, size_t limit, GError **error)
 {
-    g_autofree char *path = g_build_filename(state_directory, LEARNED_NAME, NULL);
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GString) text = access(path, F_OK) == 0 ? file_read(path, MODEL_MAX_BYTES, &error) : NULL;
-    if (text)
-        learner_parse(text->str, text->len, setup->model, learner, &error);
-    if (error)
-        log_warning("cannot use %s: %s; learning starts afresh", path, error->message);
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    return access(path, F_OK) == 0 ? file_read(path, limit, error) : NULL;
 }
 
-bool setup_store_learned(const Setup *setup, const char *state_directory, const Learner *learner, GError **error)
+void setup_read_learned(const Setup *setup, const char *state_directory, Engine *engine)
 {
-    g_autofree char *path = g_build_filename(state_directory, LEARNED_NAME, NULL);
-    g_autofree char *draft = g_build_filename(state_directory, LEARNED_DRAFT_NAME, NULL);
-    g_autoptr(json_object) root = learner_to_json(learner, setup->model);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) learned = read_stored(state_directory, LEARNED_NAME, MODEL_MAX_BYTES, &error);
+    if (learned)
+        learner_parse(learned->str, learned->len, setup->model, &engine->forecaster->learner, &error);
+    if (error)
+        log_warning("cannot use %s/" LEARNED_NAME ": %s; learning starts afresh", state_directory, error->message);
+    g_clear_error(&error);
+    g_autoptr(GString) evidence = read_stored(state_directory, EVIDENCE_NAME, EVIDENCE_MAX_BYTES, &error);
+    if (evidence)
+        evidence_parse(evidence->str, evidence->len, &engine->bands, &error);
+    if (error)
+        log_warning("cannot use %s/" EVIDENCE_NAME ": %s; plans are tried afresh", state_directory, error->message);
+}
+
+/* Takes over `content`. */
+static bool store(const char *directory, const char *name, json_object *content, GError **error)
+{
+    g_autoptr(json_object) root = content;
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    g_autofree char *draft = g_strdup_printf("%s/.%s.new", directory, name);
     /* GLib's own way to replace a file waits for the disk, and held threads would wait with it. */
     bool stored = g_file_set_contents_full(draft, json_compact(root), -1, G_FILE_SET_CONTENTS_NONE, 0600, error) &&
                   (rename(draft, path) == 0 || fail_errno(error, "cannot write %s", path));
     if (!stored)
         unlink(draft);
     return stored;
+}
+
+bool setup_store_learned(const Setup *setup, const char *state_directory, const Learner *learner, GError **error)
+{
+    return store(state_directory, LEARNED_NAME, learner_to_json(learner, setup->model), error);
+}
+
+bool setup_store_evidence(const char *state_directory, const Bands *bands, GError **error)
+{
+    return store(state_directory, EVIDENCE_NAME, evidence_to_json(bands), error);
 }
 
 json_object *setup_describe_models(const Setup *setup, const char *state_directory)

@@ -2,9 +2,8 @@
 /* What a reload replaces, all or nothing; and what plbctl has stored for the daemon to find again when it restarts. */
 #pragma once
 
-#include "daemon/settings/settings.h"
+#include "daemon/engine/engine.h"
 #include "model/balancer_model.h"
-#include "model/learner.h"
 
 typedef struct {
     Settings *settings;
@@ -31,8 +30,10 @@ bool setup_accept_model(Setup *setup, const char *state_directory, GError **erro
 bool setup_reset_models(Setup *setup, GError **error);
 /* Removes all that it can. The error names each file that is left. */
 bool setup_remove_stored_models(const char *state_directory, GError **error);
-/* Leaves `learner` as it is if nothing is stored. A file that does not open only draws a warning. */
-void setup_read_learned(const Setup *setup, const char *state_directory, Learner *learner);
+/* Gives an engine that has had no tick what is stored of its learner and its evidence. A file that does not open only
+ * draws a warning. */
+void setup_read_learned(const Setup *setup, const char *state_directory, Engine *engine);
+bool setup_store_evidence(const char *state_directory, const Bands *bands, GError **error);
 bool setup_store_learned(const Setup *setup, const char *state_directory, const Learner *learner, GError **error);
 json_object *setup_describe_models(const Setup *setup, const char *state_directory);
 

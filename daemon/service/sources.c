@@ -9,8 +9,10 @@
 #include "base/proc_source.h"
 #include "daemon/lease/preference.h"
 #include "daemon/lease/releaser.h"
-#include "daemon/policy/constants.h"
 #include "pmu/counters.h"
+
+/* In a tick. A thread with fewer is seldom in the kernel. */
+#define LEAST_SAMPLED_SWITCHES 8
 
 struct Sources {
     Probe *probe;       /* or NULL */
@@ -22,6 +24,7 @@ struct Sources {
     char *ipc_lack;
     const char *soft_lack; /* why leases are affinity masks; NULL if they are preferences */
     uint64_t early_warnings;
+    uint64_t spills; /* all but those of the present probe */
     uint64_t traced_switches;
     uint64_t traced_packets;
     MigrationTotals migrations;           /* all but those of the present probe */
@@ -114,6 +117,7 @@ void sources_detach(Sources *sources)
 {
     sources->migrations = sources_migrations(sources);
     sources->mask_counts = count_mask_reads(sources);
+    sources->spills += sources->probe ? probe_spills(sources->probe) : 0;
     g_clear_pointer(&sources->releaser, releaser_stop);
     g_clear_pointer(&sources->probe, probe_close);
     g_clear_pointer(&sources->proc, proc_source_free);
@@ -154,6 +158,9 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
     snapshot_begin(snapshot, clock_now_usec());
     snapshot->traced = sources->probe != NULL;
     snapshot->soft = !sources->soft_lack;
+    snapshot->has_pmu = sources->counters && !sources->ipc_lack;
+    snapshot->seed = g_random_int();
+    snapshot->wakes_unsampled = snapshot->switches_unseen = false;
     if (sources->probe)
         probe_sample(sources->probe, snapshot);
     else
@@ -176,7 +183,7 @@ const char *sources_ipc_lack(const Sources *sources)
 static bool needs_mode_samples(const ThreadSample *thread)
 {
     return thread->on_trial && thread->may_be_counted && thread->messages == 0 && thread->user_instructions == 0 &&
-           thread->switches >= MIN_WAKE_SAMPLES;
+           thread->switches >= LEAST_SAMPLED_SWITCHES;
 }
 
 void sources_count(Sources *sources, Snapshot *snapshot)
@@ -191,24 +198,13 @@ void sources_count(Sources *sources, Snapshot *snapshot)
     }
 }
 
-void sources_detach_hot(Sources *sources)
+void sources_keep_probes(Sources *sources, Probes probes, const Topology *topology)
 {
-    if (sources->probe)
-        probe_detach_hot(sources->probe);
-}
-
-void sources_attach_hot(Sources *sources, const Topology *topology)
-{
-    g_autoptr(GError) error = NULL;
-    if (sources->probe && !probe_attach_hot(sources->probe, &error))
-        log_warning("no BPF: %s", error->message);
-    sources_set_topology(sources, topology);
-}
-
-void sources_sample_wakes(Sources *sources, bool wanted)
-{
-    if (sources->probe)
-        probe_sample_wakes(sources->probe, wanted);
+    if (!sources->probe)
+        return;
+    probe_sample_wakes(sources->probe, probes == PROBES_ALL);
+    if (probe_trace_switches(sources->probe, probes != PROBES_NONE))
+        sources_set_topology(sources, topology);
 }
 
 void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_risk)
@@ -238,10 +234,14 @@ void sources_arm(Sources *sources, const Decision *decision, bool report_births,
     const GArray *watches = decision->watches;
     if (!sources->probe)
         return;
+    int idle_cpu = -1;
     for (guint cpu = 0; cpu < watches->len; cpu++) {
         const Watch *watch = &g_array_index(watches, Watch, cpu);
-        probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec, watch->usual_queue);
+        probe_watch(sources->probe, (int)cpu, watch->peer, watch->max_wait_usec, watch->is_packed);
+        if (watch->is_packed && !g_array_index(watches, Watch, watch->peer).is_packed)
+            idle_cpu = watch->peer;
     }
+    probe_time_bursts(sources->probe, idle_cpu);
     probe_measure_trial(sources->probe, decision->trial_tick_usec > 0);
     probe_arm(sources->probe, report_births, dormant);
 }
@@ -294,6 +294,7 @@ static void describe_mask_watch(const Sources *sources, json_object *object, jso
     json_set_text(object, "mask_reads", names[sources->probe ? probe_mask_watch(sources->probe) : MASK_WATCH_NONE]);
     json_set_bool(object, "watching_mask_reads", sources->probe && probe_watches_mask_reads(sources->probe));
     json_set_int(object, "mask_reads_seen", (int64_t)counts.reads);
+    json_set_int(object, "spills", (int64_t)sources->spills + (sources->probe ? probe_spills(sources->probe) : 0));
     json_set_int(object, "mask_waits", (int64_t)counts.waits);
     json_set_int(object, "mask_wait_timeouts", (int64_t)counts.timeouts);
     json_set_int(object, "mask_wait_ns", (int64_t)counts.wait_ns);

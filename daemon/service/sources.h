@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/scope.h"
-#include "daemon/policy/policy.h"
+#include "daemon/engine/pace.h"
 #include "kpatch/masks.h"
 
 typedef struct Sources Sources;
@@ -33,12 +33,8 @@ void sources_count(Sources *sources, Snapshot *snapshot);
 /* Why IPC is unknown; NULL if it is known, or if we are detached. */
 const char *sources_ipc_lack(const Sources *sources);
 
-/* Detach and attach the probes on every switch and wake-up. Migrations and births are followed meanwhile; the next
- * sample counts from the opening. */
-void sources_detach_hot(Sources *sources);
-void sources_attach_hot(Sources *sources, const Topology *topology);
-/* Of those, the ones that see who wakes whom. */
-void sources_sample_wakes(Sources *sources, bool wanted);
+/* Leaves only those on the hot paths attached. Migrations and births are always followed. Call before sources_arm(). */
+void sources_keep_probes(Sources *sources, Probes probes, const Topology *topology);
 
 /* A refusal by the load balancer that gives an awaited thread `alarming_risk` is urgent. */
 void sources_set_net(Sources *sources, const DecisionNet *net, double alarming_risk);

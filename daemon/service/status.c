@@ -71,7 +71,7 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
     json_set_number(entry, "forced_risk", thread->narrowed ? NAN : risk->forced);
     json_set_int(entry, "group", outcome->group);
     json_set_text(entry, "reason", reason_names[outcome->reason]);
-    json_set_number(entry, "gain", outcome->trial ? outcome->trial->gain.ratio : NAN);
+    json_set_number(entry, "gain", outcome->trial ? evidence_gain(&outcome->trial->evidence).ratio : NAN);
     LeaseView lease = {0};
     g_autofree char *home = lease_find(balancer->leases, thread->id, &lease) ? cpuset_format(lease.home) : NULL;
     json_set_text(entry, "home", home);

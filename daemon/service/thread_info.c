@@ -325,14 +325,6 @@ const CpuSet *thread_info_asked_mask(const ThreadInfo *info, pid_t tid)
     return thread ? thread->baseline : NULL;
 }
 
-void thread_info_name_owners(const ThreadInfo *info, ThreadSample *sample)
-{
-    const ThreadFacts *facts = thread_table_find(info->threads, sample->id.tid);
-    const CgroupFacts *cgroup = facts && thread_id_equal(facts->record.id, sample->id) ? facts->cgroup : NULL;
-    sample->unit = cgroup ? cgroup->unit : NULL;
-    sample->pod = cgroup ? pod_of(cgroup) : NULL;
-}
-
 /* The traits of the thread's program, with TRAIT_UNEXAMINED unless all is known that bears on holding it. */
 static uint32_t identify(ThreadInfo *info, ThreadFacts *thread, ThreadSample *sample, const Settings *settings)
 {
@@ -342,6 +334,7 @@ static uint32_t identify(ThreadInfo *info, ThreadFacts *thread, ThreadSample *sa
         !match_rule(info, thread, sample, program, revision, settings))
         return TRAIT_UNEXAMINED;
     sample->rule = thread->rule;
+    memcpy(sample->program, program->name, sizeof sample->program);
     if (sample->rule >= 0)
         g_array_index(info->matched_rules, bool, sample->rule) = true;
     return program->traits | (thread->cgroup->in_reach ? 0 : TRAIT_UNEXAMINED);

@@ -30,8 +30,6 @@ bool thread_info_is_incomplete(const ThreadInfo *info);
 bool thread_info_rule_has_matched(const ThreadInfo *info, guint rule);
 /* The mask that the thread inherited as its request, before its cpuset narrowed it; or NULL. */
 const CpuSet *thread_info_asked_mask(const ThreadInfo *info, pid_t tid);
-/* Sets the sample's `unit` and `pod`, which are valid until the next update. */
-void thread_info_name_owners(const ThreadInfo *info, ThreadSample *sample);
 /* Reads what has become stale. Gives a MaskChange for each thread whose mask may not be what it was. */
 const GArray *thread_info_update(ThreadInfo *info, const Snapshot *snapshot, const Settings *settings,
                                  const LeaseTable *leases);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/service/trial_report.h"
 
-#include "base/clock.h"
+#include <math.h>
+
 #include "base/log.h"
+#include "daemon/policy/constants.h"
 
 #define KEPT_TRIALS 256
 
@@ -13,35 +15,40 @@ void trial_report_count(json_object *object, const Engine *engine)
     json_set_int(object, "rejected", (int64_t)engine->trials_rejected);
 }
 
-static void describe_arm(json_object *object, const Window *arm, Signal signal)
+static void describe_arm(json_object *object, const Evidence *evidence, Side side)
 {
-    json_set_number(object, "seconds", arm->seconds);
-    json_set_number(object, "progress", window_progress(arm, signal));
-    json_set_number(object, "run", arm->run / arm->seconds);
-    json_set_number(object, "wait", arm->wait / arm->seconds);
-    json_set_number(object, "delay", window_delay(arm));
-    json_set_number(object, "migrations", arm->migrations / arm->seconds);
+    const Rates *arm = &evidence->arms[side];
+    json_set_number(object, "seconds", evidence->progress.pairs.count * usec_to_seconds(WINDOW_USEC));
+    json_set_number(object, "progress", arm->progress);
+    json_set_number(object, "run", arm->run);
+    json_set_number(object, "wait", arm->wait);
+    json_set_number(object, "delay", arm->delay);
+    json_set_number(object, "migrations", arm->migrations);
 }
 
 void trial_report_describe(json_object *object, const TrialResult *result)
 {
+    const Evidence *evidence = &result->evidence;
+    Interval gain = evidence_gain(evidence);
     json_set_int(object, "group", result->group);
-    json_set_cpus(object, "home", result->home);
+    json_set_text(object, "service", result->service);
+    json_set_text(object, "plan", plan_names[result->criteria.plan]);
+    json_set_cpus(object, "home", &result->home);
     json_set_text(object, "signal", signal_names[result->signal]);
-    json_set_number(object, "gain", result->gain.ratio);
+    json_set_number(object, "gain", gain.ratio);
     json_object *interval = json_set_array(object, "interval");
-    json_object_array_add(interval, json_new_number(result->gain.low));
-    json_object_array_add(interval, json_new_number(result->gain.high));
-    json_set_number(object, "delay", result->delay.ratio);
-    json_set_bool(object, "serves", result->serves);
-    json_set_bool(object, "kept", trial_result_is_kept(result));
+    json_object_array_add(interval, json_new_number(gain.low));
+    json_object_array_add(interval, json_new_number(gain.high));
+    json_set_number(object, "delay", exp(-evidence->promptness.pairs.mean));
+    json_set_bool(object, "serves", result->criteria.serves);
+    json_set_bool(object, "kept", result->is_kept);
     json_set_text(object, "finding", finding_names[result->finding]);
     json_set_bool(object, "joint", result->is_joint);
-    json_set_int(object, "pairs", result->pairs);
+    json_set_int(object, "pairs", (int64_t)evidence->progress.pairs.count);
     json_set_number(object, "seconds_ago", usec_to_seconds(advance(result->ended_usec, clock_now_usec())));
     json_object *arms = json_set_object(object, "arms");
-    describe_arm(json_set_object(arms, "held"), &result->arms[ARM_HELD], result->signal);
-    describe_arm(json_set_object(arms, "free"), &result->arms[ARM_FREE], result->signal);
+    describe_arm(json_set_object(arms, "held"), evidence, SIDE_HELD);
+    describe_arm(json_set_object(arms, "free"), evidence, SIDE_FREE);
 }
 
 static void add_container(json_object *containers, const PodNames *names)
@@ -79,17 +86,17 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
 
 static void log_result(const TrialResult *result)
 {
-    g_autofree char *home = cpuset_format(result->home);
-    log_debug(
-        "group %d of %d threads on %s: x%.2f (%.2f to %.2f) by %s in %d pairs, held %.0f ms, %sdelay x%.2f, so %s (%s)",
-        result->group, result->threads, home, result->gain.ratio, result->gain.low, result->gain.high,
-        signal_names[result->signal], result->pairs, 1e3 * result->arms[ARM_HELD].seconds,
-        result->serves ? "serving, " : "", result->delay.ratio, trial_result_is_kept(result) ? "kept" : "rejected",
-        finding_names[result->finding]);
+    const Evidence *evidence = &result->evidence;
+    g_autofree char *home = cpuset_format(&result->home);
+    Interval gain = evidence_gain(evidence);
+    log_debug("%s, %d threads on %s: x%.2f (%.2f to %.2f) by %s in %.0f pairs, %sdelay x%.2f, so %s (%s)",
+              result->service, result->criteria.threads, home, gain.ratio, gain.low, gain.high,
+              signal_names[result->signal], evidence->progress.pairs.count, result->criteria.serves ? "serving, " : "",
+              exp(-evidence->promptness.pairs.mean), result->is_kept ? "kept" : "rejected",
+              finding_names[result->finding]);
 }
 
-void trial_log_add(json_object *trial_log, const TrialResult *result, const Decision *decision,
-                   const Snapshot *snapshot)
+void trial_log_add(json_object *trial_log, const TrialResult *result, const Snapshot *snapshot)
 {
     log_result(result);
     if (json_length(trial_log) == KEPT_TRIALS)
@@ -98,11 +105,11 @@ void trial_log_add(json_object *trial_log, const TrialResult *result, const Deci
     trial_report_describe(entry, result);
     json_object_object_del(entry, "seconds_ago");
     json_set_int(entry, "time_usec", (int64_t)clock_read_usec(CLOCK_REALTIME));
-    json_set_int(entry, "size", result->threads);
+    json_set_int(entry, "size", result->criteria.threads);
     guint member = 0;
-    while (member < decision->outcomes->len &&
-           g_array_index(decision->outcomes, Outcome, member).group != result->group)
+    while (member < snapshot->threads->len &&
+           g_array_index(snapshot->threads, ThreadSample, member).id.tid != result->group)
         member++;
-    bool is_known = member < decision->outcomes->len;
+    bool is_known = member < snapshot->threads->len;
     json_set_text(entry, "name", is_known ? g_array_index(snapshot->threads, ThreadSample, member).name : NULL);
 }

@@ -9,5 +9,4 @@ void trial_report_describe(json_object *object, const TrialResult *result);
 /* Each active group's latest trial. `snapshot` is the one of the engine's latest decision. */
 void trial_report_list(json_object *array, const Engine *engine, const Snapshot *snapshot);
 /* Logs a result of the decision, and adds it to an array that keeps the latest ones. */
-void trial_log_add(json_object *trial_log, const TrialResult *result, const Decision *decision,
-                   const Snapshot *snapshot);
+void trial_log_add(json_object *trial_log, const TrialResult *result, const Snapshot *snapshot);

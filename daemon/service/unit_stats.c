@@ -123,8 +123,7 @@ void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decis
     for (guint i = 0; i < snapshot->threads->len; i++) {
         const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
         bool busy = thread->narrowed || snapshot_share(snapshot, thread->run_ns + thread->wait_ns) >= MIN_RUN_SHARE;
-        if (decision)
-            unit_stats->run_by_reason[g_array_index(decision->outcomes, Outcome, i).reason] += (double)thread->run_ns;
+        unit_stats->run_by_reason[g_array_index(decision->outcomes, Outcome, i).reason] += (double)thread->run_ns;
         charge(find_account(unit_stats, thread->unit, busy), thread, busy ? snapshot->time_usec : 0);
         if (thread->pod)
             charge(find_container_account(unit_stats, thread->pod, busy), thread, busy ? snapshot->time_usec : 0);

@@ -10,7 +10,6 @@ typedef struct UnitStats UnitStats;
 UnitStats *unit_stats_new(void);
 void unit_stats_free(UnitStats *unit_stats);
 
-/* `decision` is NULL for a snapshot on which none was made. */
 void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decision *decision);
 /* For when the ticks stop: nothing is held, and there is no recent time. The running totals stay. */
 void unit_stats_rest(UnitStats *unit_stats);

@@ -87,7 +87,7 @@ static __noinline bool is_reading_mask(__u64 address)
 /* `heir` has the mask with that stamp, and got it from `origin`. */
 static __always_inline void inherit_mask(struct probe_thread *heir, const struct probe_thread *origin, __u32 stamp)
 {
-    heir->mask = (struct probe_mask){.release = origin->mask.release, .stamp = stamp, .is_ours = 1};
+    heir->mask = (struct probe_mask){.release = origin->mask.release, .stamp = stamp, .only_cpu = -1, .is_ours = 1};
     ask_releaser(heir, remote_releaser());
 }
 
@@ -123,10 +123,22 @@ static long pass_mask_over_exec(__u32 slot, void *unused)
     return 1;
 }
 
+/* See bursts.h. A thread that has not slept since it spilt is still at its long turn. */
+static __noinline bool is_home_open(const struct probe_thread *thread)
+{
+    const struct probe_cpu *cpu = cpu_state(thread->mask.only_cpu);
+    const struct task_struct *task = (const void *)thread->task;
+    bool is_at_work = thread->mask.was_released && BPF_CORE_READ(task, __state) == TASK_RUNNING &&
+                      (__u32)BPF_CORE_READ(task, nvcsw) == thread->mask.released_sleeps;
+    return cpu && bpf_ktime_get_ns() < cpu->open_until_ns + (is_at_work ? SPILL_MOST_OPEN_NS : 0);
+}
+
 /* We mark the mask and then look for a reader, and a reader does the reverse, so one of us sees the other. */
 static __always_inline bool begin_narrowing(struct probe_thread *thread, __u32 stamp)
 {
     struct probe_mask *mask = &thread->mask;
+    if (is_home_open(thread))
+        return false;
     __sync_lock_test_and_set(&mask->narrower, bpf_get_current_task());
     bool is_busy = is_reading_mask(mask->reader) || is_reading_mask(thread->task);
     for (int i = 0; i < PROBE_RELEASERS; i++)
@@ -167,8 +179,11 @@ static __always_inline bool begin_release(struct probe_thread *thread, struct pr
     releaser->overlaps_narrowing = thread->mask.narrower != 0;
     releaser->is_writing = carries_our_mask(thread);
     /* Before the write, so that whoever finds the mask whole also finds why. */
-    if (releaser->is_writing)
+    if (releaser->is_writing) {
+        const struct task_struct *task = (const void *)thread->task;
+        thread->mask.released_sleeps = BPF_CORE_READ(task, nvcsw);
         thread->mask.was_released = 1;
+    }
     return releaser->is_writing;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a trial measures that the kernel does not count by itself. These programs are attached only while one runs. */
+/* What a trial measures that the kernel does not count by itself. Sends are counted along with wake-ups, and the
+ * rest only while a pair of windows runs. */
 #pragma once
 
 #include "kpatch/bpf/wakers.h"

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The programs on the scheduler's tracepoints. The two hot ones do a little per-CPU arithmetic, and look up a thread
  * only now and then. */
+#include "kpatch/bpf/bursts.h"
 #include "kpatch/bpf/mask_readers.h"
 #include "kpatch/bpf/sweep.h"
 #include "kpatch/bpf/verdicts.h"
@@ -43,6 +44,8 @@ static __always_inline void watch_peer(struct probe_cpu *cpu, __u64 now_ns, __u6
     cpu->peer_idle_ns = total_ns;
     cpu->stranded_ns += (lesser(cpu->crowded_ns, elapsed_ns) >> 10) * (idle_ns >> 10) / (elapsed_ns >> 10) << 10;
 
+    if (cpu->is_packed && cpu->crowded_ns > 0 && idle_for_ns >= SPILL_WAIT_NS)
+        spill(bpf_get_smp_processor_id());
     __u64 max_wait_ns = cpu->max_wait_ns;
     if (cpu->queue_left > 1 && idle_for_ns >= max_wait_ns && since(cpu->calm_ns, now_ns) >= max_wait_ns) {
         cpu->calm_ns = now_ns;
@@ -56,10 +59,12 @@ static __noinline void sample_queue(struct probe_cpu *cpu, __u64 now_ns)
     cpu->sampled_ns = now_ns;
     __u64 queue_area = cpu->queue_area - cpu->sampled_queue_area;
     cpu->sampled_queue_area = cpu->queue_area;
-    if (cpu->crowded_ns < elapsed_ns / 2 || queue_area < cpu->usual_queue * (elapsed_ns >> 10))
+    if (cpu->is_packed && queue_area <= SPILL_QUEUE * elapsed_ns)
+        cpu->crowded_ns = cpu->burst_ns;
+    if (cpu->crowded_ns < elapsed_ns / 2)
         cpu->calm_ns = now_ns;
     watch_peer(cpu, now_ns, elapsed_ns);
-    cpu->crowded_ns = 0;
+    cpu->crowded_ns = cpu->burst_ns = 0;
 }
 
 /* After a fixed gap, a thread that always runs just after another would never be the one sampled. After a random one,
@@ -97,13 +102,13 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
     cpu->switched_ns = now_ns;
     cpu->switches++;
     cpu->queue_area += span_ns * cpu->queue_left;
-    if (cpu->queue_left > 1) {
-        cpu->crowded_ns += span_ns;
-    } else if (cpu->queue_left == 1 && queued_ns) {
-        __u64 waited_ns = lesser(span_ns, since(queued_ns, now_ns));
-        cpu->crowded_ns += waited_ns;
+    __u64 waited_ns = cpu->queue_left > 1 ? span_ns : 0;
+    if (cpu->queue_left == 1 && queued_ns) {
+        waited_ns = lesser(span_ns, since(queued_ns, now_ns));
         cpu->queue_area += waited_ns;
     }
+    cpu->crowded_ns += waited_ns;
+    cpu->burst_ns += since(SPILL_WAIT_NS, waited_ns);
     if (cpu->idle_since_ns)
         cpu->idle_ns += since(cpu->idle_since_ns, now_ns);
     cpu->queue_left = next->pid == 0 ? 0 : rq_runnable(rq);

@@ -6,6 +6,7 @@
 
 #include "base/decision.h"
 #include "base/migration.h"
+#include "base/spill.h"
 
 #define PROBE_MAX_THREADS 16384
 /* Slots are counted in blocks, so that a sweep skips those that a burst of threads has left empty. */
@@ -19,6 +20,8 @@
 #define PROBE_NO_PEER (-1)
 #define PROBE_BYSTANDER 0x80000000U
 #define PROBE_NO_SLOT 0xffffffffU
+/* In a request to a releaser: the rest is not a slot, but a CPU whose threads are all to be released. */
+#define PROBE_SPILL 0x80000000U
 /* One of them may be behind the thread that waits for it. */
 #define PROBE_RELEASERS 2
 
@@ -56,6 +59,8 @@ struct probe_mask {
     __u64 free_until_ns;
     __u32 stamp; /* of the last two masks that we gave it */
     __u32 previous_stamp;
+    __s32 only_cpu;        /* of the last one; -1 if that has more */
+    __u32 released_sleeps; /* how often the thread had slept when a releaser last came */
     __u32 is_ours;
     __u32 was_released; /* by a releaser */
     __u32 was_released_before;
@@ -163,6 +168,7 @@ struct probe_cpu {
     __u64 idle_since_ns; /* 0 while it is busy */
     __u64 idle_ns;
     __u64 crowded_ns; /* with a thread waiting, since the last sample */
+    __u64 burst_ns;   /* the part of that which went beyond SPILL_WAIT_NS in one turn */
     __u64 queue_area; /* runnable threads times nanoseconds */
     __u64 sampled_ns;
     __u64 thread_sample_due_ns;
@@ -186,6 +192,11 @@ struct probe_cpu {
     __u64 sampled_queue_area;
     __u64 rq;
 
+    /* For bursts; the times are by the monotonic clock. */
+    __u64 open_ns;
+    __u64 open_until_ns;
+    __u64 stranded_at_switch;
+
     /* Written by the sweep. */
     __u64 swept_idle_ns;
     __u64 swept_idle_for_ns;
@@ -205,7 +216,7 @@ struct probe_cpu {
     __s32 llc;
     __s32 node;
     __u64 max_wait_ns;
-    __u64 usual_queue; /* of 1024 */
+    __u64 is_packed;
 
     /* Of threads in scope, moved by code that ran on this CPU. */
     __u64 by_cause[CAUSE_COUNT];

@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Trials and the guard on real threads. Which arm wins depends on the machine, so no test here says which."""
 
+import json
 import re
 import sys
+import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from live.rig import AT_ANY_RISK, ENDINGS, STEADY, await_held, is_narrowed, mask, run_seconds
-from support import BUILD, eventually, plbctl, plbctl_json
+from support import BUILD, SAMPLES, eventually, plbctl, plbctl_json
 
 SOCKET_RALLY = """
 import os, socket
@@ -36,8 +39,8 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
 
     actions = plbctl_json("history", "--runtime-dir", daemon.directory)["actions"]
     turns = [action["action"] for action in actions if (action["tid"], action["reason"]) == (load.tids[0], "trial")]
-    # Each pair of windows has one switch, and a clear result needs only two pairs.
-    assert turns[: trial["pairs"]] == (["hold", "release"] * 4)[: trial["pairs"]]
+    # Each pair of windows has one switch.
+    assert turns[: trial["pairs"]] == (["hold", "release"] * trial["pairs"])[: trial["pairs"]]
 
     def logged():
         results = re.findall(r" pairs, .*, so (\w+) \(", daemon.log)
@@ -103,9 +106,48 @@ def test_a_unit_is_credited_with_the_time_in_which_the_probes_are_detached(
         counted = sum(unit["run_ns"] for unit in daemon.status()["units"]) / 1e9
         return counted, sum(map(run_seconds, load.tids))
 
-    # The rests between its ticks grow to 8 s.
     daemon.await_ticks(3)
     before = seconds()
     eventually(lambda: sum(map(run_seconds, load.tids)) > before[1] + 4, "it has run for 4 s", seconds=60)
     after = seconds()
     assert after[0] - before[0] == pytest.approx(after[1] - before[1], abs=1.2)
+
+
+def test_a_burst_spills_and_the_home_closes_again(needs_bpf, start_load, start_daemon):
+    load = start_load(prefix=(sys.executable,), program=Path(__file__).with_name("bursts.py"))
+    daemon = start_daemon(load)
+    deadline, jobs = time.monotonic() + 60, []
+    # A window's end could pass for a spill, but not twice in a row.
+    while jobs[-2:] != [b"spilt\n"] * 2:
+        assert time.monotonic() < deadline, Counter(jobs)
+        jobs.append(load.process.stdout.readline())
+    assert daemon.status()["sources"]["spills"] >= 2
+    assert "Spills:" in plbctl("status", "--runtime-dir", daemon.directory).stdout
+
+
+def test_evidence_outlasts_a_restart_but_not_a_reset(needs_bpf, start_load, start_daemon, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    load, stored = start_load("rally"), state / "evidence.json"
+    daemon = start_daemon(load, arguments=("--state-dir", state))
+    service = daemon.await_trials()[0]["service"]
+    daemon.stop()
+    evidence = json.loads(stored.read_text())
+    assert {band["service"] for band in evidence["bands"]} == {service}
+
+    # Whatever this machine showed, the next daemon is told of a clear gain.
+    for band in evidence["bands"]:
+        for plan in band["plans"].values():
+            plan |= {"gain_pairs": 100, "gain_mean": 1, "gain_squares": 25}
+    stored.write_text(json.dumps(evidence))
+    daemon = start_daemon(load, arguments=("--state-dir", state))
+    eventually(lambda: daemon.await_trials()[0]["pairs"] > 100, "the stored evidence is added to", seconds=60)
+    assert daemon.status()["leases"]["actions"]["faster"] >= 2
+
+    plbctl("model", "reset", "--runtime-dir", daemon.directory)
+    assert not stored.exists()
+    assert daemon.await_trials()[0]["pairs"] < 100
+
+
+def test_damaged_evidence_does_not_stop_the_start(start_load, start_daemon, tmp_path):
+    (tmp_path / "evidence.json").write_text((SAMPLES / "evidence-v1.json").read_text()[:100])
+    assert "plans are tried afresh" in start_daemon(start_load(), arguments=("--state-dir", tmp_path)).log

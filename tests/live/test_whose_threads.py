@@ -174,11 +174,11 @@ def with_descriptors(limit):
 def test_counters_leave_descriptors_for_all_that_is_opened_later(needs_bpf, start_load, start_daemon):
     load = start_load()
     hogs = load.ask("crowd 14")
-    daemon = start_daemon(load, *STEADY, preexec_fn=with_descriptors(80))
+    daemon = start_daemon(load, *STEADY, preexec_fn=with_descriptors(86))
     await_held(*hogs)
     daemon.await_ticks(10)
     assert 0 < daemon.status()["sources"]["counted"]["threads"] < len(hogs)
-    assert 80 - len(os.listdir(f"/proc/{daemon.process.pid}/fd")) >= 16
+    assert 86 - len(os.listdir(f"/proc/{daemon.process.pid}/fd")) >= 16
 
 
 def test_few_descriptors_many_threads_and_churn(start_load, start_daemon, two_cpus, source):

@@ -116,7 +116,9 @@ double jobs_run(World *world, Task *task, double work)
     }
     const CpuPlace *here = world_cpu(world, task->sample.cpu)->place;
     bool is_far = task->waker && world_cpu(world, task->waker->sample.cpu)->place->llc != here->llc;
-    double overhead = (is_far ? world->cache_miss : 0) + sources_cost_per_wake(world);
+    /* A job that a thread has spun for comes through memory, where no probe runs. */
+    bool has_spun = task->spun < task->spin;
+    double overhead = (is_far ? world->cache_miss : 0) + (has_spun ? 0 : sources_cost_per_wake(world));
     double useful = work * task->phase->job / (task->phase->job + overhead);
     task->work_left -= useful;
     if (task->work_left <= 0) {

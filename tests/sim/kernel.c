@@ -3,11 +3,13 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/spill.h"
 #include "tests/sim/world.h"
 
 #define BALANCE_SECONDS 0.004
 /* How often a queued thread is moved though that evens out nothing. Such moves are what makes the kernel fair. */
 #define FORCE_SECONDS 0.1
+#define SLICE_SECONDS 0.002
 #define SHARED_CORE_SPEED 0.6
 #define NEARNESS 1e-4
 
@@ -43,7 +45,7 @@ typedef enum {
 static void choose_cpu(World *world, Task *task, Reach reach)
 {
     const Cpu *from = world_cpu(world, task->sample.cpu);
-    bool may_stay = !task->sample.narrowed || cpuset_has(task->sample.home, task->sample.cpu);
+    bool may_stay = !task->sample.narrowed || task->spilt_from || cpuset_has(task->sample.home, task->sample.cpu);
     double best = may_stay ? prospect(world, task, from) : -1;
     if (best >= 1)
         return;
@@ -77,9 +79,17 @@ static void migrate(World *world, Task *task, Reach reach, MigrationCause cause)
 void kernel_set_mask(World *world, Task *task, const CpuSet *home)
 {
     task->sample.narrowed = home != NULL;
+    task->spilt_from = NULL;
     task->mask = world_list_cpus(world, home ?: task->allowed);
     if (home && !cpuset_has(home, task->sample.cpu))
         migrate(world, task, REACH_MACHINE, CAUSE_AFFINITY);
+}
+
+void kernel_widen(World *world, Task *task)
+{
+    task->mask = world_list_cpus(world, task->allowed);
+    if (task->sample.runnable)
+        migrate(world, task, REACH_MACHINE, CAUSE_PULL);
 }
 
 static double draw_around(Task *task, double mean)
@@ -159,6 +169,7 @@ static void run_task(World *world, Task *task)
     bool shares_core = world->core_queue[cpu->place->core] > cpu->queue;
     double speed = world->speed * cpu->place->speed * (shares_core ? SHARED_CORE_SPEED : 1);
     double work = run * speed * (1 - task->cache_need * cpu->place->cache_deficit);
+    work *= 1 - task->sample.narrowed * task->phase->hold_cost;
     world->quota_left -= task->sample.quota.cpus > 0 ? run : 0;
     if (task->phase->job > 0) {
         work = jobs_run(world, task, work);
@@ -172,10 +183,12 @@ static void run_task(World *world, Task *task)
     task->sample.user_instructions += world->has_pmu ? to_ns(work) : 0;
     task->sample.run_ns += to_ns(run);
     task->sample.wait_ns += to_ns(world->step - run);
-    task->sample.switches += cpu->queue > 1;
-    task->sample.preemptions += cpu->queue > 1;
+    bool is_preempted = cpu->queue > 1 && fmod(world->now + world->step / 2, SLICE_SECONDS) < world->step;
+    task->sample.switches += is_preempted;
+    task->sample.preemptions += is_preempted;
     task->run += world->now >= world->warm_up ? run : 0;
-    cpu->held += task->sample.narrowed;
+    cpu->held += task->sample.narrowed && !task->spilt_from;
+    spills_note_turn(cpu, task);
 }
 
 /* Threads that have run out of their quota leave the queues for this step, and wait. */
@@ -207,9 +220,14 @@ static bool run_cpu(World *world, Cpu *cpu)
     cpu->sample.idle_ns += cpu->queue == 0 ? to_ns(world->step) : 0;
     cpu->sample.mean_queue += (float)(cpu->queue * world->step);
     cpu->idle_for = cpu->queue == 0 ? cpu->idle_for + world->step : 0;
-    cpu->crowded_for = cpu->queue > MAX(cpu->watch.usual_queue, 1) ? cpu->crowded_for + world->step : 0;
+    bool is_crowded = cpu->watch.is_packed ? spills_is_burst(cpu) : cpu->queue > 1;
+    cpu->crowded_for = is_crowded ? cpu->crowded_for + world->step : 0;
     const Cpu *peer = world->traced && cpu->watch.peer >= 0 ? world_cpu(world, cpu->watch.peer) : NULL;
-    if (!peer || peer->queue > 0 || cpu->queue <= 1)
+    if (!peer || peer->queue > 0 || !is_crowded || (cpu->watch.is_packed && cpu->crowded_for * 1e9 < SPILL_WAIT_NS))
+        return false;
+    if (cpu->watch.is_packed)
+        spills_open(world, cpu);
+    if (world->now < cpu->open_until)
         return false;
     cpu->sample.stranded_ns += to_ns(world->step);
     if (MIN(cpu->crowded_for, peer->idle_for) < usec_to_seconds(cpu->watch.max_wait_usec))
@@ -240,14 +258,17 @@ bool kernel_step(World *world)
     wander(world);
     ARRAY_FOREACH (Task, task, world->tasks)
         follow_script(world, task);
-    ARRAY_FOREACH (Task, task, world->tasks)
+    ARRAY_FOREACH (Task, task, world->tasks) {
         balance(world, task);
+        if (task->spilt_from)
+            spills_close(world, task);
+    }
     ARRAY_FOREACH (Task, task, world->tasks) {
         time_response(world, task);
         throttle(world, task);
     }
     ARRAY_FOREACH (Cpu, cpu, world->cpus)
-        cpu->held = 0;
+        cpu->held = cpu->has_long_turn = 0;
     ARRAY_FOREACH (Task, task, world->tasks)
         if (task->sample.runnable && task->phase)
             run_task(world, task);

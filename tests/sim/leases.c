@@ -22,11 +22,13 @@ static void log_trial(const World *world, const TrialResult *result)
     json_object *entry = json_append_object(world->trials);
     json_set_number(entry, "time", world->now);
     json_set_int(entry, "group", result->group - FIRST_TID);
-    json_set_int(entry, "cpus", cpuset_count(result->home));
+    json_set_int(entry, "cpus", cpuset_count(&result->home));
+    json_set_text(entry, "plan", plan_names[result->criteria.plan]);
+    json_set_bool(entry, "kept", result->is_kept);
     json_set_text(entry, "signal", signal_names[result->signal]);
     json_set_text(entry, "finding", finding_names[result->finding]);
-    json_set_number(entry, "gain", result->gain.ratio);
-    json_set_int(entry, "pairs", result->pairs);
+    json_set_number(entry, "gain", evidence_gain(&result->evidence).ratio);
+    json_set_int(entry, "pairs", (int64_t)result->evidence.progress.pairs.count);
 }
 
 static void hold(World *world, Task *task, const Action *action)
@@ -65,9 +67,11 @@ void leases_apply(World *world, const Snapshot *snapshot, const Decision *decisi
             kernel_set_mask(world, task, NULL);
         }
     }
+    world->is_holding = false;
     for (guint i = 0; i < snapshot->threads->len; i++) {
-        pid_t tid = g_array_index(snapshot->threads, ThreadSample, i).id.tid;
-        find_task(world, tid)->outcome = g_array_index(decision->outcomes, Outcome, i);
+        Task *task = find_task(world, g_array_index(snapshot->threads, ThreadSample, i).id.tid);
+        task->outcome = g_array_index(decision->outcomes, Outcome, i);
+        world->is_holding |= task->sample.narrowed && !world->soft;
     }
     for (guint i = 0; i < world->cpus->len; i++)
         world_cpu(world, (int)i)->watch = g_array_index(decision->watches, Watch, i);

@@ -47,6 +47,7 @@ static void add_phase(Task *task, const json_object *entry)
         .ipc = number_or(entry, "ipc", last.ipc),
         .pressure = number_or(entry, "pressure", last.pressure),
         .risk = number_or(entry, "risk", last.risk),
+        .hold_cost = number_or(entry, "hold_cost", last.hold_cost),
         .job = number_or(entry, "job", last.job),
         .rate = number_or(entry, "rate", last.rate),
         .jobs = (int)json_get_int(entry, "jobs"),
@@ -115,6 +116,8 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
         .sample.cgroup_hash = (uint32_t)json_get_int(entry, "cgroup"),
         .sample.rule = (int)number_or(entry, "rule", -1),
     };
+    g_strlcpy(task->sample.program, json_get_text(entry, json_get(entry, "program") ? "program" : "group"),
+              sizeof task->sample.program);
     task->draws = new_draws(world);
     add_phase(task, entry);
     const json_object *phases = json_get(entry, "phases");

@@ -5,10 +5,11 @@ A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judg
 `stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise`, `turn`, `idle_wake`, `cache_miss`,
 `noise`, `probe_cost`, `networked`, `pmu`, `model` and `unlogged`.
 
-A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `cgroup`, `traits`, `rule`, `start`,
-`end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`, `event_loop`, `silent`, `bystander`,
-`refuses`, `forks`, `quota` (in CPUs) and `cache_need`. It also has `duty`, `job`, `jobs`, `rate`, `ipc`, `pressure` and
-`risk`, which each of its `phases` may change `at` some time. world.h says what they mean.
+A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `program` (by default its group),
+`cgroup`, `traits`, `rule`, `start`, `end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`,
+`event_loop`, `silent`, `bystander`, `refuses`, `forks`, `quota` (in CPUs) and `cache_need`. It also has `duty`, `job`,
+`jobs`, `rate`, `ipc`, `pressure`, `hold_cost` and `risk`, which each of its `phases` may change `at` some time. world.h
+says what they mean.
 """
 
 import json
@@ -81,8 +82,17 @@ class Run(SimpleNamespace):
 
     @property
     def moves(self):
-        """Leases begun, changed or ended after the warm-up."""
-        return sum(action.time >= self.warm_up for action in self.actions)
+        """Leases begun, changed or ended after the warm-up. A free window changes none, unless another home follows."""
+        homes, count = {}, 0
+        for action in self.actions:
+            if action.home or action.reason != "trial":
+                count += action.time >= self.warm_up and action.home != homes.get(action.thread)
+                homes[action.thread] = action.home
+        return count
+
+    @property
+    def migrations(self):
+        return sum(thread.migrations for thread in self.threads)
 
     @property
     def cpu_shares(self):

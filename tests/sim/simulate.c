@@ -41,28 +41,27 @@ static void run(World *world, GArray *costs)
     g_autoptr(Model) model = world->uses_model ? model_load(NULL, NULL) : load_silent_model();
     g_autoptr(Snapshot) snapshot = snapshot_new((int)world->cpus->len);
     world->settings->forecast = world->uses_model ? world->settings->forecast : FORECAST_MODEL;
+    /* With the mode off, the scenario stands for the stock kernel. */
+    bool is_stock = world->settings->profile.mode == MODE_OFF;
+    world->probes = world->traced && !is_stock ? PROBES_ALL : PROBES_NONE;
     double next_tick = usec_to_seconds(world->settings->interval_usec);
     for (uint64_t steps = 1; world->now + world->step / 2 < world->seconds; steps++) {
-        bool alarm = kernel_step(world) || (engine->pacer.pace == PACE_DORMANT && any_busy(world));
+        bool alarm = kernel_step(world) || (engine->pacer.is_dormant && any_busy(world));
         oracle_observe(world);
         world->now = (double)steps * world->step;
         bool stalled = world->now > world->stall_from && world->now < world->stall_until;
         if (stalled || (!alarm && world->now + 1e-7 < next_tick))
             continue;
-        snapshot->wakes_unsampled = engine->pacer.skips_wakes;
         sources_fill(world, snapshot);
         double before = thread_cpu_ms();
         const Decision *decision = engine_tick(engine, snapshot, world->settings, model);
         double cost = thread_cpu_ms() - before;
         if (world->now >= world->warm_up)
             g_array_append_val(costs, cost);
-        next_tick = world->now + usec_to_seconds(engine->rest_usec);
+        next_tick = world->now + usec_to_seconds(engine->pacer.rest_usec);
         world->futile = decision->futile;
-        /* With the mode off, the scenario stands for the stock kernel. */
-        world->is_probed =
-            world->traced && world->settings->profile.mode != MODE_OFF && engine->pacer.pace != PACE_DETACHED;
+        world->probes = world->traced && !is_stock ? engine->pacer.probes : PROBES_NONE;
         world->is_on_trial = decision->trial_tick_usec > 0;
-        world->is_holding = snapshot->unsettled && !world->soft;
         leases_apply(world, snapshot, decision);
     }
 }

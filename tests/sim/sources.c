@@ -14,7 +14,8 @@
 double sources_cost_per_wake(const World *world)
 {
     /* The watch sees a send and a receive, for which it takes a little less than the others do for a switch. */
-    return world->is_probed ? world->probe_cost * (1 + world->networked + world->is_on_trial + world->is_holding) : 0;
+    const double parts[] = {[PROBES_ALL] = 1 + world->networked, [PROBES_SWITCHES] = 0.5, [PROBES_NONE] = 0};
+    return world->probe_cost * (parts[world->probes] + world->is_on_trial + world->is_holding);
 }
 
 static uint64_t to_clock_usec(double seconds)
@@ -63,7 +64,6 @@ static void report_task(World *world, Task *task, const double *pressures, Snaps
     sample->balancer_risk = world->uses_model ? 0 : (float)task->phase->risk;
     sample->messages = (uint32_t)task->messages;
     sample->bytes = sample->messages;
-    world_cpu(world, sample->cpu)->sample.packets += world->networked ? sample->messages : 0;
     if (sample->quota.cpus > 0) {
         bool is_recent = world->throttled_at > 0 && world->now < world->throttled_at + THROTTLE_MEMORY_SECONDS;
         sample->traits = is_recent ? TRAIT_THROTTLED : 0;
@@ -130,6 +130,10 @@ void sources_fill(World *world, Snapshot *snapshot)
     snapshot_begin(snapshot, to_clock_usec(world->now));
     snapshot->traced = world->traced;
     snapshot->soft = world->soft;
+    snapshot->has_pmu = world->has_pmu;
+    snapshot->seed = g_rand_int(world->random);
+    snapshot->wakes_unsampled = world->traced && world->probes != PROBES_ALL;
+    snapshot->switches_unseen = world->traced && world->probes == PROBES_NONE;
     snapshot->unsettled = false;
     if (world->turn > 0)
         count_whole_turns(world);
@@ -143,6 +147,9 @@ void sources_fill(World *world, Snapshot *snapshot)
         } else if (task->phase && task->phase->duty >= 1) {
             report_bystander(world, task);
         }
+        CpuSample *cpu = &world_cpu(world, task->sample.cpu)->sample;
+        cpu->switches += world->probes != PROBES_NONE ? task->sample.switches : 0;
+        cpu->packets += world->probes == PROBES_ALL && world->networked ? (uint64_t)task->messages : 0;
         task->sample.run_ns = task->sample.wait_ns = 0;
         task->sample.user_ns = task->sample.user_instructions = 0;
         task->sample.switches = task->sample.preemptions = task->sample.outside_wakes = 0;

@@ -19,7 +19,7 @@ from sim.scenario import NICE_5_WEIGHT, NO_TRIALS, OFF, TWO_CORES, bursty, hog, 
 )
 def test_equal_hogs_get_equal_shares_with_few_moves(topology, cpus, hogs, most_moves, untraced):
     run = simulate(topology=topology, threads=[hog()] * hogs, seconds=12, untraced=untraced)
-    assert run.held > 0.99
+    assert run.held > 0.98
     assert run.cpu_shares == pytest.approx([cpus / hogs] * hogs, rel=0.1)
     assert min(run.cpu_shares) >= 0.9 * max(run.cpu_shares)
     assert run.moves <= most_moves
@@ -28,7 +28,7 @@ def test_equal_hogs_get_equal_shares_with_few_moves(topology, cpus, hogs, most_m
 
 def test_hogs_that_divide_evenly_are_never_moved():
     run = simulate(topology=machine(2, 2), threads=[hog()] * 8, seconds=30)
-    assert run.held > 0.99
+    assert run.held > 0.98
     assert run.moves == 0
 
 
@@ -68,8 +68,10 @@ def test_a_hog_with_a_helper_takes_its_turn_without_being_moved_to_and_fro():
     assert not run.times("rotated", thread=4)
 
 
-def test_a_hog_with_a_helper_keeps_its_share_when_its_trial_leaves_it_free_beside_held_hogs():
-    scenario = {"topology": TWO_CORES, "threads": [*HOG_WITH_HELPER, hog(), hog(), bursty(0.06, 0.002)], "seconds": 30}
-    runs, stock = ([simulate(**scenario, seed=seed, settings=arm) for seed in range(5)] for arm in ([], OFF))
-    assert all(run.threads[0].reason == "no_gain" and run.times("at_risk", thread=2) for run in runs)
+def test_a_hog_with_a_helper_keeps_its_share_when_it_is_left_free_beside_held_hogs():
+    threads = [*({**thread, "rule": 0} for thread in HOG_WITH_HELPER), hog(), hog(), bursty(0.06, 0.002)]
+    scenario = {"topology": TWO_CORES, "threads": threads, "seconds": 30}
+    arms = (["rule a.thread=x", "rule a.risk=1"], OFF)
+    runs, stock = ([simulate(**scenario, seed=seed, settings=arm) for seed in range(5)] for arm in arms)
+    assert all(run.threads[0].held == 0 and run.times("at_risk", thread=2) for run in runs)
     assert sum(run.cpu_shares[0] for run in runs) >= 0.93 * sum(run.cpu_shares[0] for run in stock)

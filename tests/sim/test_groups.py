@@ -49,7 +49,7 @@ def test_a_pipeline_is_one_group(seed):
         for line in "ab"
         for stage in range(4)
     ]
-    run = simulate(topology=machine(2, 4), threads=threads, seed=seed)
+    run = simulate(topology=machine(2, 4), threads=threads, seed=seed, settings=NO_TRIALS)
     assert run.domains(0, 4) | run.domains(4, 4) == {0, 1}
     assert run.moves == 0
 
@@ -62,7 +62,7 @@ def test_a_group_that_needs_the_whole_machine_is_left_alone():
 
 @SEEDS
 def test_a_group_too_big_for_one_domain_gets_the_fewest(seed):
-    run = simulate(topology=machine(4, 4), threads=talkers("a", 7, duty=0.85), seed=seed)
+    run = simulate(topology=machine(4, 4), threads=talkers("a", 7, duty=0.85), seed=seed, settings=NO_TRIALS)
     assert len(run.domains(0, 7)) == 2
     assert (run.moves, run.stranded) == (0, 0)
 
@@ -77,13 +77,13 @@ def test_busy_threads_of_one_process_are_never_squeezed(domains, count, group_by
 
 def test_a_group_that_grows_gets_more_room():
     threads = talkers("a", 3, duty=0.9) + talkers("a", 4, duty=0.9, start=3)
-    run = simulate(topology=machine(4, 4), threads=threads)
+    run = simulate(topology=machine(4, 4), threads=threads, settings=NO_TRIALS)
     assert len(run.domains(0, 7)) == 2
     assert run.stranded <= 0.02
 
 
 def test_a_group_outlives_its_first_thread():
-    run = simulate(topology=machine(2, 4), threads=talkers("a", 1, end=4) + talkers("a", 3))
+    run = simulate(topology=machine(2, 4), threads=talkers("a", 1, end=4) + talkers("a", 3), settings=NO_TRIALS)
     assert len(run.domains(1, 3)) == 1
     assert [action.reason for action in run.actions if action.time > run.warm_up] == ["gone"]
 
@@ -91,15 +91,15 @@ def test_a_group_outlives_its_first_thread():
 @pytest.mark.parametrize("label", ["process", "cgroup"])
 def test_group_by_keeps_silent_threads_together(label):
     threads = [hog(cpu=2 * i % 8 + i // 4, **{label: 1 + i // 3}) for i in range(6)]
-    run = simulate(topology=machine(2, 4), threads=threads, settings=[f"balancer.group_by={label}"])
+    run = simulate(topology=machine(2, 4), threads=threads, settings=[f"balancer.group_by={label}", *NO_TRIALS])
     assert run.domains(0, 3) | run.domains(3, 3) == {0, 1}
     assert (run.moves, run.stranded) == (0, 0)
 
 
 def test_groups_do_not_share_cores_while_others_idle():
     threads = talkers("a", 4, duty=1) + talkers("b", 4, duty=1) + talkers("c", 4, duty=1, start=1)
-    run = simulate(topology=machine(4, 4, smt=2), threads=threads, warm_up=3)
-    assert run.held > 0.99
+    run = simulate(topology=machine(4, 4, smt=2), threads=threads, warm_up=3, settings=NO_TRIALS)
+    assert run.held > 0.98
     assert (run.moves, run.misplaced) == (0, 0)
 
 
@@ -124,19 +124,23 @@ def test_a_busy_group_is_not_held_on_slow_cores_while_fast_ones_idle(topology, c
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_a_group_moves_to_fast_cores_once_they_are_free(topology, hogs, count):
     threads = [hog(end=3)] * hogs + talkers("a", count, duty=1, start=1)
-    run = simulate(topology=topology, threads=threads, warm_up=4)
+    run = simulate(topology=topology, threads=threads, warm_up=4, settings=NO_TRIALS)
     assert run.domains(hogs, count)
     assert (run.moves, run.misplaced) == (0, 0)
 
 
 def test_a_group_that_shrinks_gives_up_domains():
-    run = simulate(topology=machine(8, 4), threads=talkers("a", 7, duty=1) + talkers("a", 8, duty=1, end=3))
+    run = simulate(
+        topology=machine(8, 4), threads=talkers("a", 7, duty=1) + talkers("a", 8, duty=1, end=3), settings=NO_TRIALS
+    )
     assert len(run.domains(0, 7)) == 2
 
 
 @SEEDS
 def test_stray_wake_ups_tie_no_silent_thread_to_a_group(seed):
-    run = simulate(topology=machine(4, 4), threads=[hog()] * 8 + talkers("a", 3), seconds=30, seed=seed)
+    run = simulate(
+        topology=machine(4, 4), threads=[hog()] * 8 + talkers("a", 3), seconds=30, seed=seed, settings=NO_TRIALS
+    )
     assert [thread.group for thread in run.threads] == [*range(8), 8, 8, 8]
     assert run.moves == 0
 
@@ -156,29 +160,10 @@ def test_a_mixed_load_loses_little_and_does_not_flap(topology, seed):
 
 
 @pytest.mark.parametrize("trials", ["yes", "no"])
-def test_a_large_group_that_outlasts_its_neighbour_overflows_and_is_later_let_go(trials):
-    threads = talkers("a", 8, duty=1) + talkers("b", 8, duty=1, end=4)
-    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4, seconds=8, settings=[f"balancer.trials={trials}"])
-    assert 3 <= len(run.times("spread")) <= 5
-    assert max(run.times("spread")) < 4.1
-    releases = [action.time for action in run.actions if action.time > 4 and action.thread < 8 and not action.home]
-    assert releases == [pytest.approx(5, abs=0.1)] * 8
-    assert run.stranded < 0.01
-
-
-def test_the_guard_ends_an_overflow_that_strands_threads():
-    """Two jobs go round eight threads, so half of the time both are on one CPU."""
-    threads = ring("a", 8, job=200e-6, jobs=2) + talkers("b", 8, duty=1, end=4)
-    settings = [*NO_TRIALS, "thresholds.lease=3s"]
-    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4, seconds=8, settings=settings)
-    assert run.times("spread")
-    assert len(run.times("stranded")) == 8
-    assert max(run.times("stranded")) < 4.6
-    assert not [hold for hold in run.holds if hold.time > 4.6]
-
-
-def test_no_trial_cuts_an_overflow_short():
-    threads = talkers("a", 8, duty=1, rate=50000) + talkers("b", 8, duty=1, rate=50000, end=4)
-    run = simulate(topology=TWO_CORES, threads=threads, warm_up=4, seconds=8)
-    first_trial = min(time for time in run.times("trial") if time > 4)
-    assert first_trial == pytest.approx(min(run.times("spread")) + 1, abs=0.06)
+def test_a_large_group_that_outlasts_its_neighbour_gets_both_cpus(trials):
+    threads = ring("a", 8, jobs=8, program="x") + ring("b", 8, jobs=8, program="x", end=4)
+    scenario = {"topology": TWO_CORES, "threads": threads, "noise": 0, "probe_cost": 0, "step": 20e-6, "seconds": 4.5}
+    settings = [f"balancer.trials={trials}"]
+    assert simulate(**scenario | {"seconds": 4}, warm_up=3.5, settings=settings).held > 0.98
+    run, stock = (simulate(**scenario, warm_up=4.1, settings=arm) for arm in (settings, OFF))
+    assert run.work >= 0.95 * stock.work

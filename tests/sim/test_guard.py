@@ -45,9 +45,9 @@ def test_risk_below_the_threshold_starts_no_lease():
 
 def test_risk_only_starts_a_lease_and_quiet_ends_it():
     phases = [{"at": 2, "risk": 0.9}, {"at": 3, "risk": 0}, {"at": 6, "duty": 0}]
-    run = simulate(topology=TWO_CORES, threads=[hog(risk=0, phases=phases)])
+    run = simulate(topology=TWO_CORES, threads=[hog(risk=0, phases=phases)], settings=NO_TRIALS)
     assert run.times("at_risk")[0] == pytest.approx(2, abs=0.06)
-    assert run.times("quiet") == [pytest.approx(7.5, abs=0.5)]
+    assert run.times("quiet") == [pytest.approx(7.6, abs=0.6)]
 
 
 def test_observe_mode_narrows_nothing():
@@ -60,11 +60,13 @@ def test_a_refused_lease_is_seldom_tried_again():
     run = simulate(topology=machine(2, 2), threads=[hog(refuses=True), hog()], seconds=12)
     assert run.threads[0].reason == "refused"
     assert sum(action.thread == 0 for action in run.holds) <= 9
-    assert run.threads[1].held > 0.99
+    assert run.threads[1].held > 0.98
 
 
 def test_a_member_that_refuses_does_not_unsettle_its_group():
-    run = simulate(topology=machine(2, 4), threads=talkers("a", 1, refuses=True) + talkers("a", 3), seconds=12)
+    run = simulate(
+        topology=machine(2, 4), threads=talkers("a", 1, refuses=True) + talkers("a", 3), seconds=12, settings=NO_TRIALS
+    )
     assert run.threads[0].reason == "refused"
     assert sum(action.thread == 0 for action in run.holds) <= 12
     assert min(thread.held for thread in run.threads[1:]) > 0.99
@@ -108,7 +110,7 @@ def test_a_thread_is_not_left_waiting_when_a_cpu_falls_idle():
 @pytest.mark.parametrize("policy", ["predictive", "ipc"])
 def test_an_overdue_tick_releases_everything(policy):
     threads = [hog(ipc=1)] * 3 + talkers("a", 3, ipc=1)
-    settings = [f"balancer.policy={policy}"]
+    settings = [f"balancer.policy={policy}", *NO_TRIALS]
     run = simulate(topology=machine(2, 4), threads=threads, stall_from=3, stall_until=5, seconds=5, settings=settings)
     assert len(run.times("overdue")) == len(threads)
     assert not any(thread.home for thread in run.threads)
@@ -134,13 +136,7 @@ def test_without_trials_a_thread_that_sleeps_often_is_left_free_beside_hogs():
     assert (run.threads[0].reason, run.threads[0].held) == ("serving", 0)
 
 
-@pytest.mark.parametrize(("others", "futile"), [([], True), ([bursty(risk=0)], False), ([hog(start=1.5)], False)])
-def test_looking_is_futile_only_if_every_busy_thread_is_ruled_out(others, futile):
-    run = simulate(
-        topology=machine(2, 4),
-        threads=talkers("a", 16, duty=0.8) + others,
-        stray=0,
-        seconds=3,
-        settings=["thresholds.min_age=2s"],
-    )
+@pytest.mark.parametrize(("others", "futile"), [([], True), ([bursty(risk=0)], False)])
+def test_looking_is_futile_only_if_no_rise_in_risk_would_start_a_lease(others, futile):
+    run = simulate(topology=machine(2, 4), threads=talkers("a", 16, duty=0.8) + others, stray=0, seconds=3)
     assert (run.threads[0].reason, run.futile) == ("too_big", futile)

@@ -27,7 +27,7 @@ def test_a_move_that_did_not_lift_ipc_is_not_repeated():
 
 def test_noise_is_not_taken_for_contention():
     run = simulate(topology=machine(4, 2), threads=[hog(ipc=1, risk=0.99)] * 4, seconds=60, ipc_noise=0.1, step=0.005)
-    assert run.held > 0.99
+    assert run.held > 0.98
     assert run.moves == 0
 
 

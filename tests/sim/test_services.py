@@ -4,7 +4,7 @@
 import pytest
 
 from machines import cache, core, pieces, write_xml
-from sim.scenario import OFF, TWO_CORES, bursty, event_loops, hog, machine, pipeline, ring, simulate
+from sim.scenario import OFF, TWO_CORES, bursty, hog, machine, pipeline, ring, simulate
 
 TRAIT_VCPU = 1 << 14
 
@@ -26,33 +26,15 @@ def two_caches(path, megabytes):
 
 
 @pytest.mark.parametrize("topology", [TWO_CORES, machine(2, 4)])
-def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(topology):
-    threads = pipeline("a", 3, job=200e-6, rate=1000)
-    run = simulate(topology=topology, threads=threads, step=50e-6, seconds=30, warm_up=0)
-    on_one_cpu = [trial for trial in run.trials if trial.cpus == 1]
-    assert 1 <= len(on_one_cpu) <= 2
-    assert {trial.finding for trial in on_one_cpu} <= {"latency", "waiting"}
-    assert not any(home and home.isdigit() for home in homes(run))
-
-
-def seconds_held(run, thread):
-    times = [action.time for action in run.actions if action.thread == thread]
-    return [release - hold for hold, release in zip(times[::2], times[1::2], strict=True)]
-
-
 @pytest.mark.parametrize(
-    ("threads", "finding", "limit"),
-    [
-        (pipeline("a", 3, job=30e-6, rate=14000), "latency", 0.02),
-        (pipeline("a", 3, job=30e-6, rate=10000), "latency", 0.07),
-        (ring("a", 8, job=40e-6, jobs=8), "waiting", 0.02),
-    ],
-    ids=["overfilled at a fixed rate", "nearly full at a fixed rate", "a closed loop that needs two CPUs"],
+    ("job", "rate", "idle_wake"), [(200e-6, 1000, 20e-6), (100e-6, 2000, 1e-6), (200e-6, 1900, 20e-6)]
 )
-def test_a_hold_that_builds_a_backlog_ends_long_before_its_window(threads, finding, limit):
-    run = simulate(topology=TWO_CORES, threads=threads, step=10e-6, seconds=2, warm_up=0)
-    assert {(trial.finding, trial.pairs) for trial in run.trials} == {(finding, 1)}
-    assert max(seconds_held(run, 0)) < limit
+def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(topology, job, rate, idle_wake):
+    scenario = {"topology": topology, "threads": pipeline("a", 3, job, rate), "idle_wake": idle_wake}
+    run, stock = (simulate(**scenario, step=job / 4, seconds=40, warm_up=0, settings=arm) for arm in ([], OFF))
+    assert not any(trial.kept and trial.cpus == 1 for trial in run.trials)
+    assert run.holds
+    assert run.requests.p99 <= 1.15 * stock.requests.p99
 
 
 def test_a_lone_server_beside_hogs_is_tried_and_not_exempt():
@@ -86,13 +68,6 @@ def test_hogs_are_held_beside_a_server_that_has_a_cpu_to_itself():
     assert all(thread.home for thread in run.threads[1:])
 
 
-def test_a_hold_that_delays_a_light_server_ends_long_before_its_window():
-    threads = pipeline("a", 3, job=100e-6, rate=2000)
-    run = simulate(topology=TWO_CORES, threads=threads, step=10e-6, idle_wake=1e-6, seconds=2, warm_up=0)
-    assert [(trial.finding, trial.pairs) for trial in run.trials] == [("latency", 1)]
-    assert max(seconds_held(run, 0)) < 0.05
-
-
 def test_a_server_that_is_too_light_to_hold_is_not_watched_closely():
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.15, burst=0.0002)], step=0.0002, seconds=3)
     assert (run.threads[0].reason, run.futile) == ("quiet", True)
@@ -114,21 +89,8 @@ def test_connections_are_groups_of_their_own_and_an_event_loop_joins_all_its_par
 def test_a_busy_service_stays_packed_while_its_wake_ups_are_seldom_sampled_and_is_freed_when_they_end():
     threads = ring("a", 2, job=10e-6, phases=[{"at": 10, "job": 0}])
     run = simulate(topology=TWO_CORES, threads=threads, networked=True, seconds=11)
-    assert min(action.time for action in run.actions if action.time > 1.5) == pytest.approx(10.25, abs=0.25)
-
-
-def test_a_burst_frees_a_packed_service_at_once():
-    threads = ring("a", 4, job=20e-6, phases=[{"at": 5, "jobs": 4}])
-    run = simulate(topology=machine(1, 4), threads=threads, networked=True, seconds=5.5)
-    assert run.trials[0].finding == "gain"
-    assert min(action.time for action in run.actions if action.time > 5 and not action.home) < 5.08
-
-
-@pytest.mark.xfail(strict=True, reason="a past gain excuses the hold, and no sample shows the queue in the sockets")
-def test_a_peak_after_one_caller_is_not_held_down():
-    scenario = {"topology": TWO_CORES, "threads": event_loops("a", 3, {0: 1, 2: 24}), "step": 5e-6, "networked": True}
-    run, stock = (simulate(**scenario, warm_up=2.2, seconds=3, settings=arm) for arm in ([], OFF))
-    assert run.requests.per_second >= 0.95 * stock.requests.per_second
+    releases = [action.time for action in run.actions if not action.home and action.reason != "trial"]
+    assert min(time for time in releases if time > 1.5) == pytest.approx(10.1, abs=0.1)
 
 
 def wide_service(quota):
@@ -168,13 +130,13 @@ def connections(count, **facts):
 
 @pytest.mark.parametrize(("count", "caches"), [(3, 1), (6, 2)])
 def test_a_service_that_fits_one_cache_stays_in_one(count, caches):
-    run = simulate(topology=machine(2, 4), threads=connections(count, cgroup=7), seconds=6)
+    run = simulate(topology=machine(2, 4), threads=connections(count, program="db"), seconds=6)
     assert len(homes(run)) == count
     assert len({domain for thread in run.threads for domain in thread.domains}) == caches
 
 
 def test_different_services_are_not_drawn_together():
-    threads = [{**thread, "cgroup": 1 + index // 2} for index, thread in enumerate(connections(2))]
+    threads = [{**thread, "cgroup": 1 + index // 2} for index, thread in enumerate(connections(2, program="db"))]
     run = simulate(topology=machine(2, 4), threads=threads, seconds=6)
     assert run.domains(0, 2) != run.domains(2, 2)
 

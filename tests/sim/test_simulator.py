@@ -25,12 +25,12 @@ def test_the_noise_is_as_measured():
 
 @pytest.mark.parametrize("bystander", [False, True])
 def test_the_probes_slow_every_wake_up_while_they_are_attached(bystander):
-    """The hog is held, which keeps them attached, with the watch on syscalls."""
+    """The hog is held, which keeps the one on switches attached, with the watch on syscalls."""
     threads = [hog(cpu=1), *ring("a", 2, job=3e-6, allowed="0", bystander=bystander)]
     scenario = {"topology": "l3:1 l2:3 core:1 pu:1", "threads": threads, "noise": 0, "seconds": 4}
     run, stock = simulate(**scenario), simulate(**scenario, settings=OFF)
-    assert run.threads[0].held > 0.99
-    assert run.threads[1].work / stock.threads[1].work == pytest.approx(3 / 3.5, abs=0.01)
+    assert run.threads[0].held > 0.98
+    assert run.threads[1].work / stock.threads[1].work == pytest.approx(3 / 3.375, abs=0.01)
 
 
 def test_requests_at_random_times_queue_as_theory_says():

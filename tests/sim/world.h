@@ -21,15 +21,18 @@ typedef struct {
     double ipc;      /* with its domain to itself; 0 if it has no counters */
     double pressure; /* on its domain's cache; the pressure of the others, times its own, lowers its IPC */
     double risk;
-    double job;  /* the work of one job; 0 if its duty says when it runs */
-    int jobs;    /* that it is handed as the phase begins */
-    double rate; /* of the jobs that reach it from outside, at random; they end at the last thread of its group */
+    double hold_cost; /* the share of its work that a lease costs it, for a cause that no sample shows; or gains it */
+    double job;       /* the work of one job; 0 if its duty says when it runs */
+    int jobs;         /* that it is handed as the phase begins */
+    double rate;      /* of the jobs that reach it from outside, at random; they end at the last thread of its group */
 } Phase;
 
 typedef struct {
     const GPtrArray *group; /* Task */
     double per_second;
 } Talk;
+
+typedef struct Cpu Cpu;
 
 typedef struct Task {
     GArray *phases; /* Phase */
@@ -56,8 +59,9 @@ typedef struct Task {
     double work_left;
     double wakes_at;
     int64_t owed_ns;
-    const GArray *mask;  /* int */
-    ThreadSample sample; /* also its identity, its place and its lease */
+    const GArray *mask;    /* int */
+    const Cpu *spilt_from; /* while it has its whole mask for a burst */
+    ThreadSample sample;   /* also its identity, its place and its lease */
 
     GQueue jobs;       /* the step in which the request of each was due; no sample shows how many there are */
     GQueue done;       /* those that it has not passed on yet */
@@ -76,7 +80,7 @@ typedef struct Task {
     double held;
 } Task;
 
-typedef struct {
+struct Cpu {
     const CpuPlace *place;
     int queue;
     int held; /* of those in the queue */
@@ -86,7 +90,11 @@ typedef struct {
     int64_t unreported_ns;
     Watch watch;
     CpuSample sample;
-} Cpu;
+
+    bool has_long_turn;
+    double open_for;
+    double open_until;
+};
 
 /* What the simulator saw for itself. */
 typedef struct {
@@ -122,9 +130,9 @@ typedef struct {
     bool uses_model; /* the shipped one, in place of each thread's `risk` */
 
     bool futile;         /* the last decision was */
-    bool is_probed;      /* the programs on the hot paths are attached */
-    bool is_on_trial;    /* so are those of a trial */
-    bool is_holding;     /* so is the watch on syscalls */
+    Probes probes;       /* those on the hot paths that are attached */
+    bool is_on_trial;    /* those of a pair are too */
+    bool is_holding;     /* and the watch on syscalls */
     double quota_left;   /* of the threads that have a quota, which share one; in this period */
     double throttled_at; /* when that last ran out; 0 if never */
     double now;
@@ -174,6 +182,17 @@ const GArray *world_list_cpus(World *world, const CpuSet *set);
 bool kernel_step(World *world);
 /* NULL gives the thread its own mask back. */
 void kernel_set_mask(World *world, Task *task, const CpuSet *home);
+/* Gives it its whole mask while its lease stands, and lets an idle CPU fetch it. */
+void kernel_widen(World *world, Task *task);
+
+/* spills.c */
+/* For each task that runs, before the CPU is asked about. */
+void spills_note_turn(Cpu *cpu, const Task *task);
+/* Whether the threads that wait on a packed CPU are doing more than taking turns. */
+bool spills_is_burst(const Cpu *cpu);
+void spills_open(World *world, Cpu *cpu);
+/* For a task that has spilt: narrows it again once its burst is over. */
+void spills_close(World *world, Task *task);
 
 /* jobs.c */
 /* How many real jobs one simulated job stands for. */

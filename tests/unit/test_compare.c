@@ -19,21 +19,21 @@
 /* Unlike assert_float_equal(), it fails for NAN. */
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-3)
 
-/* Student's sleep data, moved up by 10: the textbook interval of the difference is 0.700 to 2.460. */
-static void test_interval_matches_the_textbook(void **state)
+/* Student's sleep data, moved up by 10. For ten pairs with a deviation of 1.230, the margin is 1.227 deviations. */
+static void test_the_interval_is_the_confidence_sequences(void **state)
 {
     const double off[] = {10.7, 8.4, 9.8, 8.8, 9.9, 13.4, 13.7, 10.8, 10.0, 12.0};
     const double on[] = {11.9, 10.8, 11.1, 10.1, 9.9, 14.4, 15.5, 11.6, 14.6, 13.4};
     Estimate estimate = estimate_paired(off, on, 10, false);
     assert_near(estimate.off, 10.75);
     assert_near(estimate.ratio, 12.33 / 10.75);
-    assert_near((estimate.low - 1) * estimate.off, 0.700);
-    assert_near((estimate.high - 1) * estimate.off, 2.460);
+    assert_near((estimate.low - 1) * estimate.off, 0.071);
+    assert_near((estimate.high - 1) * estimate.off, 3.089);
     assert_int_equal(estimate.shift, SHIFT_UP);
     assert_int_equal(estimate_paired(on, off, 10, false).shift, SHIFT_DOWN);
 }
 
-static void test_noise_is_called_a_change_one_time_in_twenty(void **state)
+static void test_noise_is_called_a_change_less_than_one_time_in_twenty(void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (size_t pairs = 3; pairs <= 48; pairs *= 4) {
@@ -44,7 +44,7 @@ static void test_noise_is_called_a_change_one_time_in_twenty(void **state)
                 arms[i / pairs % 2][i % pairs] += g_rand_double(random);
             alarms += estimate_paired(arms[0], arms[1], pairs, false).shift != SHIFT_NONE;
         }
-        assert_in_range(alarms, 150, 250);
+        assert_in_range(alarms, 1, 200);
     }
 }
 
@@ -260,7 +260,7 @@ static void test_time_outranks_the_count(void **state)
 static void test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_settle_it(void **state)
 {
     g_autoptr(Comparison) comparison = held_comparison(4);
-    fill(&comparison->figures[FIGURE_SECONDS], 10, 11, 3);
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 11, 1.5);
     fill(&comparison->figures[FIGURE_MIGRATIONS], 1000, 10, 0);
     assert_report(comparison, "inconclusive", "measure again", "would settle it: give --runs ");
     g_auto(Judgement) judgement = judgement_make(comparison);
@@ -272,7 +272,7 @@ static void test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_
 static void test_no_longer_run_is_advised_where_only_the_harm_is_open(void **state)
 {
     g_autoptr(Comparison) comparison = held_comparison(4);
-    fill(&comparison->figures[FIGURE_SECONDS], 10, 10.4, 0.3);
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 10.4, 0.25);
     assert_report(comparison, "inconclusive", "leave off", "would settle it");
 }
 
@@ -326,10 +326,10 @@ static void test_a_steady_command_that_runs_by_no_timer_gets_a_verdict(void **st
 
 static void test_an_earlier_figure_decides_only_if_its_name_gives_its_goal(void **state)
 {
-    g_autoptr(Comparison) comparison = held_comparison(2);
+    g_autoptr(Comparison) comparison = held_comparison(3);
     g_autoptr(GPtrArray) no_patterns = g_ptr_array_new();
     comparison->subject.patterns = no_patterns;
-    for (unsigned pair = 0; pair < 2; pair++) {
+    for (unsigned pair = 0; pair < 3; pair++) {
         assert_true(comparison_read_metrics(comparison, pair, ARM_OFF, "timeouts=40\nitems=100\n", NULL));
         assert_true(comparison_read_metrics(comparison, pair, ARM_ON, "timeouts=1\nitems=150\n", NULL));
     }
@@ -385,9 +385,9 @@ static void test_progress_is_messages_then_instructions_then_user_time(void **st
     const Work silent = {10, 50, 8, NAN};
     const Work counted = {10, 50, 8, 3e9};
     const Work talking = {10, 50000, 8, 3e9};
-    assert_near(progress_per_second(&silent, progress_choose_signal(&silent, &silent)), 0.8);
-    assert_near(progress_per_second(&counted, progress_choose_signal(&counted, &counted)), 3e8);
-    assert_near(progress_per_second(&talking, progress_choose_signal(&talking, &talking)), 5000);
+    assert_near(progress_per_second(&silent, progress_choose_signal(&silent)), 0.8);
+    assert_near(progress_per_second(&counted, progress_choose_signal(&counted)), 3e8);
+    assert_near(progress_per_second(&talking, progress_choose_signal(&talking)), 5000);
 }
 
 static void test_no_axis_of_the_page_is_negative(void **state)
@@ -457,8 +457,8 @@ static void test_each_arm_goes_first_in_half_of_the_pairs(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_interval_matches_the_textbook),
-        cmocka_unit_test(test_noise_is_called_a_change_one_time_in_twenty),
+        cmocka_unit_test(test_the_interval_is_the_confidence_sequences),
+        cmocka_unit_test(test_noise_is_called_a_change_less_than_one_time_in_twenty),
         cmocka_unit_test(test_zeroes_and_small_counts_prove_nothing),
         cmocka_unit_test(test_one_pair_or_a_missing_reading_gives_no_interval),
         cmocka_unit_test(test_perf_counts_are_read),

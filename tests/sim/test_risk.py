@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import TWO_CORES, hog, machine, simulate
+from sim.scenario import NO_TRIALS, TWO_CORES, hog, machine, simulate
 
 
 def spikes(height, every, seconds):
@@ -29,20 +29,25 @@ def test_a_higher_threshold_holds_for_less_of_the_time():
 
 
 def test_a_risk_that_comes_straight_back_is_looked_at_ever_more_seldom_and_shares_stay_fair():
-    run = simulate(topology=TWO_CORES, threads=[hog(risk=0.21)] * 3, seconds=40, warm_up=0)
+    run = simulate(topology=TWO_CORES, threads=[hog(risk=0.21)] * 3, seconds=40, warm_up=0, settings=NO_TRIALS)
     assert run.times("low_risk", 0) == pytest.approx([1.2, 3.4, 7.8, 16.4, 33.6], abs=0.8)
     assert run.held > 0.97
     assert min(run.cpu_shares) >= 0.95 * max(run.cpu_shares)
 
 
-def test_a_term_doubles_although_the_tick_after_its_end_comes_late():
+def test_a_control_window_shows_a_risk_too_and_so_prolongs_the_lease():
+    run = simulate(topology=TWO_CORES, threads=[hog(risk=0.21)] * 3, seconds=60, warm_up=0)
+    assert max(run.times("low_risk", 0)) < 20
+
+
+def test_a_lease_doubles_although_the_tick_after_its_end_comes_late():
     scenario = {"topology": TWO_CORES, "threads": [hog(risk=0.21)] * 3, "seconds": 6, "warm_up": 0}
     first_end = simulate(**scenario).times("low_risk", 0)[0]
     run = simulate(**scenario, stall_from=first_end + 0.01, stall_until=first_end + 0.7)
     assert run.times("low_risk", 0) == pytest.approx([first_end, first_end + 0.7 + 2.1], abs=0.2)
 
 
-def test_short_terms_do_not_keep_the_same_threads_behind():
+def test_short_leases_do_not_keep_the_same_threads_behind():
     threads = [hog(risk=0.01, phases=spikes(0.21, 1.7, 60))] * 3
     run = simulate(topology=TWO_CORES, threads=threads, seconds=60)
     assert len(run.times("low_risk", 0)) > 30

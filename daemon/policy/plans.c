@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/policy/plans.h"
+
+#include "daemon/policy/cost.h"
+#include "daemon/policy/partners.h"
+#include "daemon/policy/search.h"
+
+/* So much of a cluster's work must be in threads that may be held, and half of that once it is. */
+#define LEAST_HELD_SHARE 0.75
+/* Less than this between them is timers and housekeeping, for which no CPU-bound thread is left free. */
+#define LEAST_SERVERS_WANT 0.05
+/* The most that a wake-up of an idle CPU costs, as on a virtual machine. It only proposes; the judge finds the truth.
+ */
+#define IDLE_WAKE_SECONDS 50e-6
+/* The share of its work that a group must seem to lose so, and by which it may seem to overfill one CPU. */
+#define LEAST_WAKE_LOSS 0.1
+/* A risk that just reaches a threshold with these odds, which are the default's, speaks for one `lease`. */
+#define ONE_LEASE_ODDS 0.25
+
+G_STATIC_ASSERT((int)PLAN_CPUS == HOME_CPU && (int)PLAN_CORES == HOME_CORE && (int)PLAN_CACHES == HOME_DOMAIN);
+
+/* An overloaded server is never woken from outside, so whatever sleeps often may be one. Those that may not be held
+ * count too. One that has won a home does better there than where the kernel put it. */
+static bool has_server(const Pool *pool)
+{
+    double want = 0;
+    for (guint i = 0; i < pool->members->len; i++) {
+        const ThreadState *thread = pool->members->pdata[i];
+        const Group *group = thread->group;
+        bool is_exempt = group ? group_is_lone_hog(group) || group->service->assignment.has_won : thread->cpu_bound;
+        double sleeps = group ? group->sleeps : average_value(&thread->sleeps);
+        want += !is_exempt && sleeps >= SERVING_SLEEPS_PER_SECOND ? thread->want : 0;
+    }
+    return want > LEAST_SERVERS_WANT;
+}
+
+/* Where a server has to queue, its latency rests on the kernel's freedom to put it in the shorter queue, and to move
+ * others out of its way. The guard sees only idle CPUs, so only the server's own pairs could tell what a lease does. */
+static Reason why_left_for_a_server(const Pool *pool, const Group *group)
+{
+    if (group_is_lone_hog(group))
+        return pool->has_queued_server ? REASON_BESIDE_SERVER : REASON_NONE;
+    bool would_queue = pool->saturated || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
+    bool is_unjudged = !group->service->proposal.is_judged && group->size == 1;
+    return would_queue && is_unjudged && group->sleeps >= SERVING_SLEEPS_PER_SECOND ? REASON_SERVING : REASON_NONE;
+}
+
+static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
+{
+    if (tick->now_usec < group->veto.until_usec)
+        return group->veto.reason;
+    if (!tick->snapshot->traced && !group_is_lone_hog(group))
+        return REASON_NEEDS_BPF;
+    double cluster_want = partners_leader(group->members)->talk.cluster_want;
+    if (group->want < cluster_want * LEAST_HELD_SHARE / (group->home ? 2 : 1))
+        return REASON_PARTNERS;
+    if (group->quota > 0 && group->size <= group_quota_width(group))
+        return REASON_THROTTLED;
+    Reason for_server = why_left_for_a_server(pool, group);
+    if (for_server != REASON_NONE)
+        return for_server;
+    /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
+    if (group->demand >= group->profile->min_busy * (pool->saturated ? LIGHT_WANT : 1))
+        group->busy_usec = tick->now_usec;
+    if (tick->now_usec > group->busy_usec + (group->home ? group->profile->lease_usec : 0))
+        return REASON_QUIET;
+    /* Parts of a group that are placed apart stall each other, and have to be moved again. */
+    if (!group->home && partners_are_unknown(tick, group->members))
+        return REASON_PARTNERS;
+    /* No forecast is certain, so a threshold of 1 holds nothing. */
+    return group->profile->risk >= 1 ? REASON_LOW_RISK : REASON_NONE;
+}
+
+static double odds_of(double chance)
+{
+    return MAX(chance, 1e-9) / MAX(1 - chance, 1e-9);
+}
+
+/* A held thread cannot migrate, so its risk shows only while it is free. A forecast therefore speaks for a while: the
+ * longer the further it is above the threshold, and twice as long each time that it comes straight back. */
+static void follow_risk(const Tick *tick, Group *group)
+{
+    Prospect *prospect = &group->prospect;
+    if (group->risk < group->profile->risk)
+        return;
+    if (tick->now_usec >= prospect->risk_until_usec) {
+        bool is_back = tick->now_usec < prospect->risk_until_usec + STEADY_USEC + tick->snapshot->span_usec;
+        prospect->doublings = is_back ? MIN(prospect->doublings + 1, MAX_DOUBLINGS) : 0;
+    }
+    double threshold = odds_of(group->profile->risk);
+    double leases = odds_of(group->risk) / threshold * ONE_LEASE_ODDS / threshold * (1 << prospect->doublings);
+    uint64_t span_usec = (uint64_t)(MIN(leases, 1 << MAX_DOUBLINGS) * (double)group->profile->lease_usec);
+    prospect->risk_until_usec = MAX(prospect->risk_until_usec, tick->now_usec + span_usec + 1);
+}
+
+/* What the group may lose by waking idle CPUs, and win back on fewer. More than half would be a wild guess. */
+static double find_wake_loss(const Group *group)
+{
+    return group->size > 1 ? MIN(group->sleeps * IDLE_WAKE_SECONDS, group->load.share / 2) : 0;
+}
+
+static bool may_fit_one_cpu(const Group *group)
+{
+    return group->quota > 0 ? group->quota <= 1 : group->load.share - find_wake_loss(group) <= 1 + LEAST_WAKE_LOSS;
+}
+
+static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_crowded)
+{
+    Proposal *proposal = &group->service->proposal;
+    Reason *motive = &group->prospect.motive;
+    const Home *now = homes_around(&pool->homes, group->members->sample->cpu, HOME_DOMAIN);
+    bool needs_proof = proposal->presumed == PLAN_STOCK;
+    bool may_gain = needs_proof && (group->quota > 0 || find_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
+    if (may_gain || tick->now_usec < group->prospect.risk_until_usec)
+        *motive = REASON_AT_RISK;
+    else if (needs_proof && now && (now->place.speed < 1 || cost_of_cache(group, now) > 0))
+        *motive = REASON_SPREAD;
+    else
+        *motive = is_crowded ? REASON_CROWDED : REASON_NONE;
+    if (*motive == REASON_NONE || group->prospect.obstacle != REASON_NONE)
+        return;
+    bool has_no_wider_home = group->quota > 0 || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
+    bool is_for_one_cpu = may_fit_one_cpu(group) && (may_gain || has_no_wider_home);
+    if (needs_proof) {
+        proposal->plans[PLAN_CPUS] |= is_for_one_cpu;
+        proposal->plans[PLAN_CACHES] |= !is_for_one_cpu || !has_no_wider_home;
+    } else {
+        proposal->plans[proposal->presumed] = true;
+    }
+}
+
+void plans_propose(const Tick *tick, Pool *pool)
+{
+    for (guint i = 0; i < pool->services->len; i++) {
+        Service *service = service_at(pool, i);
+        bool is_judged = tick->settings->trials && tick->snapshot->traced && !service->key.is_observed;
+        /* The free windows that a proof takes would bring a CPU-bound thread's migrations back. */
+        Plan presumed = service->key.is_cpu_bound ? PLAN_CORES : is_judged ? PLAN_STOCK : PLAN_CACHES;
+        service->proposal = (Proposal){.is_judged = is_judged, .presumed = presumed};
+    }
+    pool->has_queued_server = pool->saturated && has_server(pool);
+    /* Once one group of a saturated pool is held, the kernel would move the rest in its place. */
+    bool is_crowded[2] = {false, false};
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        const Service *service = group->service;
+        group->prospect.obstacle = why_not_wanted(tick, pool, group);
+        follow_risk(tick, group);
+        bool is_spoken_for = service->proposal.presumed == PLAN_STOCK
+                                 ? service->assignment.is_kept
+                                 : tick->now_usec < group->prospect.risk_until_usec;
+        is_crowded[group->observed] |= pool->saturated && is_spoken_for && group->prospect.obstacle == REASON_NONE;
+    }
+    for (guint i = 0; i < pool->groups->len; i++)
+        propose(tick, pool, group_at(pool->groups, i), is_crowded[group_at(pool->groups, i)->observed]);
+}
+
+static Reason why_free(const Group *group)
+{
+    const Assignment *assignment = &group->service->assignment;
+    if (group->prospect.obstacle != REASON_NONE)
+        return group->prospect.obstacle;
+    if (assignment->plan == PLAN_STOCK)
+        return assignment->reason ?: group->prospect.misfit ?: REASON_RATE_LIMITED;
+    if (assignment->plan == group->service->proposal.presumed)
+        return group->prospect.motive == REASON_NONE ? REASON_LOW_RISK : REASON_NONE;
+    bool is_too_big = assignment->plan == PLAN_CPUS && !assignment->has_won && !group->home && !may_fit_one_cpu(group);
+    return is_too_big ? REASON_TOO_BIG : REASON_NONE;
+}
+
+static Reason why_held(const Group *group)
+{
+    const Assignment *assignment = &group->service->assignment;
+    if (assignment->is_on_trial)
+        return REASON_TRIAL;
+    return assignment->has_won ? REASON_FASTER : group->prospect.motive ?: REASON_AT_RISK;
+}
+
+/* The kernel overrules a preference only for an idle CPU or a real imbalance, so to fetch the thread back would be to
+ * move it twice more. */
+static void follow_kernel(const Tick *tick, const Pool *pool, Group *group)
+{
+    const ThreadState *thread = group->members;
+    Home *now = homes_around(&pool->homes, thread->sample->cpu, HOME_CORE);
+    bool was_taken_away = tick->snapshot->soft && thread->sample->narrowed && thread->lease.attempts == 0;
+    /* After a free window it stays where it is, and the search makes any move that is needed. */
+    if (group->level != HOME_CORE || !now || now == group->home || !(was_taken_away || group->paused))
+        return;
+    group->home = now;
+    group->placed_usec = group->paused ? group->placed_usec : tick->now_usec;
+}
+
+/* Its home stays while it is free for a window, and it goes back there as max_moves allows. */
+static void follow_window(Tick *tick, const Pool *pool, Group *group)
+{
+    const Assignment *assignment = &group->service->assignment;
+    bool returns = group->paused && !assignment->is_paused;
+    follow_kernel(tick, pool, group);
+    if (assignment->is_on_trial || group->reason == REASON_TRIAL || returns)
+        group->reason = returns && tick->move_budget <= 0 ? REASON_RATE_LIMITED : why_held(group);
+    group->paused = assignment->is_paused || group->reason == REASON_RATE_LIMITED;
+    tick->move_budget -= returns && !group->paused ? group->size : 0;
+}
+
+void plans_review(Tick *tick, Pool *pool)
+{
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        Reason reason = why_free(group);
+        if (reason != REASON_NONE)
+            group_release(group, reason);
+        else if (group->home && (int)group->level == (int)group->service->assignment.plan &&
+                 search_still_fits(pool, group))
+            follow_window(tick, pool, group);
+        else
+            group->home = NULL;
+    }
+}
+
+/* The oldest process in it, which a server's connections have in common if their client is one program. */
+static pid_t find_kin(const Group *group)
+{
+    pid_t pid = INT_MAX;
+    GROUP_FOREACH (member, group)
+        pid = MIN(pid, member->sample->pid);
+    return pid;
+}
+
+static gint compare_largest_first(gconstpointer left, gconstpointer right)
+{
+    double difference = (*(Group *const *)right)->load.share - (*(Group *const *)left)->load.share;
+    return (difference > 0) - (difference < 0);
+}
+
+static void place(Tick *tick, Pool *pool, Group *group, GHashTable *kin_homes)
+{
+    group->level = (HomeLevel)group->service->assignment.plan;
+    group_sum_load(group);
+    /* Groups that have to share a CPU anyway had better share one with those whose data they share. */
+    gpointer kin = GINT_TO_POINTER(group_is_packed(group) && pool->saturated ? find_kin(group) : 0);
+    Home *home = kin ? g_hash_table_lookup(kin_homes, kin) : NULL;
+    if (!home || home->standing.load.share + group->load.share / 2 > home->size)
+        home = search_find_home(tick, pool, group, &group->prospect.misfit);
+    if (!home) {
+        group_release(group, group->prospect.misfit);
+        return;
+    }
+    g_hash_table_insert(kin_homes, kin, home);
+    group->prospect.misfit = REASON_NONE;
+    group->paused = group->service->assignment.is_paused;
+    cost_enter(group, home);
+    group_hold(tick, group, home, why_held(group));
+}
+
+void plans_place(Tick *tick, Pool *pool, bool observed)
+{
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    g_autoptr(GHashTable) kin_homes = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < pool->groups->len; i++) {
+        Group *group = group_at(pool->groups, i);
+        if (group->observed == observed && !group->home && why_free(group) == REASON_NONE)
+            g_ptr_array_add(waiting, group);
+    }
+    g_ptr_array_sort(waiting, compare_largest_first);
+    for (guint i = 0; i < waiting->len; i++) {
+        if (tick->move_budget > 0)
+            place(tick, pool, group_at(waiting, i), kin_homes);
+        else
+            group_release(group_at(waiting, i), REASON_RATE_LIMITED);
+    }
+}

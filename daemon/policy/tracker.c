@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "daemon/policy/tracker.h"
+
+/* One window can stray by chance. A rise counts twice, as that is when a home does harm. */
+#define STRAYS_TO_LEAVE 2
+/* A home hides most of a change: 24 callers of an event loop made its turns only 1.7 times as long as one did. So this
+ * is enough there, unless the load wanders by itself. A shared host's speed seldom changes by more. */
+#define HELD_BAND_FACTOR 1.3
+#define MIGRATION_MEMORY_SECONDS 2.0
+
+static void add_tick(Window *window, const Service *service, const Pool *pool, const Tick *tick)
+{
+    window->seconds += tick->seconds;
+    window->pool_run += pool->run;
+    window->lacks_wakes |= tick->snapshot->wakes_unsampled;
+    double slowest_run = INFINITY;
+    for (guint i = 0; i < service->groups->len; i++) {
+        const Group *group = group_at(service->groups, i);
+        slowest_run = MIN(slowest_run, group->run * topology_place(tick->topology, group->members->sample->cpu)->speed);
+        /* Under a quota, its clients are never in its group. */
+        bool is_driven = (group->size == 1 || group->quota > 0) && !service->key.is_cpu_bound;
+        GROUP_FOREACH (member, group) {
+            const ThreadSample *sample = member->sample;
+            window_add_thread(window, sample, tick->topology);
+            double sleeps = (double)advance(sample->preemptions, sample->switches);
+            double requests = is_driven ? sleeps : sample->outside_wakes * (group->size > 1);
+            window->requests += requests;
+            /* A thread that is woken too early preempts its waker and may then sleep again, which is no work. */
+            window->handoffs += group->size > 1 && !is_driven ? sleeps - requests - sample->preemptions / 2.0 : 0;
+        }
+    }
+    window->slowest_run += service->key.is_cpu_bound && !pool->saturated ? slowest_run : 0;
+}
+
+static int count_cpus(const Service *service, const Pool *pool)
+{
+    const Group *group = group_at(service->groups, 0);
+    return group->quota > 0 ? group_quota_width(group) : (int)pool->cpus->len;
+}
+
+static void note_stray(Tracker *tracker, bool is_stray, bool has_risen)
+{
+    tracker->strays = is_stray ? tracker->strays + 1 + has_risen : 0;
+    if (tracker->strays < STRAYS_TO_LEAVE)
+        return;
+    tracker->band = NULL;
+    tracker->strays = 0;
+}
+
+/* A home changes how a load looks, so a held service only notices that its load has changed. It then goes back to
+ * stock to find its band; and if that turns out to be the same, a pair settles it. */
+static void follow_held_load(const Service *service, const Pool *pool)
+{
+    Tracker *tracker = service->tracker;
+    if (!tracker->band || service->assignment.is_on_trial || tracker->in_force == PLAN_STOCK ||
+        tracker->in_force == service->proposal.presumed)
+        return;
+    LoadLevel now = window_load(&tracker->open);
+    const Evidence *evidence = &tracker->band->plans[tracker->in_force];
+    double width = CLAMP(pow(evidence->held_jitter, 2), HELD_BAND_FACTOR, BAND_FACTOR);
+    /* With no CPU idle, stock has little more to give it, and its neighbours change how it looks. */
+    width = pool->saturated ? band_width(now, evidence->held_load, count_cpus(service, pool)) : width;
+    note_stray(tracker, load_distance(now, evidence->held_load) > width, load_excess(now, evidence->held_load) > width);
+    tracker->control_usec = tracker->band ? tracker->control_usec : 0;
+}
+
+/* A new band needs a load that has lasted, and that some plan is proposed for. Its signal is fixed then. */
+static void follow_free_load(const Service *service, const Pool *pool, const Tick *tick, Bands *bands)
+{
+    Tracker *tracker = service->tracker;
+    const Window *window = &tracker->open;
+    const Window *before = &tracker->arms[SIDE_FREE];
+    LoadLevel now = window_load(window);
+    int cpus = count_cpus(service, pool);
+    bool is_stray = !tracker->band || !band_holds(tracker->band, cpus, window);
+    Band *known = is_stray ? bands_find(bands, service->key.name, cpus, window) : tracker->band;
+    tracker->is_spoilt |= is_stray && tracker->band;
+    tracker->band = known ?: tracker->band;
+    if (known)
+        known->migrations += (window->migrations / window->seconds - known->migrations) *
+                             (1 - average_keep(window->seconds, MIGRATION_MEMORY_SECONDS));
+    if (tracker->band)
+        note_stray(tracker, !known, load_excess(now, tracker->band->load) > band_width(now, tracker->band->load, cpus));
+    bool has_lasted =
+        before->seconds > 0 && load_distance(now, window_load(before)) <= band_width(now, window_load(before), cpus);
+    bool is_needed = service->assignment.is_on_trial || (has_lasted && service->assignment.reason == REASON_NEW_LOAD);
+    if (tracker->band || window->lacks_wakes || !is_needed)
+        return;
+    Signal signal =
+        signal_choose(window->messages / window->seconds, tick->snapshot->has_pmu, window->handoffs / window->seconds);
+    tracker->band = bands_add(
+        bands, service->key.name,
+        &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds, .used = bands->clock});
+}
+
+void tracker_measure(const Service *service, const Pool *pool, const Tick *tick, Bands *bands, bool ends_step)
+{
+    Tracker *tracker = service->tracker;
+    if (!service->proposal.is_judged ||
+        tick->now_usec < tracker->arm_began_usec + SETTLE_USEC + tick->snapshot->span_usec)
+        return;
+    add_tick(&tracker->open, service, pool, tick);
+    if (service->assignment.is_on_trial ? !ends_step : tracker->open.seconds < usec_to_seconds(WINDOW_USEC))
+        return;
+    if (tracker->is_held)
+        follow_held_load(service, pool);
+    else
+        follow_free_load(service, pool, tick, bands);
+    tracker->arms[tracker->is_held ? SIDE_HELD : SIDE_FREE] = tracker->open;
+    tracker->open = (Window){0};
+}
+
+void tracker_set_arm(Tracker *tracker, const Tick *tick, bool is_held)
+{
+    if (is_held == tracker->is_held)
+        return;
+    tracker->is_held = is_held;
+    tracker->arm_began_usec = tick->now_usec;
+    tracker->open = (Window){0};
+    tracker->strays = 0;
+}
+
+void tracker_begin_pair(Tracker *tracker, bool is_joint, bool is_free_first)
+{
+    tracker->is_spoilt = false;
+    tracker->is_joint = is_joint;
+    tracker->is_free_first = is_free_first;
+    tracker->open = tracker->arms[SIDE_HELD] = tracker->arms[SIDE_FREE] = (Window){0};
+}
+
+bool tracker_weigh_pair(Tracker *tracker)
+{
+    const Window *held = &tracker->arms[SIDE_HELD];
+    const Window *free = &tracker->arms[SIDE_FREE];
+    if (!tracker->band || tracker->is_spoilt || held->seconds == 0 || free->seconds == 0)
+        return false;
+    /* The guard's probe runs in both windows, but only a hold needs it afterwards. */
+    tracker->log_gain =
+        windows_log_gain(held, free, tracker->band->signal) - PROBE_SECONDS * held->switches / MAX(held->run, 1e-3);
+    return true;
+}
