@@ -9,7 +9,6 @@
 #define CREDIT_SECONDS 0.15
 #define TICK_SECONDS 150e-6
 #define TICK_SECONDS_PER_THREAD 2e-6
-#define ACTION_SECONDS 50e-6
 /* An idle host still pays for a look now and then. */
 #define LEAST_BUSY_CPUS 0.05
 
@@ -35,8 +34,8 @@ static uint64_t keep_accounts(Pacer *pacer, const Snapshot *snapshot, const Deci
     double probes = 0;
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
         busy += cpu->mean_queue > 0 ? 1 - MIN(snapshot_share(snapshot, cpu->idle_ns), 1) : 0;
-        /* A switch comes with a wake-up, and a packet with a send. */
-        probes += 2 * PROBE_SECONDS * (double)(cpu->switches + cpu->packets);
+        /* About three programs run for a switch with its wake-up, and as many for a packet with its send. */
+        probes += 3 * PROBE_SECONDS * (double)(cpu->switches + cpu->packets);
     }
     busy = MAX(busy, LEAST_BUSY_CPUS);
     double tick = TICK_SECONDS + TICK_SECONDS_PER_THREAD * snapshot->threads->len;
@@ -61,9 +60,10 @@ void pacer_update(Pacer *pacer, const Snapshot *snapshot, const Decision *decisi
         has_news |= action->reason != REASON_ROTATED && action->reason != REASON_TRIAL &&
                     action->reason != REASON_FASTER && action->reason != REASON_NO_GAIN;
     }
-    if ((has_news && pacer->credit > RESERVE_FOR_LOOKS) ||
-        (!is_cheap && now_usec >= pacer->look_until_usec + LOOK_GAP_USEC))
+    if (has_news && pacer->credit > RESERVE_FOR_LOOKS)
         pacer->look_until_usec = now_usec + LOOK_USEC;
+    else if (!is_cheap && now_usec >= pacer->look_until_usec + LOOK_GAP_USEC)
+        pacer->look_until_usec = now_usec + WINDOW_USEC;
     pacer->is_spending = decision->trial_tick_usec > 0 || now_usec < pacer->look_until_usec;
     pacer->probes = pacer->is_spending || is_cheap ? PROBES_ALL : is_holding ? PROBES_SWITCHES : PROBES_NONE;
     pacer->is_dormant = decision->dormant && is_cheap && !pacer->is_spending && !is_holding && !snapshot->lingering;

@@ -20,6 +20,8 @@
 #define WINDOW_USEC (80 * USEC_PER_MSEC)
 /* What a program of ours adds to a switch or a packet. */
 #define PROBE_SECONDS 100e-9
+/* What a hold or a release costs the daemon. */
+#define ACTION_SECONDS 50e-6
 /* Whatever backs off doubles, this many times at most. */
 #define MAX_DOUBLINGS 7
 

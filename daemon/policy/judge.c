@@ -7,6 +7,8 @@
 #define CROWDED_SHARE 0.75
 /* Above this share of its time, a home hides a queue rather than shows it. */
 #define FULL_SHARE 0.75
+/* Of a pool's CPU time, for freeing its threads and holding them again. */
+#define CONTROL_COST_SHARE 0.001
 #define HOMELESS_REST_USEC USEC_PER_SEC
 
 struct Judge {
@@ -116,7 +118,8 @@ static void plan_control(Judge *judge, const Tick *tick, const Pool *pool, const
     const Window *held = &service->tracker->arms[SIDE_HELD];
     bool is_full = service->assignment.plan == PLAN_CPUS && !pool->saturated &&
                    held->run > FULL_SHARE * held->seconds * service->groups->len;
-    double gap = CONTROL_GAP_SECONDS / (1 + is_full) * g_rand_double_range(judge->coin, 0.75, 1.25);
+    double paid_gap = 2 * ACTION_SECONDS * pool->members->len / (CONTROL_COST_SHARE * pool->cpus->len);
+    double gap = MAX(CONTROL_GAP_SECONDS / (1 + is_full), paid_gap) * g_rand_double_range(judge->coin, 0.75, 1.25);
     service->tracker->control_usec = tick->now_usec + (uint64_t)(gap * USEC_PER_SEC);
 }
 

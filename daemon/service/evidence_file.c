@@ -16,24 +16,23 @@ typedef struct {
     double least;
 } Field;
 
-#define TEST_FIELDS(prefix, test) \
-    {prefix "pairs", offsetof(Evidence, test.pairs.count), 1}, \
-        {prefix "mean", offsetof(Evidence, test.pairs.mean), -MAX_RATIO}, \
-    { \
-        prefix "squares", offsetof(Evidence, test.pairs.squares) \
-    }
-#define ARM_FIELDS(prefix, side) \
-    {prefix "progress", offsetof(Evidence, arms[side].progress)}, {prefix "run", offsetof(Evidence, arms[side].run)}, \
-        {prefix "wait", offsetof(Evidence, arms[side].wait)}, {prefix "delay", offsetof(Evidence, arms[side].delay)}, \
-    { \
-        prefix "migrations", offsetof(Evidence, arms[side].migrations) \
-    }
-
 static const Field evidence_fields[] = {
-    TEST_FIELDS("gain_", progress),
-    TEST_FIELDS("promptness_", promptness),
-    ARM_FIELDS("held_", SIDE_HELD),
-    ARM_FIELDS("free_", SIDE_FREE),
+    {"gain_pairs", offsetof(Evidence, progress.pairs.count), 1},
+    {"gain_mean", offsetof(Evidence, progress.pairs.mean), -MAX_RATIO},
+    {"gain_squares", offsetof(Evidence, progress.pairs.squares)},
+    {"promptness_pairs", offsetof(Evidence, promptness.pairs.count), 1},
+    {"promptness_mean", offsetof(Evidence, promptness.pairs.mean), -MAX_RATIO},
+    {"promptness_squares", offsetof(Evidence, promptness.pairs.squares)},
+    {"held_progress", offsetof(Evidence, arms[SIDE_HELD].progress)},
+    {"held_run", offsetof(Evidence, arms[SIDE_HELD].run)},
+    {"held_wait", offsetof(Evidence, arms[SIDE_HELD].wait)},
+    {"held_delay", offsetof(Evidence, arms[SIDE_HELD].delay)},
+    {"held_migrations", offsetof(Evidence, arms[SIDE_HELD].migrations)},
+    {"free_progress", offsetof(Evidence, arms[SIDE_FREE].progress)},
+    {"free_run", offsetof(Evidence, arms[SIDE_FREE].run)},
+    {"free_wait", offsetof(Evidence, arms[SIDE_FREE].wait)},
+    {"free_delay", offsetof(Evidence, arms[SIDE_FREE].delay)},
+    {"free_migrations", offsetof(Evidence, arms[SIDE_FREE].migrations)},
     {"held_demand", offsetof(Evidence, held_load.demand), 1e-9},
     {"held_turn", offsetof(Evidence, held_load.turn), 1e-9},
     {"held_jitter", offsetof(Evidence, held_jitter), 1},

@@ -58,7 +58,7 @@ static void test_probes_that_cost_little_stay_and_dear_ones_come_only_for_a_look
     assert_true(watch_for_ten_minutes(host).shares[PROBES_ALL] > 0.99);
     host.switches_per_second = 100000;
     Looking looking = watch_for_ten_minutes(host);
-    assert_float_equal(looking.shares[PROBES_ALL], 0.06, 0.02);
+    assert_float_equal(looking.shares[PROBES_ALL], 0.025, 0.01);
     assert_true(looking.shares[PROBES_SWITCHES] == 0 && looking.ticks < 4);
     host.is_holding = true;
     assert_true(watch_for_ten_minutes(host).shares[PROBES_NONE] == 0);
@@ -67,7 +67,7 @@ static void test_probes_that_cost_little_stay_and_dear_ones_come_only_for_a_look
 static void test_endless_news_is_followed_only_as_far_as_the_budget_goes(void **state)
 {
     Host host = {1, 100000, 3, .decision = {.futile = true, .has_news = true}};
-    assert_float_equal(watch_for_ten_minutes(host).shares[PROBES_ALL], 0.14, 0.03);
+    assert_float_equal(watch_for_ten_minutes(host).shares[PROBES_ALL], 0.1, 0.02);
     host.switches_per_second = 500;
     assert_float_equal(watch_for_ten_minutes(host).ticks, 20, 0.1);
 }

@@ -13,7 +13,7 @@ CACHES = [frozenset(range(4)), frozenset(range(4, 8))]
 
 
 def await_trial(guest, tids):
-    """Of the group of just these threads."""
+    """Of the service of just these threads."""
 
     def find():
         groups = json.loads(guest.run("plbctl trials --json"))["groups"]
@@ -35,6 +35,23 @@ def test_partners_over_tcp_are_found_and_tried(guest, service):
     script = "exec 3<>/dev/shm/ball; echo >&3; exec socat TCP:127.0.0.1:7000,nodelay,retry=20 FD:3"
     client = Unit(guest, "client", f"sh -c '{script}'")
     assert await_trial(guest, server.tids() + client.tids())["signal"] == "messages"
+
+
+@pytest.mark.each_kernel
+def test_a_long_wait_on_a_packed_cpu_spills(guest, service):
+    service.start()
+    pair = Puppet(guest, "rally").ask("rally")
+    # Short jobs that visit each CPU in turn, so that the pair has to wait for one while other CPUs idle.
+    Unit(guest, "visitor", "sh -c 'while :; do seq 0 7 | xargs -I CPU taskset -c CPU true; done'")
+
+    def has_spilt():
+        # A plan that loses rests for long, and under emulation that is chance.
+        guest.run("plbctl model reset; sleep 3")
+        return service.status()["sources"]["spills"] > 0
+
+    await_true(has_spilt, "a burst has spilt", seconds=120)
+    service.stop()
+    assert set(guest.masks(*pair)) == {ALL_CPUS}
 
 
 @pytest.mark.each_kernel
@@ -61,8 +78,7 @@ def test_a_service_that_fits_one_cache_is_tried_in_one(guest, service):
     for pair, cpus in zip(pairs, ("0-3", "4-7"), strict=True):
         guest.run("; ".join(f"taskset -pc {mask} {tid}" for tid in pair for mask in (cpus, "0-7")))
     service.start(*AT_ANY_RISK)
-    for pair in pairs:
-        await_trial(guest, pair)
+    await_trial(guest, pairs[0] + pairs[1])
     # Until both have been found, the first may be held where it was.
     holds = [
         action for action in json.loads(guest.run("plbctl history --json"))["actions"] if action["action"] == "hold"
