@@ -10,6 +10,8 @@
 /* Of a pool's CPU time, for freeing its threads and holding them again. */
 #define CONTROL_COST_SHARE 0.001
 #define HOMELESS_REST_USEC USEC_PER_SEC
+/* After so many steps a service that is still not in its arm loses its pair, so that it cannot stall all the others. */
+#define MAX_SETTLING_STEPS 200
 
 struct Judge {
     Bands *bands;
@@ -17,6 +19,7 @@ struct Judge {
     uint64_t step_began_usec; /* 0 between pairs */
     int window;               /* the first or the second */
     bool is_settling;
+    int settling_steps;
     uint64_t period_usec; /* the longest of the subjects' quotas */
 };
 
@@ -143,7 +146,7 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         /* What the others win is no reason to delay a server. */
         bool is_joint = tracker->is_joint && !(criteria.serves && tracker->log_gain < joint);
         double gain = is_joint ? joint : tracker->log_gain;
-        decision->won_seconds += gain * tracker->arms[SIDE_FREE].run;
+        decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run;
         /* Copies of a service share their evidence, and their pairs at one time are not independent. */
         if (tracker->band->paired != judge->bands->clock)
             evidence_add(evidence, tracker->arms, gain, tracker->band->signal, criteria.serves,
@@ -243,10 +246,13 @@ void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, Decisi
             tracker_measure(service, pool, tick, judge->bands, ends_step);
         if (service->tracker->band)
             service->tracker->band->used = judge->bands->clock;
-        are_in_place &= is_in_place(service);
+        bool is_late = judge->is_settling && !is_in_place(service);
+        service->tracker->is_spoilt |= is_late && judge->settling_steps >= MAX_SETTLING_STEPS;
+        are_in_place &= !is_late || service->tracker->is_spoilt;
     }
     if (ends_step) {
         judge->step_began_usec = tick->now_usec;
+        judge->settling_steps += judge->is_settling;
         judge->window += !judge->is_settling;
         judge->is_settling = !judge->is_settling || !are_in_place;
     }

@@ -21,7 +21,7 @@ typedef struct Tracker {
     int strays;              /* from the band, in a row */
 
     /* Of the pair that it has. */
-    bool is_spoilt; /* by a change of load */
+    bool is_spoilt; /* by a change of load, or by holds that took too long */
     bool is_free_first;
     bool is_joint;
     double log_gain;

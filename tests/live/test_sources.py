@@ -75,7 +75,7 @@ def test_threads_that_wake_each_other_are_a_group_and_timers_make_no_edge(needs_
     pairs = [load.ask("pair"), load.ask("pair")]
     (timer,) = load.ask("timer")
     # A trial may find that these homes do not help, and free the pairs.
-    daemon = start_daemon(load, *STEADY)
+    daemon = start_daemon(load, *STEADY, "balancer.trials=no")
 
     def groups():
         leaders = {thread["tid"]: thread["group"] for thread in daemon.status()["threads"]}

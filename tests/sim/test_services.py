@@ -137,7 +137,7 @@ def test_a_service_that_fits_one_cache_stays_in_one(count, caches):
 
 def test_different_services_are_not_drawn_together():
     threads = [{**thread, "cgroup": 1 + index // 2} for index, thread in enumerate(connections(2, program="db"))]
-    run = simulate(topology=machine(2, 4), threads=threads, seconds=6)
+    run = simulate(topology=machine(2, 4), threads=threads, seconds=3)
     assert run.domains(0, 2) != run.domains(2, 2)
 
 

@@ -165,7 +165,8 @@ static json_object *run_containers(UnitStats *stats, int first, int count, uint6
         g_snprintf(names[i].pod, sizeof names[i].pod, "job-%d", first + i);
         g_array_append_vals(snapshot->threads, &(ThreadSample){.run_ns = 500000000, .pod = &names[i]}, 1);
     }
-    unit_stats_add(stats, snapshot, NULL);
+    g_autoptr(GArray) outcomes = g_array_set_size(array_new(Outcome), (guint)count);
+    unit_stats_add(stats, snapshot, &(Decision){.outcomes = outcomes});
     json_object *status = json_object_new_object();
     unit_stats_describe_totals(stats, status);
     return status;
