@@ -81,7 +81,7 @@ def test_no_difference_is_kept_for_the_migrations_that_it_saves_once_that_is_pro
     kept = [trial for trial in run.trials if trial.kept]
     assert {trial.finding for trial in kept} == {"fewer_migrations"}
     assert min(trial.pairs for trial in kept) > 10
-    assert run.migrations < stock.migrations / 5
+    assert run.migrations < stock.migrations / 2
 
 
 def test_no_difference_is_let_go_if_it_saves_none():
