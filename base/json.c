@@ -135,3 +135,18 @@ const char *json_pretty(json_object *object)
     return json_object_to_json_string_ext(object, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
                                                       JSON_C_TO_STRING_NOSLASHESCAPE);
 }
+
+json_object *json_parse_format(const char *text, size_t length, const char *format, int latest, GError **error)
+{
+    g_autoptr(json_object) root = json_parse_object(text, length, error);
+    if (!root)
+        return NULL;
+    int64_t version = json_get_int(root, "version");
+    if (!g_str_equal(json_get_text(root, "format"), format))
+        fail(error, "it is not of the format %s", format);
+    else if (version < 1 || version > latest)
+        fail(error, "it has version %.20s, and this plbd reads 1 to %d", json_get_text(root, "version"), latest);
+    else
+        return g_steal_pointer(&root);
+    return NULL;
+}

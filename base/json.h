@@ -40,6 +40,8 @@ json_object *json_at(const json_object *array, size_t index);
 
 /* The text must be one JSON object. */
 json_object *json_parse_object(const char *text, size_t length, GError **error);
+/* The same, and it must name that format and a version from 1 to `latest`. */
+json_object *json_parse_format(const char *text, size_t length, const char *format, int latest, GError **error);
 /* The object owns the text. */
 const char *json_compact(json_object *object);
 const char *json_pretty(json_object *object);

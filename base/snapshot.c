@@ -17,6 +17,7 @@ Snapshot *snapshot_new(int cpu_limit)
     snapshot->threads = array_new(ThreadSample);
     snapshot->cpus = g_array_set_size(array_new(CpuSample), (guint)cpu_limit);
     snapshot->wakes = array_new(Wake);
+    snapshot->requests = array_new(RequestSample);
     snapshot->decisions = array_new(BalanceDecision);
     return snapshot;
 }
@@ -26,6 +27,7 @@ void snapshot_free(Snapshot *snapshot)
     g_array_unref(snapshot->threads);
     g_array_unref(snapshot->cpus);
     g_array_unref(snapshot->wakes);
+    g_array_unref(snapshot->requests);
     g_array_unref(snapshot->decisions);
     g_free(snapshot);
 }
@@ -36,6 +38,7 @@ void snapshot_begin(Snapshot *snapshot, uint64_t now_usec)
     snapshot->time_usec = now_usec;
     g_array_set_size(snapshot->threads, 0);
     g_array_set_size(snapshot->wakes, 0);
+    g_array_set_size(snapshot->requests, 0);
     g_array_set_size(snapshot->decisions, 0);
     snapshot->has_timing = snapshot->has_verdicts = false;
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus)

@@ -64,8 +64,6 @@ typedef struct {
     uint64_t user_instructions;
     uint64_t user_ns; /* these two are sums of samples, so only their ratio counts */
     uint64_t system_ns;
-    /* Only while a trial runs: the time from each wake-up to the next sleep, in microseconds, squared and summed. */
-    uint64_t squared_responses;
 
     uint32_t traits;
     int rule;             /* the first rule that matches, or -1 */
@@ -110,6 +108,15 @@ typedef struct {
     uint32_t count; /* the wake-ups that this sample stands for */
 } Wake;
 
+/* From data arriving on a socket that was accepted, to the next send on it. */
+typedef struct {
+    pid_t tid; /* that sent */
+    uint32_t usec;
+    uint32_t count; /* the requests that this sample stands for */
+    int arrival_cpu;
+    bool is_timed; /* its connection takes strict turns; else `usec` is no request's time */
+} RequestSample;
+
 typedef struct {
     uint64_t by_cause[CAUSE_COUNT];
     uint64_t by_distance[DISTANCE_COUNT];
@@ -132,6 +139,7 @@ typedef struct {
     GArray *threads;      /* ThreadSample: the threads in scope that ran lately */
     GArray *cpus;         /* CpuSample, by CPU number */
     GArray *wakes;        /* Wake */
+    GArray *requests;     /* RequestSample; sampled along with wake-ups */
     GArray *decisions;    /* BalanceDecision; only while they are recorded */
 } Snapshot;
 

@@ -16,11 +16,13 @@ from bench import (
     mask_reads,
     policy_cost,
     reaction,
+    requests,
     results,
     rows,
     scenarios,
     service_cost,
     table,
+    tails,
 )
 from bench.balancer import Balancer
 from bench.intervals import Budget
@@ -34,7 +36,8 @@ PARTS = (
     "cost",
     "service-cost",
     "mask-reads",
-    "delay",
+    "requests",
+    "tails",
     "fairness",
     "policy",
     "simulated",
@@ -132,7 +135,8 @@ def run_parts(options: argparse.Namespace) -> None:
         "cost": daemon_cost.costs(cpus[0]),
         "service-cost": service_cost.costs(cpus),
         "mask-reads": mask_reads.reads(),
-        "delay": service_cost.delay_against_p99(cpus),
+        "requests": requests.lines(),
+        "tails": tails.lines(budget.seconds),
         "fairness": daemon_cost.fairness(),
     }
     for part, lines in tables.items():

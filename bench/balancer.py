@@ -15,7 +15,10 @@ from typing import Any
 from bench.machine import BUILD, SHIPPED_SETTINGS
 from bench.results import Trial
 
-TRIAL_KEYS = ("time_usec", "name", "size", "home", "signal", "gain", "interval", "delay", "serves", "kept", "finding")
+TRIAL_KEYS = (
+    *("time_usec", "name", "size", "plan", "home", "signal", "gain", "interval"),
+    *("delay", "tail", "cpu", "serves", "kept", "finding"),
+)
 
 
 def condense(trials: Sequence[Trial]) -> list[Trial]:

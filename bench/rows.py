@@ -154,6 +154,7 @@ PUBLISHED = QUICK + named(
     "Node and redis, 1 caller",
     "JVM service, 4 callers",
     "Go HTTP service, 1 connection",
+    "Node and redis at 10%",
     "haproxy and nginx at 30%",
     "nginx, Flask and PostgreSQL at 30%",
     "JVM service at 30%",

@@ -1,20 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What plbd costs beside a real service, and whether a trial's delay follows the client's own 99th percentile."""
+"""What plbd costs beside a real service."""
 
-import math
 import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import intervals, stacks, switchback
+from bench import stacks, switchback
 from bench.balancer import Balancer
 from bench.client import Load
 from bench.daemon_cost import Line, ping_pong, scheduler_figures
-from bench.intervals import Budget
 from bench.machine import scratch_directory
 from bench.placements import placed, with_client
-from bench.results import PLBD, STATIC, Figure, Kind, Result
+from bench.results import Figure
 from bench.rows import ClosedLoop
 from bench.usage import figures
 from bench.workloads import Cpus
@@ -23,8 +21,6 @@ SETTLE_SECONDS = 5
 WINDOW_SECONDS = 5
 PACKET_PAIRS = 12
 PACKET_SECONDS = 0.5
-LATENCY_ROUNDS = 3
-CONNECTIONS = 4
 
 
 def seconds_per_packet(cpus: Cpus) -> float:
@@ -74,22 +70,3 @@ def costs(cpus: Cpus) -> Iterator[Line]:
     for stack, callers in ((stacks.WEB_CHAIN, 1), (stacks.WEB_CHAIN, 16), (stacks.POSTGRES, 50), (stacks.GO, 1)):
         row = ClosedLoop(stack, callers)
         yield row.name, daemon_load(row, max(packet_seconds, 0), max(switch_seconds, 0)), "1% of the machine, 25 MB"
-
-
-def delay_against_p99(cpus: Cpus) -> Iterator[Line]:
-    """At rates that one CPU has room for. At others a trial ends within milliseconds."""
-    # As one group, the threads are tried on one CPU together.
-    as_one = Balancer(settings=("balancer.group_by=cgroup", "thresholds.min_busy=0"))
-    arms: dict[str, switchback.Arm] = {PLBD: as_one, STATIC: with_client}
-    for stack in (stacks.POSTGRES, stacks.REDIS, stacks.WEB_CHAIN):
-        with stacks.running(stack, CONNECTIONS, has_client_in_scope=True) as service:
-            capacity = service.capacity(CONNECTIONS)
-            for percent in (5, 20):
-                result = Result(f"{stack.name} at {percent}%, on one CPU", Kind.FIXED_RATE, Figure.P99)
-                load = Load(rate=capacity * percent / 100)
-                switchback.compare(service, load, cpus, arms, Budget(math.inf, LATENCY_ROUNDS), result)
-                delays = [trial["delay"] for trial in result.trials if trial["serves"] and trial["delay"]]
-                delay = statistics.median(delays) if delays else math.nan
-                p99 = intervals.ratio(result, STATIC, Figure.P99).value
-                measured = f"p99 x{p99:.2f}, delay x{delay:.2f} in {len(delays)} trials"
-                yield result.workload, measured, "on the same side of 1"

@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench import stacks
 from bench.balancer import Balancer
@@ -28,6 +29,9 @@ PAUSE_SECONDS = 0.01
 WASHOUT_SECONDS = 0.1
 # It varies, or every window would see the same part of the daemon's cycle of ticks.
 SETTLE_SECONDS = (3.5, 4.5)
+# At a fixed rate it takes longer to prove a tail, so the daemon first has up to this long, and keeps its evidence.
+LEARNING_SECONDS = 30
+INFORMED_SETTLE_SECONDS = (1.5, 2.5)
 # For the last requests of a window to end.
 DRAIN_SECONDS = 0.05
 
@@ -84,11 +88,23 @@ class Switchback:
         requests = self.finish()
         return Pair(figures(requests, [ours]), figures(requests, [stock]))
 
-    def balanced_turn(self, balancer: Balancer, seed: int) -> tuple[Pair, list[Trial]]:
+    def learn(self, balancer: Balancer) -> Path:
+        """The directory that has its evidence."""
+        directory, deadline = scratch_directory(), time.monotonic() + LEARNING_SECONDS
+        with balancer.beside(self.service.scope(), directory, "--state-dir", str(directory)) as daemon:
+            while time.monotonic() < deadline:
+                time.sleep(2)
+                self.service.take_requests()
+                if any(trial["kept"] for trial in daemon.trials()):
+                    break
+        return directory
+
+    def balanced_turn(self, balancer: Balancer, seed: int, state: Path | None) -> tuple[Pair, list[Trial]]:
         """Its stock window must come after its own, as the time before is taken by the daemon's start."""
         began, began_realtime = time.monotonic(), time.time()
-        with balancer.beside(self.service.scope(), scratch_directory()) as daemon:
-            time.sleep(random.uniform(*SETTLE_SECONDS))
+        options = ("--state-dir", str(state)) if state else ()
+        with balancer.beside(self.service.scope(), scratch_directory(), *options) as daemon:
+            time.sleep(random.uniform(*(INFORMED_SETTLE_SECONDS if state else SETTLE_SECONDS)))
             ours = self.window(seed, [daemon.pid])
             trials = daemon.trials()
         stock = self.window(seed)
@@ -105,11 +121,13 @@ class Switchback:
 def compare(service: Service, load: Load, cpus: Cpus, arms: dict[str, Arm], budget: Budget, result: Result) -> Result:
     switchback = Switchback(service, load, cpus, WINDOW_SECONDS[result.kind])
     switchback.finish()
+    learners = {name: arm for name, arm in arms.items() if isinstance(arm, Balancer) and result.kind == Kind.FIXED_RATE}
+    states = {name: switchback.learn(arm) for name, arm in learners.items()}
     for _ in budget.count_rounds([result]):
         for name, arm in random.sample(list(arms.items()), len(arms)):
             seed = random.getrandbits(32)
             if isinstance(arm, Balancer):
-                result.add(name, *switchback.balanced_turn(arm, seed))
+                result.add(name, *switchback.balanced_turn(arm, seed, states.get(name)))
             else:
                 result.add(name, switchback.fixed_turn(arm, seed))
     return result

@@ -22,6 +22,21 @@ static void print_held(const json_object *threads)
         printf("and %zu more: see --json\n", held - MAX_SHOWN);
 }
 
+static void print_servers(const json_object *servers)
+{
+    for (size_t i = 0; i < MIN(json_length(servers), MAX_SHOWN); i++) {
+        const json_object *server = json_at(servers, i);
+        printf("%-13s%s, on plan %s: ", i == 0 ? "Servers:" : "", json_get_text(server, "service"),
+               json_get_text(server, "plan"));
+        if (json_get(server, "p50"))
+            printf("%.0f requests a second, p50 %.3g ms and p99 %.3g ms in the server\n",
+                   json_get_number(server, "per_second"), 1e3 * json_get_number(server, "p50"),
+                   1e3 * json_get_number(server, "p99"));
+        else
+            puts("not timed, as its connections are not one request and one reply at a time");
+    }
+}
+
 static void print_cpu_time(json_object *shares)
 {
     if (!json_get(shares, "eligible"))
@@ -102,6 +117,7 @@ bool command_status(Call *call, GError **error)
     else if (json_get_bool(status, "suspended"))
         printf("%-13sby plbctl compare --live; it resumes by itself\n", "Suspended:");
     summary_print(stdout, status);
+    print_servers(json_get(status, "servers"));
     print_health(status);
     if (*json_get_text(status, "exclusive_cpus"))
         printf("%-13sCPUs %s are left to the containers that the kubelet gave them to\n",

@@ -13,6 +13,9 @@ static void print_group(const json_object *group)
            json_get_text(group, "signal"), json_get_number(json_get(arms, "held"), "progress"),
            json_get_number(json_get(arms, "free"), "progress"), gain, json_get_number(group, "seconds_ago"),
            json_get_bool(group, "kept") ? "kept" : "rejected", json_get_text(group, "finding"));
+    if (json_get(group, "tail"))
+        printf("%8s plan %s: CPU x%.2f; in the server, median x%.2f and tail x%.2f\n", "", json_get_text(group, "plan"),
+               json_get_number(group, "cpu"), json_get_number(group, "delay"), json_get_number(group, "tail"));
     JSON_FOREACH (container, json_get(group, "containers")) {
         g_autofree char *name = pod_format(container);
         printf("%8s in %s\n", "", name);

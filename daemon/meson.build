@@ -11,7 +11,7 @@ policy = declare_dependency(
     'policy/actions.c', 'policy/bands.c', 'policy/contention.c', 'policy/cost.c', 'policy/evidence.c', 'policy/groups.c',
     'policy/guard.c', 'policy/homes.c', 'policy/ipc_rule.c', 'policy/judge.c', 'policy/partners.c',
     'policy/plans.c', 'policy/policy.c', 'policy/pool.c', 'policy/progress.c', 'policy/reason.c', 'policy/search.c',
-    'policy/services.c', 'policy/shares.c', 'policy/threads.c', 'policy/tracker.c',
+    'policy/services.c', 'policy/shares.c', 'policy/threads.c', 'policy/tracker.c', 'policy/traffic.c',
     dependencies: settings),
   dependencies: settings,
 )

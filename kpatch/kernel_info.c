@@ -118,6 +118,9 @@ bool kernel_info_read(KernelInfo *info, GError **error)
         .switch_tracepoint_id = find_tracepoint(btf, "sched_switch"),
         .has_kprobes = btf__find_by_name_kind(btf, "register_kprobe", BTF_KIND_FUNC) > 0,
         .has_send_tracepoint = find_tracepoint(btf, "sock_send_length") > 0,
+        .has_tcp_tracepoint = find_tracepoint(btf, "tcp_probe") > 0,
+        .has_unix_tracepoint =
+            find_tracepoint(btf, "sk_data_ready") > 0 && member_offset(btf, "unix_sock", "peer") >= 0,
         .has_packet_tracepoints = find_tracepoint(btf, "netif_rx") > 0,
         .getaffinity_id = btf__find_by_name_kind(btf, "sched_getaffinity", BTF_KIND_FUNC),
         .can_migrate_task_id = find_can_migrate_task(btf),

@@ -13,6 +13,8 @@ typedef struct {
     bool has_kprobes;
     bool has_packet_tracepoints;
     bool has_send_tracepoint;
+    bool has_tcp_tracepoint;
+    bool has_unix_tracepoint;
     int syscall_tracepoint_id; /* these three are in BTF, or negative */
     int switch_tracepoint_id;
     int getaffinity_id;

@@ -14,8 +14,6 @@
 /* Wake-ups are sampled this often on each CPU, or more seldom where that would pass the rate for the machine. */
 #define MIN_WAKE_SAMPLE_NS 250000
 #define MAX_WAKE_SAMPLES_PER_SECOND 20000
-/* A second of samples, with room for births. */
-#define RING_BYTES (1024 * 1024)
 
 G_STATIC_ASSERT(PROBE_MAX_CGROUPS == SCOPE_MAX_ROOTS);
 
@@ -54,7 +52,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     uint64_t online = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     bpf->rodata->wake_sample_ns = MAX(MIN_WAKE_SAMPLE_NS, online * 1000000000 / MAX_WAKE_SAMPLES_PER_SECOND);
     bpf_map__set_max_entries(bpf->maps.cpus, (__u32)probe->cpu_limit);
-    bpf_map__set_max_entries(bpf->maps.events, RING_BYTES);
+    bpf_map__set_max_entries(bpf->maps.events, PROBE_RING_BYTES);
     bpf_map__set_max_entries(bpf->maps.tree, scope->pid_count > 0 ? PROBE_MAX_PROCESSES : 1);
     bpf_program__set_autoload(bpf->progs.on_exit, scope->pid_count > 0 || probe_only_measures(probe));
     probe_choose_hot(probe, &kernel);
@@ -118,6 +116,7 @@ Probe *probe_open(const Scope *scope, const ProbeOptions *options, GError **erro
         .slots = array_new(struct probe_thread *),
         .mode_samplers = g_hash_table_new_full(NULL, NULL, NULL, destroy_link),
         .wakes = array_new(Wake),
+        .requests = array_new(RequestSample),
         .decisions = array_new(BalanceDecision),
     };
     size_t cpus_bytes = (size_t)probe->cpu_limit * sizeof(struct probe_cpu);
@@ -150,6 +149,7 @@ void probe_close(Probe *probe)
     free(probe->cpus_before);
     g_array_unref(probe->slots);
     g_array_unref(probe->wakes);
+    g_array_unref(probe->requests);
     g_array_unref(probe->decisions);
     g_free(probe->verdicts_lack);
     g_free(probe);

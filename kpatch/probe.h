@@ -79,7 +79,7 @@ void probe_time_bursts(Probe *probe, int idle_cpu);
 uint32_t probe_spills(const Probe *probe);
 /* While `dormant`, wake-ups go unsampled, and a thread that turns busy rings the alarm. */
 void probe_arm(Probe *probe, bool report_births, bool dormant);
-/* Whether responses are timed; or, by a probe that only measures, sends on sockets counted. */
+/* Whether modes may go on being sampled; or, by a probe that only measures, sends on sockets be counted. */
 void probe_measure_trial(Probe *probe, bool wanted);
 /* Until that ends, samples more often whether threads on the CPU are in user mode, if the kernel allows it. */
 void probe_sample_modes(Probe *probe, int cpu);

@@ -29,10 +29,12 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoload(bpf->progs.on_transmit, kernel->has_packet_tracepoints && !kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_mode_sample, holds);
     bpf_program__set_autoload(bpf->progs.on_burst_timer, holds);
-    bpf_program__set_autoload(bpf->progs.on_response_begin, holds);
-    bpf_program__set_autoload(bpf->progs.on_response_end, holds);
-    bpf_program__set_autoattach(bpf->progs.on_response_begin, false);
-    bpf_program__set_autoattach(bpf->progs.on_response_end, false);
+    bpf_program__set_autoload(bpf->progs.on_segment, follows_packets && kernel->has_tcp_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_segment_sent, follows_packets && kernel->has_tcp_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_unix_data, holds && kernel->has_unix_tracepoint);
+    bpf_program__set_autoattach(bpf->progs.on_segment, false);
+    bpf_program__set_autoattach(bpf->progs.on_segment_sent, false);
+    bpf_program__set_autoattach(bpf->progs.on_unix_data, false);
     bpf_program__set_autoattach(bpf->progs.on_send, false);
     bpf_program__set_autoattach(bpf->progs.on_transmit, false);
 }
@@ -52,6 +54,17 @@ static void count_sends(Probe *probe, bool wanted)
     probe_keep_attached(&bpf->links.on_transmit, bpf->progs.on_transmit, wanted);
 }
 
+static void time_requests(Probe *probe, bool wanted)
+{
+    struct sched *bpf = probe->bpf;
+    if (wanted && !bpf->links.on_segment && !bpf->links.on_unix_data)
+        bpf->bss->timed_since_ns = clock_read_usec(CLOCK_MONOTONIC) * NSEC_PER_USEC;
+    /* The end first, so that no request begins whose reply would be missed. */
+    probe_keep_attached(&bpf->links.on_segment_sent, bpf->progs.on_segment_sent, wanted);
+    probe_keep_attached(&bpf->links.on_segment, bpf->progs.on_segment, wanted && bpf->links.on_segment_sent);
+    probe_keep_attached(&bpf->links.on_unix_data, bpf->progs.on_unix_data, wanted);
+}
+
 void probe_sample_wakes(Probe *probe, bool wanted)
 {
     struct sched *bpf = probe->bpf;
@@ -64,6 +77,7 @@ void probe_sample_wakes(Probe *probe, bool wanted)
     probe_keep_attached(&bpf->links.on_packet_queued, bpf->progs.on_packet_queued, wanted);
     probe_keep_attached(&bpf->links.on_waking, bpf->progs.on_waking, wanted);
     count_sends(probe, wanted);
+    time_requests(probe, wanted);
 }
 
 bool probe_trace_switches(Probe *probe, bool wanted)
@@ -79,16 +93,10 @@ bool probe_trace_switches(Probe *probe, bool wanted)
 
 void probe_measure_trial(Probe *probe, bool wanted)
 {
-    struct sched *bpf = probe->bpf;
     if (probe_only_measures(probe))
         count_sends(probe, wanted);
-    /* The end first, so that none begins whose end would be missed. */
-    probe_keep_attached(&bpf->links.on_response_end, bpf->progs.on_response_end, wanted);
-    probe_keep_attached(&bpf->links.on_response_begin, bpf->progs.on_response_begin, wanted);
     if (!wanted)
         g_hash_table_remove_all(probe->mode_samplers);
-    if (!wanted || bpf->bss->responses_since_ns == 0)
-        bpf->bss->responses_since_ns = wanted ? clock_read_usec(CLOCK_MONOTONIC) * NSEC_PER_USEC : 0;
 }
 
 /* NULL where it is refused. */

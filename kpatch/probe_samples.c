@@ -40,6 +40,13 @@ static void take_track(Probe *probe, const struct probe_track *track)
         g_array_append_val(probe->exits, last);
 }
 
+static void take_request(Probe *probe, const struct probe_request *request)
+{
+    RequestSample sample = {(pid_t)request->tid, request->usec, request->count, request->arrival_cpu,
+                            request->is_timed};
+    g_array_append_val(probe->requests, sample);
+}
+
 int probe_take_event(void *context, void *data, size_t size)
 {
     Probe *probe = context;
@@ -48,6 +55,9 @@ int probe_take_event(void *context, void *data, size_t size)
     switch (event->kind) {
     case PROBE_EVENT_WAKE:
         g_array_append_vals(probe->wakes, &(Wake){(pid_t)event->from, (pid_t)event->to, event->count}, 1);
+        return 0;
+    case PROBE_EVENT_REQUEST:
+        take_request(probe, data);
         return 0;
     case PROBE_EVENT_BIRTH:
     case PROBE_EVENT_HEIR:
@@ -107,7 +117,6 @@ static ThreadSample read_thread(const Probe *probe, const struct probe_thread *t
         .preemptions = now->preemptions - before->preemptions,
         .messages = now->messages - before->messages,
         .bytes = advance(before->bytes, now->bytes),
-        .squared_responses = advance(before->squared_responses, now->squared_responses),
         .outside_wakes = now->outside_wakes - before->outside_wakes,
         .user_ns = advance(before->user_ns, now->user_ns),
         .system_ns = advance(before->system_ns, now->system_ns),
@@ -180,6 +189,12 @@ static float read_jiffy_msec(void)
     return (float)resolution.tv_nsec / 1e6F;
 }
 
+static void hand_over(GArray *from, GArray *to)
+{
+    g_array_append_vals(to, from->data, from->len);
+    g_array_set_size(from, 0);
+}
+
 void probe_sample(Probe *probe, Snapshot *snapshot)
 {
     const struct sched__bss *shared = probe->bpf->bss;
@@ -208,10 +223,9 @@ void probe_sample(Probe *probe, Snapshot *snapshot)
     }
     if (snapshot->switches_unseen)
         reckon_cpus_from_threads(snapshot);
-    g_array_append_vals(snapshot->wakes, probe->wakes->data, probe->wakes->len);
-    g_array_set_size(probe->wakes, 0);
-    g_array_append_vals(snapshot->decisions, probe->decisions->data, probe->decisions->len);
-    g_array_set_size(probe->decisions, 0);
+    hand_over(probe->wakes, snapshot->wakes);
+    hand_over(probe->requests, snapshot->requests);
+    hand_over(probe->decisions, snapshot->decisions);
 
     uint32_t newly_lost = shared->lost_threads - probe->lost_threads;
     probe->lost_threads += newly_lost;

@@ -41,6 +41,7 @@ struct Probe {
     char *verdicts_lack;
 
     GArray *wakes;
+    GArray *requests;
     GArray *decisions;
     GArray *moves;
     GArray *exits;

@@ -74,7 +74,7 @@ static bool read_correction(const json_object *entry, Correction *correction, GE
 
 bool learner_parse(const char *text, size_t length, const Model *model, Learner *learner, GError **error)
 {
-    g_autoptr(json_object) root = model_json_open(text, length, LEARNER_FORMAT, LATEST_VERSION, error);
+    g_autoptr(json_object) root = json_parse_format(text, length, LEARNER_FORMAT, LATEST_VERSION, error);
     Learner stored = {0};
     if (!root)
         return false;

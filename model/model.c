@@ -72,7 +72,7 @@ static bool read_predictor(const json_object *root, const char *name, size_t wid
 
 Model *model_parse(const char *text, size_t length, GError **error)
 {
-    g_autoptr(json_object) root = model_json_open(text, length, MODEL_FORMAT, LATEST_VERSION, error);
+    g_autoptr(json_object) root = json_parse_format(text, length, MODEL_FORMAT, LATEST_VERSION, error);
     g_autoptr(Model) model = g_new0(Model, 1);
     if (!root || !read_inputs(root, model, error))
         return NULL;

@@ -7,21 +7,6 @@
 
 #define MAX_MAGNITUDE 1e6
 
-json_object *model_json_open(const char *text, size_t length, const char *format, int latest, GError **error)
-{
-    g_autoptr(json_object) root = json_parse_object(text, length, error);
-    if (!root)
-        return NULL;
-    int64_t version = json_get_int(root, "version");
-    if (!g_str_equal(json_get_text(root, "format"), format))
-        fail(error, "it is not a plbd model of the format %s: make one with plb-model", format);
-    else if (version < 1 || version > latest)
-        fail(error, "it has version %.20s, and this plbd reads 1 to %d", json_get_text(root, "version"), latest);
-    else
-        return g_steal_pointer(&root);
-    return NULL;
-}
-
 bool model_json_numbers(const json_object *array, size_t count, const char *what, float *numbers, GError **error)
 {
     if (json_length(array) != count)

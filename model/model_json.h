@@ -4,8 +4,6 @@
 
 #include "model/model.h"
 
-/* The file's JSON, if it names that format and a version from 1 to `latest`. */
-json_object *model_json_open(const char *text, size_t length, const char *format, int latest, GError **error);
 /* Exactly `count` numbers, none of them huge. `what` is for the message. */
 bool model_json_numbers(const json_object *array, size_t count, const char *what, float *numbers, GError **error);
 /* `mean` and `scale`, for `count` inputs. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/actions.h"
 
+#include "daemon/policy/pool.h"
+
 #define MAX_ATTEMPTS 3
 #define REFUSAL_REST_USEC (4 * USEC_PER_SEC)
 
@@ -39,7 +41,13 @@ Reason actions_follow_group(const Tick *tick, ThreadState *thread, GArray *relea
     const Group *group = thread->group;
     AskedLease *lease = &thread->lease;
     Reason reason = group ? group->reason : thread->obstacle;
+    if (!lease->home && group)
+        lease->origin = homes_around(&thread->pool->homes, thread->sample->cpu, HOME_CPU);
     const Home *home = group && !group->paused ? group->home : NULL;
+    /* The kernel leaves packed threads together for up to a second, so a free window begins by undoing the packing. */
+    if (group && group->paused && group_is_packed(group) && lease->home && lease->home != lease->origin &&
+        tick->move_budget > 0)
+        home = lease->origin;
     if (home && home == lease->home && stands(thread)) {
         lease->attempts = 0;
         return reason;

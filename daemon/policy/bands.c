@@ -56,7 +56,12 @@ double band_width(LoadLevel left, LoadLevel right, int cpus)
 bool band_holds(const Band *band, int cpus, const Window *window)
 {
     LoadLevel load = window_load(window);
-    return band->cpus == cpus && (window->lacks_wakes || window_serves(window) == band->serves) &&
+    /* A band of timed requests lasts through a window that has few. */
+    bool is_timed = band->signal == SIGNAL_REQUESTS;
+    bool is_judged_alike = window->is_neighbour ? band->serves && !is_timed
+                           : is_timed           ? requests_are_timed(&window->requests)
+                                                : !band->serves && !window_serves(window);
+    return band->cpus == cpus && (window->lacks_wakes || is_judged_alike) &&
            load_distance(band->load, load) <= band_width(band->load, load, cpus);
 }
 

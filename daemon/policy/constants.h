@@ -12,8 +12,8 @@
 #define LONGEST_TURN_SECONDS 0.01
 /* A load below this is light: the kernel gives it what it wants wherever it is. */
 #define LIGHT_WANT 0.25
-/* What sleeps more often than this may be answering requests. */
-#define SERVING_SLEEPS_PER_SECOND 100
+/* Fewer requests leave too few in a window to judge by, and are likely a monitor's. */
+#define LEAST_REQUESTS_PER_SECOND 100
 /* Rotation keeps lags near max_lag. At this many times that, it has failed. */
 #define UNFAIR_LAGS 3
 /* Long enough for 20 timer ticks, and short enough that three pairs, which show a large gain, take half a second. */

@@ -81,7 +81,7 @@ static double shift_part(Home *home, Load change, bool commit)
 double cost_of_cache(const Group *group, const Home *home)
 {
     const Service *service = group->service;
-    if (!service || service->proposal.presumed != PLAN_STOCK)
+    if (!service || service->key.is_cpu_bound || service->proposal.presumed != PLAN_STOCK)
         return 0;
     bool is_apart = service->domain && service->domain->place.llc != home->place.llc;
     return CACHE_COST * group->load.share * (is_apart + home->place.cache_deficit);
@@ -198,7 +198,7 @@ void cost_fill(const Tick *tick, Pool *pool, bool observed)
 {
     if (!observed)
         fill_foreign(tick, pool);
-    if (!observed && pool->has_queued_server)
+    if (!observed && pool_has_queued_server(pool))
         fill_free_hogs(pool);
     for (guint i = 0; i < pool->groups->len; i++) {
         Group *group = group_at(pool->groups, i);

@@ -4,6 +4,7 @@
 
 #include "daemon/policy/evidence.h"
 #include "daemon/policy/reason.h"
+#include "daemon/policy/traffic.h"
 
 typedef struct {
     ThreadId thread;
@@ -20,7 +21,6 @@ typedef struct {
     pid_t group; /* the lowest tid in it */
     CpuSet home; /* those of all its groups */
     Criteria criteria;
-    Signal signal;
     Evidence evidence;
     Finding finding;
     bool is_kept;
@@ -32,6 +32,14 @@ typedef struct {
     pid_t group;              /* the lowest tid in it */
     const TrialResult *trial; /* its service's latest; or NULL */
 } Outcome;
+
+/* A service that answers requests. */
+typedef struct {
+    const char *name;
+    int threads;
+    Plan plan; /* that is in force */
+    const Traffic *traffic;
+} Server;
 
 /* For a CPU in some home: the CPU outside that home whose idleness would mean lost opportunity. */
 typedef struct {
@@ -46,6 +54,7 @@ typedef struct {
     GArray *outcomes;         /* Outcome, one for each thread of the snapshot */
     GArray *watches;          /* Watch, by CPU number */
     GArray *results;          /* TrialResult: those that have just changed */
+    GArray *servers;          /* Server */
     uint64_t trial_tick_usec; /* when a running pair needs the next tick; 0 if none runs */
     double won_seconds;       /* the CPU time that the held windows of a pair which has just ended gained, or lost */
     bool dormant;             /* nothing is held, or busy enough to be */

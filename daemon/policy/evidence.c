@@ -7,147 +7,210 @@
 
 /* Enough to show a large gain. */
 #define FIRST_PAIRS 3
+/* What fewer have shown must be shown again by each later pair. */
+#define LASTING_PAIRS 8
 /* Older pairs fade. So many still show 2% at a noise of 10%. */
 #define REMEMBERED_PAIRS 400
 /* A window is good to about this, however well a few pairs agree. */
 #define LEAST_DEVIATION 0.005
-/* Until pairs have shown their own noise, a guess takes it to be as on a busy host. No proof rests on this. */
-#define GUESSED_DEVIATION 0.15
 /* In deviations. By chance alone, doubt reaches this once in some 300 pairs. */
 #define VOIDING_DOUBT 4
-/* The share of a service's work that the held windows of a plan which seems worse may cost. */
+/* The share of a service's work, or of its tail, that the held windows of a plan which seems worse may cost. */
 #define HARM_SHARE 0.001
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
 #define HOPELESS_REST_SECONDS 60
-/* Delay follows the clients' p99 only roughly, so a server is kept for its latency, or on one CPU, only at this. */
-#define CLEAR_DELAY_RATIO 0.5
+#define MAX_WIDENINGS 4
+/* The tail is the slowest requests, which lie around the 99th percentile. It takes so many samples to have one. */
+#define TAIL_SHARE 0.02
+#define TAIL_SAMPLES 100
+/* One stall of the host can make a window's tail a hundred times as long, so a pair counts as this far off at most. */
+#define TAIL_REACH 2.0
+/* No test can show that two tails are equal. It must rule out this factor, and the held one must not seem longer. */
+#define TAIL_MARGIN 1.15
 
-const char *const plan_names[] = {"cpus", "cores", "caches"};
-const char *const finding_names[] = {"gain",    "lower_latency", "fewer_migrations", "undecided", "no_difference",
-                                     "latency", "loss"};
+/* Until pairs have shown their own noise, a guess takes it to be as on a busy host. No proof rests on this. */
+static const double guessed_deviations[MEASURE_COUNT] = {0.15, 0.15, 0.15, 0.6};
 
-static Interval find_interval(const Test *test)
+const char *const plan_names[] = {"interrupt", "cpus", "width", "cores", "caches", "stock"};
+const char *const finding_names[] = {"gain",      "lower_latency", "less_cpu", "fewer_migrations",
+                                     "undecided", "no_difference", "latency",  "loss"};
+
+Interval evidence_interval(const Evidence *evidence, Measure measure)
 {
-    const Sequence *pairs = &test->pairs;
+    const Sequence *pairs = &evidence->tests[measure].pairs;
     double margin = sequence_width(pairs->count) * MAX(sequence_deviation(pairs), LEAST_DEVIATION);
-    return (Interval){exp(pairs->mean), MAX(exp(pairs->mean - margin), 1.0 / MAX_RATIO),
+    return (Interval){exp(pairs->mean),
+                      MAX(MAX(exp(pairs->mean - margin), evidence->tests[measure].proved), 1.0 / MAX_RATIO),
                       MIN(exp(pairs->mean + margin), MAX_RATIO)};
 }
 
-static double guess_deviation(const Test *test)
+static double guess_deviation(const Evidence *evidence, Measure measure)
 {
-    return sqrt((test->pairs.squares + GUESSED_DEVIATION * GUESSED_DEVIATION) / MAX(test->pairs.count, 1));
+    const Sequence *pairs = &evidence->tests[measure].pairs;
+    return sqrt((pairs->squares + pow(guessed_deviations[measure], 2)) / MAX(pairs->count, 1));
 }
 
-/* The ratio, moved by one standard error up or down. */
-static double guess(const Test *test, int direction)
+/* The ratio, moved by so many standard errors. */
+static double guess(const Evidence *evidence, Measure measure, int errors)
 {
-    return exp(test->pairs.mean + direction * guess_deviation(test) / sqrt(MAX(test->pairs.count, 1)));
+    const Sequence *pairs = &evidence->tests[measure].pairs;
+    return exp(pairs->mean + errors * guess_deviation(evidence, measure) / sqrt(MAX(pairs->count, 1)));
 }
 
 /* A plan in force is doubted for worse pairs, and one that has lost for better ones. */
-static bool is_voided_by(Test *test, double value, bool is_in_force)
+static void add_pair(Evidence *evidence, Measure measure, double value, bool is_in_force)
 {
+    Test *test = &evidence->tests[measure];
     double mean = test->pairs.mean;
+    double deviation = guess_deviation(evidence, measure);
     double against = is_in_force ? mean - value : mean < 0 ? value - mean : 0;
-    test->doubt = MAX(test->doubt + against - MAX(fabs(mean), guess_deviation(test)) / 2, 0);
-    return test->pairs.count > 0 && test->doubt > VOIDING_DOUBT * guess_deviation(test);
+    test->doubt = MAX(test->doubt + against - MAX(fabs(mean), deviation) / 2, 0);
+    if (test->pairs.count > 0 && test->doubt > VOIDING_DOUBT * deviation) {
+        *test = (Test){0};
+        *evidence = measure == MEASURE_PROGRESS ? (Evidence){.widenings = evidence->widenings} : *evidence;
+    }
+    if (test->pairs.count >= REMEMBERED_PAIRS)
+        test->pairs.squares *= --test->pairs.count / REMEMBERED_PAIRS;
+    sequence_add(&test->pairs, value);
+    /* Every interval of the sequence holds, so a proof is not undone by a later one that happens to be wider. */
+    if (test->proved >= exp(test->pairs.mean))
+        test->proved = 0;
+    test->proved = test->pairs.count >= LASTING_PAIRS ? evidence_interval(evidence, measure).low : 0;
 }
 
-static void add_pair(Sequence *pairs, double value)
+static void add_times(Evidence *evidence, const Window arms[SIDE_COUNT], bool is_in_force)
 {
-    if (pairs->count >= REMEMBERED_PAIRS)
-        pairs->squares *= --pairs->count / REMEMBERED_PAIRS;
-    sequence_add(pairs, value);
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        histogram_merge(&evidence->arms[side].times, 1 - 1.0 / REMEMBERED_PAIRS, &arms[side].requests.times);
+        histogram_merge(&evidence->arms[side].unpaired, 1, &arms[side].requests.times);
+    }
+    Histogram *held = &evidence->arms[SIDE_HELD].unpaired;
+    Histogram *free = &evidence->arms[SIDE_FREE].unpaired;
+    if (MIN(held->samples, free->samples) < TAIL_SAMPLES)
+        return;
+    double mean = evidence->tests[MEASURE_TAIL].pairs.mean;
+    double tail = log_ratio(histogram_tail(free, TAIL_SHARE), histogram_tail(held, TAIL_SHARE));
+    add_pair(evidence, MEASURE_TAIL, CLAMP(tail, mean - log(TAIL_REACH), mean + log(TAIL_REACH)), is_in_force);
+    add_pair(evidence, MEASURE_MEDIAN, log_ratio(histogram_quantile(free, 0.5), histogram_quantile(held, 0.5)),
+             is_in_force);
+    *held = *free = (Histogram){0};
 }
 
-void evidence_add(Evidence *evidence, const Window arms[SIDE_COUNT], double log_gain, Signal signal, bool serves,
-                  bool is_in_force)
+double evidence_add(Evidence *evidence, const Window arms[SIDE_COUNT], double log_gain, const Criteria *criteria,
+                    bool is_in_force)
 {
-    double promptness = log_ratio(window_delay(&arms[SIDE_FREE]), window_delay(&arms[SIDE_HELD]));
-    bool rests_on_delay = serves && evidence_gain(evidence).low <= 1;
-    if (is_voided_by(&evidence->progress, log_gain, is_in_force) ||
-        (rests_on_delay && is_voided_by(&evidence->promptness, promptness, is_in_force)))
-        *evidence = (Evidence){0};
-    add_pair(&evidence->progress.pairs, log_gain);
-    add_pair(&evidence->promptness.pairs, promptness);
+    double thrift = log_gain + windows_log_saving(&arms[SIDE_HELD], &arms[SIDE_FREE], criteria->signal);
+    add_pair(evidence, MEASURE_PROGRESS, log_gain, is_in_force);
+    add_pair(evidence, MEASURE_THRIFT, CLAMP(thrift, -log(MAX_RATIO), log(MAX_RATIO)), is_in_force);
+    if (criteria->serves && requests_are_timed(&arms[SIDE_HELD].requests) &&
+        requests_are_timed(&arms[SIDE_FREE].requests))
+        add_times(evidence, arms, is_in_force);
     LoadLevel held = window_load(&arms[SIDE_HELD]);
     /* A full home sends as much under any load. */
     held.rate = 0;
-    bool is_first = evidence->progress.pairs.count == 1;
+    bool is_first = evidence_pairs(evidence) == 1;
     evidence->held_jitter = is_first ? 1 : MAX(load_distance(held, evidence->held_load), sqrt(evidence->held_jitter));
     evidence->held_load = held;
-    double weight = 1 / evidence->progress.pairs.count;
+    double weight = 1 / evidence_pairs(evidence);
     for (Side side = 0; side < SIDE_COUNT; side++) {
         const Window *window = &arms[side];
-        Rates *mean = &evidence->arms[side];
-        mean->progress += weight * (window_progress(window, signal) - mean->progress);
+        ArmRecord *mean = &evidence->arms[side];
+        /* There are only so many counters. */
+        if (criteria->signal != SIGNAL_INSTRUCTIONS || window->counted_run > 0)
+            mean->progress +=
+                (mean->progress > 0 ? weight : 1) * (window_progress(window, criteria->signal) - mean->progress);
         mean->run += weight * (window->run / window->seconds - mean->run);
         mean->wait += weight * (window->wait / window->seconds - mean->wait);
-        mean->delay += weight * (window_delay(window) - mean->delay);
         mean->migrations += weight * (window->migrations / window->seconds - mean->migrations);
     }
+    return criteria->is_open ? thrift : log_gain;
 }
 
-Interval evidence_gain(const Evidence *evidence)
+/* The factor by which its requests may take longer when it is held. */
+static double find_allowance(const Evidence *evidence, const Criteria *criteria)
 {
-    return find_interval(&evidence->progress);
+    double stock_seconds = histogram_quantile(&evidence->arms[SIDE_FREE].times, 0.99);
+    return fmax(fmin(1 + criteria->max_latency.over_stock, criteria->max_latency.seconds / stock_seconds), 1);
 }
 
-/* The promptness that a server must reach, unless it gets more done. */
-static double find_latency_bar(const Criteria *criteria)
+/* How many times slower than is allowed the plan makes requests, by a guess that is so many standard errors kind. */
+static double guess_lateness(const Evidence *evidence, const Criteria *criteria, int errors)
 {
-    return !criteria->serves ? 0 : criteria->plan == PLAN_CPUS ? 1 / CLEAR_DELAY_RATIO : 1 - criteria->max_slowdown;
+    return 1 / MIN(guess(evidence, MEASURE_TAIL, errors), guess(evidence, MEASURE_MEDIAN, errors)) /
+           find_allowance(evidence, criteria);
 }
 
-/* The logarithm of how much worse the plan is even by a kind guess; 0 if it may well be no worse. */
-static double guess_harm(const Evidence *evidence, const Criteria *criteria)
+/* Where requests come when they will, a window that has fewer is chance, and a real loss shows as a queue. */
+static double guess_progress(const Evidence *evidence, const Criteria *criteria)
 {
-    bool is_gaining = evidence_gain(evidence).ratio > LEAST_SOUGHT_GAIN;
-    double lateness = is_gaining ? 0 : find_latency_bar(criteria) / guess(&evidence->promptness, 1);
-    return log(MAX(MAX(1 / guess(&evidence->progress, 1), lateness), 1));
+    return criteria->is_open ? evidence_interval(evidence, MEASURE_PROGRESS).high
+                             : guess(evidence, MEASURE_PROGRESS, 1);
 }
 
 Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
 {
-    Interval gain = evidence_gain(evidence);
-    Interval promptness = find_interval(&evidence->promptness);
+    Interval gain = evidence_interval(evidence, MEASURE_PROGRESS);
+    Interval thrift = evidence_interval(evidence, MEASURE_THRIFT);
+    Interval median = evidence_interval(evidence, MEASURE_MEDIAN);
+    Interval tail = evidence_interval(evidence, MEASURE_TAIL);
     double least = 1 - criteria->max_slowdown;
+    double allowance = find_allowance(evidence, criteria);
+    bool seems_late = guess_lateness(evidence, criteria, 1) > 1;
+    bool is_harmless = (criteria->is_open ? guess_progress(evidence, criteria) : gain.low) >= least &&
+                       (!criteria->serves || (!seems_late && tail.low >= 1 / MAX(allowance, TAIL_MARGIN)));
     /* Each control window brings migrations of its own. */
     bool saves_migrations =
         criteria->stock_migrations > 2 * evidence->arms[SIDE_HELD].migrations + criteria->threads / CONTROL_GAP_SECONDS;
-    /* A server's progress is mostly the same in both arms, where a slight lead by chance must not excuse a delay. */
-    if (gain.low > 1 + criteria->serves * criteria->max_slowdown)
+    /* Only where its own callers wait for each answer does more progress speak for the requests too. */
+    if (gain.low > 1 + criteria->serves * criteria->max_slowdown && !seems_late &&
+        (is_harmless || (criteria->signal == SIGNAL_REQUESTS && !criteria->is_open)))
         return FINDING_GAIN;
-    if (criteria->serves && promptness.low > 1 && promptness.ratio > 1 / CLEAR_DELAY_RATIO && gain.ratio >= least &&
-        gain.high >= 1)
+    if (is_harmless && criteria->signal == SIGNAL_REQUESTS && median.low > 1)
         return FINDING_LOWER_LATENCY;
-    if (gain.low >= least && saves_migrations && promptness.low >= find_latency_bar(criteria))
+    if (is_harmless && thrift.low > 1)
+        return FINDING_LESS_CPU;
+    if (is_harmless && saves_migrations && thrift.ratio >= least && median.ratio >= least && tail.high >= 1)
         return FINDING_FEWER_MIGRATIONS;
-    if (guess(&evidence->progress, 1) < least)
+    if (guess_progress(evidence, criteria) < least)
         return FINDING_LOSS;
-    if (criteria->serves && guess_harm(evidence, criteria) > 0)
+    if (seems_late)
         return FINDING_LATENCY;
-    return gain.high < LEAST_SOUGHT_GAIN && !saves_migrations ? FINDING_NO_DIFFERENCE : FINDING_UNDECIDED;
+    double hope = MAX(MAX(gain.high, thrift.high), criteria->serves ? median.high : 0);
+    return hope < LEAST_SOUGHT_GAIN && !saves_migrations ? FINDING_NO_DIFFERENCE : FINDING_UNDECIDED;
 }
 
 bool evidence_is_doubted(const Evidence *evidence, const Criteria *criteria)
 {
-    return evidence->progress.doubt > guess_deviation(&evidence->progress) ||
-           evidence->promptness.doubt > guess_deviation(&evidence->promptness) ||
+    return evidence->tests[MEASURE_PROGRESS].doubt > guess_deviation(evidence, MEASURE_PROGRESS) ||
+           evidence->tests[MEASURE_TAIL].doubt > guess_deviation(evidence, MEASURE_TAIL) ||
            evidence_conclude(evidence, criteria) == FINDING_LOSS;
 }
 
 double evidence_rest_seconds(const Evidence *evidence, const Criteria *criteria)
 {
-    bool is_hopeless = evidence_gain(evidence).high < 1 - criteria->max_slowdown ||
+    bool is_hopeless = evidence_interval(evidence, MEASURE_PROGRESS).high < 1 - criteria->max_slowdown ||
+                       evidence_interval(evidence, MEASURE_TAIL).high < 1 / find_allowance(evidence, criteria) ||
                        evidence_conclude(evidence, criteria) == FINDING_NO_DIFFERENCE;
-    return MAX(guess_harm(evidence, criteria) * usec_to_seconds(WINDOW_USEC) / HARM_SHARE,
-               is_hopeless * HOPELESS_REST_SECONDS);
+    double harm = MAX(1 / guess_progress(evidence, criteria), guess_lateness(evidence, criteria, 1));
+    return MAX(log(harm) * usec_to_seconds(WINDOW_USEC) / HARM_SHARE, is_hopeless * HOPELESS_REST_SECONDS);
 }
 
 bool evidence_is_promising(const Evidence *evidence)
 {
-    return evidence->progress.pairs.count < FIRST_PAIRS || guess(&evidence->progress, -1) > 1;
+    bool is_promising = evidence_pairs(evidence) < FIRST_PAIRS;
+    for (Measure measure = 0; measure < MEASURE_TAIL; measure++)
+        is_promising |= guess(evidence, measure, -1) > 1;
+    return is_promising;
+}
+
+bool evidence_is_late(const Evidence *evidence, const Criteria *criteria)
+{
+    return guess_lateness(evidence, criteria, 2) > 1;
+}
+
+void evidence_widen(Evidence *evidence)
+{
+    if (evidence->widenings < MAX_WIDENINGS)
+        *evidence = (Evidence){.widenings = evidence->widenings + 1};
 }

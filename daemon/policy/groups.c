@@ -11,23 +11,6 @@ void group_free(gpointer pointer)
     g_free(group);
 }
 
-/* Each threshold takes the value that leads to less holding, or to fewer moves. */
-static void obey_too(Group *group, const Profile *other)
-{
-    Profile both = *group->profile;
-    both.risk = MAX(both.risk, other->risk);
-    both.min_busy = MAX(both.min_busy, other->min_busy);
-    both.min_stay_usec = MAX(both.min_stay_usec, other->min_stay_usec);
-    both.max_slowdown = MIN(both.max_slowdown, other->max_slowdown);
-    both.max_wait_usec = MIN(both.max_wait_usec, other->max_wait_usec);
-    both.max_lag_usec = MIN(both.max_lag_usec, other->max_lag_usec);
-    both.hold_runtimes |= other->hold_runtimes;
-    both.lease_usec = MIN(both.lease_usec, other->lease_usec);
-    group->merged_profile = group->merged_profile ?: g_new(Profile, 1);
-    *group->merged_profile = both;
-    group->profile = group->merged_profile;
-}
-
 static void add_member(Group *group, ThreadState *thread)
 {
     if (!group->members) {
@@ -35,7 +18,9 @@ static void add_member(Group *group, ThreadState *thread)
         group->quota = thread->quota;
         group->demand = group->want = group->run = group->wait = group->sleeps = group->risk = 0;
     } else if (thread->profile != group->profile) {
-        obey_too(group, thread->profile);
+        group->merged_profile = group->merged_profile ?: g_new(Profile, 1);
+        *group->merged_profile = profile_strictest(group->profile, thread->profile);
+        group->profile = group->merged_profile;
     }
     thread->group = group;
     thread->next_member = group->members;
@@ -130,6 +115,7 @@ void group_release(Group *group, Reason reason)
 {
     group->home = NULL;
     group->level = HOME_DOMAIN;
+    group->width = 0;
     group->reason = reason;
     group->paused = false;
     /* It may be held again at any moment, so what its leases have cost it must not be forgotten. */

@@ -55,6 +55,8 @@ struct Group {
 
     Home *home;
     HomeLevel level;
+    int width;        /* the CPUs of its home, where that is made of single ones; or 0 */
+    bool is_anchored; /* its plan says where its home is */
     Reason reason;
     bool paused; /* it is free for a window */
     uint64_t placed_usec;
@@ -82,7 +84,7 @@ static inline bool group_is_lone_hog(const Group *group)
 /* Whether its threads are meant to take turns on one CPU. It then needs no more, however many of them are waiting. */
 static inline bool group_is_packed(const Group *group)
 {
-    return group->level == HOME_CPU && group->size > 1;
+    return group->level == HOME_CPU && (group->size > 1 || group->is_anchored);
 }
 
 /* The CPUs of its home, if it is under a quota. On no more than the quota it cannot be throttled. */

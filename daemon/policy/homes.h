@@ -10,7 +10,7 @@ typedef struct Home Home;
 typedef enum {
     HOME_CPU,
     HOME_CORE,
-    HOME_DOMAIN, /* or several, or as many CPUs as a quota */
+    HOME_DOMAIN, /* or several, or some number of CPUs */
     HOME_LEVELS,
 } HomeLevel;
 

@@ -5,11 +5,10 @@
 
 /* Above this share of a pool's capacity, one service's gain may be another's loss. */
 #define CROWDED_SHARE 0.75
-/* Above this share of its time, a home hides a queue rather than shows it. */
-#define FULL_SHARE 0.75
 /* Of a pool's CPU time, for freeing its threads and holding them again. */
 #define CONTROL_COST_SHARE 0.001
 #define HOMELESS_REST_USEC USEC_PER_SEC
+#define MISSED_REST_USEC (60 * USEC_PER_SEC)
 /* After so many steps a service that is still not in its arm loses its pair, so that it cannot stall all the others. */
 #define MAX_SETTLING_STEPS 200
 
@@ -43,10 +42,17 @@ const TrialResult *judge_latest(const Service *service)
 
 static Criteria list_criteria(const Service *service, Plan plan)
 {
-    Criteria criteria = {plan, service->tracker->band->serves, service->threads, 1, service->tracker->band->migrations};
-    for (guint i = 0; i < service->groups->len; i++)
-        criteria.max_slowdown = MIN(criteria.max_slowdown, group_at(service->groups, i)->profile->max_slowdown);
-    return criteria;
+    const Band *band = service->tracker->band;
+    bool is_open = band->signal == SIGNAL_REQUESTS && traffic_is_open(&service->traffic);
+    const Profile *profile = &service->profile;
+    return (Criteria){plan,
+                      band->signal,
+                      band->serves,
+                      is_open,
+                      service->threads,
+                      band->migrations,
+                      profile->max_slowdown,
+                      profile->goal == GOAL_EFFICIENCY ? profile->max_latency : (LatencyLimit){INFINITY, 0}};
 }
 
 /* The burden of proof is on the plan. Only one that is presumed stands until a loss is proved. */
@@ -60,15 +66,19 @@ static Assignment weigh(const Service *service)
         bool is_wanted = proposal->plans[plan] || plan == service->tracker->in_force;
         if (is_wanted && assignment.reason == REASON_LOW_RISK)
             assignment.reason = band ? REASON_NONE : REASON_NEW_LOAD;
-        bool applies = (plan == PLAN_CORES) == service->key.is_cpu_bound;
-        if (!band || !applies || (evidence->progress.pairs.count == 0 && plan != proposal->presumed))
+        bool applies =
+            (plan == PLAN_CORES) == service->key.is_cpu_bound && (plan != PLAN_INTERRUPT || proposal->plans[plan]);
+        if (!band || !applies || (evidence_pairs(evidence) == 0 && plan != proposal->presumed))
             continue;
         Criteria criteria = list_criteria(service, plan);
         Finding finding = evidence_conclude(evidence, &criteria);
-        bool stands = plan == proposal->presumed ? evidence_gain(evidence).high >= 1 - criteria.max_slowdown
-                                                 : finding_is_win(finding) || (finding_is_kept(finding) && is_wanted);
+        bool stands = plan == proposal->presumed
+                          ? evidence_interval(evidence, MEASURE_PROGRESS).high >= 1 - criteria.max_slowdown
+                          : finding_is_win(finding) || (finding_is_kept(finding) && is_wanted);
         if (stands)
-            assignment = (Assignment){plan, .is_kept = true, .has_won = finding_is_win(finding)};
+            assignment = (Assignment){plan, evidence->widenings, .is_kept = true, .has_won = finding_is_win(finding)};
+        else if (is_wanted && criteria.serves && criteria.signal != SIGNAL_REQUESTS)
+            assignment.reason = REASON_BESIDE_SERVER;
         else if (is_wanted)
             assignment.reason = finding == FINDING_LATENCY ? REASON_SERVING : REASON_NO_GAIN;
     }
@@ -101,7 +111,6 @@ static void note_result(const Tick *tick, const Service *service, const Criteria
                             service->key.name,
                             INT_MAX,
                             .criteria = *criteria,
-                            .signal = tracker->band->signal,
                             .evidence = *evidence,
                             .finding = evidence_conclude(evidence, criteria),
                             .is_kept = weigh(service).plan == criteria->plan,
@@ -118,12 +127,18 @@ static void note_result(const Tick *tick, const Service *service, const Criteria
 /* A home that is full beside an idle CPU is where a result does most harm by going stale. */
 static void plan_control(Judge *judge, const Tick *tick, const Pool *pool, const Service *service)
 {
-    const Window *held = &service->tracker->arms[SIDE_HELD];
-    bool is_full = service->assignment.plan == PLAN_CPUS && !pool->saturated &&
-                   held->run > FULL_SHARE * held->seconds * service->groups->len;
+    bool is_full =
+        !service->key.is_cpu_bound && !pool->saturated && tracker_is_full(service, &service->tracker->arms[SIDE_HELD]);
     double paid_gap = 2 * ACTION_SECONDS * pool->members->len / (CONTROL_COST_SHARE * pool->cpus->len);
     double gap = MAX(CONTROL_GAP_SECONDS / (1 + is_full), paid_gap) * g_rand_double_range(judge->coin, 0.75, 1.25);
     service->tracker->control_usec = tick->now_usec + (uint64_t)(gap * USEC_PER_SEC);
+}
+
+/* The kernel moves a free client away from a server that is put beside it. */
+static bool has_missed_its_requests(const Service *service)
+{
+    const Requests *held = &service->tracker->arms[SIDE_HELD].requests;
+    return service->assignment.plan == PLAN_INTERRUPT && 2 * held->at_home < held->timed + held->untimed;
 }
 
 static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision *decision)
@@ -133,7 +148,10 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         Service *service = service_at(pool, i);
         if (service->assignment.is_on_trial)
             plan_control(judge, tick, pool, service);
-        if (service->assignment.is_on_trial && tracker_weigh_pair(service->tracker))
+        bool is_whole = service->assignment.is_on_trial && tracker_weigh_pair(service->tracker);
+        if (is_whole && has_missed_its_requests(service))
+            service->tracker->band->plans[PLAN_INTERRUPT].due_usec = tick->now_usec + MISSED_REST_USEC;
+        else if (is_whole)
             g_ptr_array_add(subjects, service);
         service->assignment.is_on_trial = false;
     }
@@ -146,14 +164,15 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         /* What the others win is no reason to delay a server. */
         bool is_joint = tracker->is_joint && !(criteria.serves && tracker->log_gain < joint);
         double gain = is_joint ? joint : tracker->log_gain;
-        decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run;
         /* Copies of a service share their evidence, and their pairs at one time are not independent. */
         if (tracker->band->paired != judge->bands->clock)
-            evidence_add(evidence, tracker->arms, gain, tracker->band->signal, criteria.serves,
-                         tracker->in_force == criteria.plan);
+            gain = evidence_add(evidence, tracker->arms, gain, &criteria, tracker->in_force == criteria.plan);
+        decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run;
         tracker->band->paired = judge->bands->clock;
         judge->bands->changes++;
         note_result(tick, service, &criteria, is_joint);
+        if (criteria.plan == PLAN_WIDTH && evidence_is_late(evidence, &criteria))
+            evidence_widen(evidence);
         double rest_seconds = tracker->draft.is_kept ? 0 : evidence_rest_seconds(evidence, &criteria);
         evidence->due_usec = tick->now_usec + (uint64_t)(rest_seconds * USEC_PER_SEC);
         tracker->control_usec = evidence_is_doubted(evidence, &criteria) ? 0 : tracker->control_usec;
@@ -194,6 +213,7 @@ static void enrol(Judge *judge, const Tick *tick, const Pool *pool, bool has_con
             continue;
         is_held_first = is_joint ? is_held_first : g_rand_boolean(judge->coin);
         service->assignment.plan = plan;
+        service->assignment.widenings = service->tracker->band ? service->tracker->band->plans[plan].widenings : 0;
         service->assignment.is_on_trial = true;
         service->assignment.is_paused = !is_held_first;
         tracker_begin_pair(service->tracker, is_joint, !is_held_first);
@@ -209,7 +229,7 @@ static bool is_in_place(const Service *service)
         if (group_at(service->groups, i)->reason == REASON_RATE_LIMITED)
             return false;
         GROUP_FOREACH (member, group_at(service->groups, i))
-            if (member->sample->deferred)
+            if (member->sample->deferred || (member->sample->narrowed && service->assignment.is_paused))
                 return false;
     }
     return true;
@@ -244,8 +264,12 @@ void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, Decisi
         }
         if (!service->assignment.is_on_trial || !judge->is_settling)
             tracker_measure(service, pool, tick, judge->bands, ends_step);
-        if (service->tracker->band)
-            service->tracker->band->used = judge->bands->clock;
+        Band *band = service->tracker->band;
+        if (band)
+            band->used = judge->bands->clock;
+        if (band && service->assignment.plan == PLAN_WIDTH && service->tracker->is_held &&
+            group_at(service->groups, 0)->reason == REASON_STRANDED)
+            evidence_widen(&band->plans[PLAN_WIDTH]);
         bool is_late = judge->is_settling && !is_in_place(service);
         service->tracker->is_spoilt |= is_late && judge->settling_steps >= MAX_SETTLING_STEPS;
         are_in_place &= !is_late || service->tracker->is_spoilt;
@@ -284,9 +308,7 @@ void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *pools, Decis
     {
         Tracker *tracker = service->tracker;
         Assignment *assignment = &service->assignment;
-        bool has_home = false;
-        for (guint i = 0; i < service->groups->len; i++)
-            has_home |= group_at(service->groups, i)->home != NULL;
+        bool has_home = service_has_home(service);
         if (assignment->is_on_trial && !has_home && is_in_place(service)) {
             assignment->is_on_trial = false;
             if (tracker->band)
@@ -294,6 +316,10 @@ void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *pools, Decis
         }
         tracker_set_arm(tracker, tick, has_home && !assignment->is_paused);
         goes_on |= assignment->is_on_trial;
+        if (traffic_is_served(&service->traffic))
+            g_array_append_vals(decision->servers,
+                                &(Server){service->key.name, service->threads, tracker->in_force, &service->traffic},
+                                1);
         decision->has_news |= tracker->strays > 0 && service->proposal.plans[PLAN_CPUS];
         /* A run of pairs has one result, and only one that is news counts as another trial. */
         const TrialResult *draft = &tracker->draft;

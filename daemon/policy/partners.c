@@ -94,6 +94,11 @@ static void note_wakes(const Tick *tick, const ThreadTable *table)
             note_partner(wakee, waker, (float)wake->count);
         }
     }
+    ARRAY_FOREACH (RequestSample, request, tick->snapshot->requests) {
+        ThreadState *replier = thread_table_find(table, request->tid);
+        if (replier)
+            replier->talk.has_answered = true;
+    }
 }
 
 /* Fades the thread's partners, and lists them as edges if it talks enough. Returns whether it does. */
@@ -118,6 +123,10 @@ static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArra
     if (thread->talk.cluster_size == 0 || (total >= enough && evidence < 1))
         thread->talk.undecided_usec = now_usec;
     thread->talk.samples *= keep;
+    bool is_front = thread->talk.client_wakes > MAX(total, 1) / (thread->talk.front ? LOYALTY : 1);
+    thread->talk.front =
+        is_front ? ~((gint64)g_str_hash(thread->sample->program) << 31 ^ thread->sample->cgroup_hash) : 0;
+    thread->talk.client_wakes *= keep;
     bool had_company = thread->talk.leader_tid != 0;
     if (thread->talk.label != 0 || evidence < (had_company ? 1.0 / LOYALTY : 1))
         return false;
@@ -223,13 +232,14 @@ static void unite_by_label(const GPtrArray *threads, Cluster *clusters)
     g_autoptr(GHashTable) firsts = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (guint i = 0; i < threads->len; i++) {
         ThreadState *thread = threads->pdata[i];
-        if (thread->talk.label == 0)
+        gint64 *label = thread->talk.label ? &thread->talk.label : &thread->talk.front;
+        if (*label == 0)
             continue;
-        const ThreadState *first = g_hash_table_lookup(firsts, &thread->talk.label);
+        const ThreadState *first = g_hash_table_lookup(firsts, label);
         if (first)
             unite(clusters, first->index, i);
         else
-            g_hash_table_insert(firsts, &thread->talk.label, thread);
+            g_hash_table_insert(firsts, label, thread);
     }
 }
 
@@ -290,6 +300,7 @@ void partners_update(Partners *partners, const Tick *tick, const ThreadTable *ta
         relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != label;
         thread->talk.label = label;
         thread->talk.cluster_want = 0;
+        thread->talk.client_wakes += thread->talk.has_answered ? (float)thread->sample->outside_wakes : 0;
     }
     note_wakes(tick, table);
     /* What was not looked at does not fade. */

@@ -7,42 +7,29 @@
 
 /* So much of a cluster's work must be in threads that may be held, and half of that once it is. */
 #define LEAST_HELD_SHARE 0.75
-/* Less than this between them is timers and housekeeping, for which no CPU-bound thread is left free. */
-#define LEAST_SERVERS_WANT 0.05
 /* The most that a wake-up of an idle CPU costs, as on a virtual machine. It only proposes; the judge finds the truth.
  */
 #define IDLE_WAKE_SECONDS 50e-6
 /* The share of its work that a group must seem to lose so, and by which it may seem to overfill one CPU. */
 #define LEAST_WAKE_LOSS 0.1
+#define MOST_REQUESTS_IN_TURN 2
 /* A risk that just reaches a threshold with these odds, which are the default's, speaks for one `lease`. */
 #define ONE_LEASE_ODDS 0.25
+/* A home of PLAN_WIDTH has this many CPUs to spare for the square root of its load, and one more for each widening. */
+#define FIRST_HEADROOM 2
+/* It stays while it would suit a load that is this much lower or higher. */
+#define WIDTH_SLACK 1.2
 
-G_STATIC_ASSERT((int)PLAN_CPUS == HOME_CPU && (int)PLAN_CORES == HOME_CORE && (int)PLAN_CACHES == HOME_DOMAIN);
-
-/* An overloaded server is never woken from outside, so whatever sleeps often may be one. Those that may not be held
- * count too. One that has won a home does better there than where the kernel put it. */
-static bool has_server(const Pool *pool)
-{
-    double want = 0;
-    for (guint i = 0; i < pool->members->len; i++) {
-        const ThreadState *thread = pool->members->pdata[i];
-        const Group *group = thread->group;
-        bool is_exempt = group ? group_is_lone_hog(group) || group->service->assignment.has_won : thread->cpu_bound;
-        double sleeps = group ? group->sleeps : average_value(&thread->sleeps);
-        want += !is_exempt && sleeps >= SERVING_SLEEPS_PER_SECOND ? thread->want : 0;
-    }
-    return want > LEAST_SERVERS_WANT;
-}
-
-/* Where a server has to queue, its latency rests on the kernel's freedom to put it in the shorter queue, and to move
- * others out of its way. The guard sees only idle CPUs, so only the server's own pairs could tell what a lease does. */
+/* Where a server has to queue, only pairs could tell what a lease does to it. */
 static Reason why_left_for_a_server(const Pool *pool, const Group *group)
 {
-    if (group_is_lone_hog(group))
-        return pool->has_queued_server ? REASON_BESIDE_SERVER : REASON_NONE;
+    const Service *service = group->service;
+    if (service->proposal.is_judged)
+        return REASON_NONE;
+    if (!traffic_is_served(&service->traffic))
+        return group_is_lone_hog(group) && pool_has_queued_server(pool) ? REASON_BESIDE_SERVER : REASON_NONE;
     bool would_queue = pool->saturated || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
-    bool is_unjudged = !group->service->proposal.is_judged && group->size == 1;
-    return would_queue && is_unjudged && group->sleeps >= SERVING_SLEEPS_PER_SECOND ? REASON_SERVING : REASON_NONE;
+    return would_queue && group->size == 1 ? REASON_SERVING : REASON_NONE;
 }
 
 static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
@@ -59,8 +46,10 @@ static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
     Reason for_server = why_left_for_a_server(pool, group);
     if (for_server != REASON_NONE)
         return for_server;
-    /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that. */
-    if (group->demand >= group->profile->min_busy * (pool->saturated ? LIGHT_WANT : 1))
+    /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that.
+     * And a server loses most by such wake-ups while it is light. */
+    double discount = pool->saturated ? LIGHT_WANT : traffic_is_open(&group->service->traffic) ? 0.5 : 1;
+    if (group->demand >= group->profile->min_busy * discount)
         group->busy_usec = tick->now_usec;
     if (tick->now_usec > group->busy_usec + (group->home ? group->profile->lease_usec : 0))
         return REASON_QUIET;
@@ -99,33 +88,53 @@ static double find_wake_loss(const Group *group)
     return group->size > 1 ? MIN(group->sleeps * IDLE_WAKE_SECONDS, group->load.share / 2) : 0;
 }
 
+/* With several requests under way its threads work side by side, and that work is not for waking each other. */
 static bool may_fit_one_cpu(const Group *group)
 {
-    return group->quota > 0 ? group->quota <= 1 : group->load.share - find_wake_loss(group) <= 1 + LEAST_WAKE_LOSS;
+    const Service *service = group->service;
+    bool takes_turns = traffic_under_way(&service->traffic) < MOST_REQUESTS_IN_TURN * service->groups->len;
+    double need = group->load.share - takes_turns * find_wake_loss(group);
+    return group->quota > 0 ? group->quota <= 1 : need <= 1 + LEAST_WAKE_LOSS;
+}
+
+/* Square-root staffing: the chance that a request finds all CPUs busy is then about the same under any load. */
+static int find_width(const Group *group, double load_factor, double widenings)
+{
+    double want = group->want * load_factor;
+    return (int)CLAMP(ceil(want + (FIRST_HEADROOM + widenings) * sqrt(want)), 2, MAX(group->size, 2));
 }
 
 static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_crowded)
 {
+    const Service *service = group->service;
     Proposal *proposal = &group->service->proposal;
     Reason *motive = &group->prospect.motive;
     const Home *now = homes_around(&pool->homes, group->members->sample->cpu, HOME_DOMAIN);
-    bool needs_proof = proposal->presumed == PLAN_STOCK;
-    bool may_gain = needs_proof && (group->quota > 0 || find_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
-    if (may_gain || tick->now_usec < group->prospect.risk_until_usec)
+    bool needs_proof = proposal->is_judged && !service->key.is_cpu_bound;
+    bool is_server = needs_proof && traffic_is_open(&service->traffic) && group->quota == 0;
+    bool has_interrupt = is_server && service->groups->len == 1 && traffic_arrival_cpu(&service->traffic) >= 0;
+    bool may_gain = needs_proof && (group->quota > 0 || (is_server && group->size > 1) ||
+                                    find_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
+    bool is_at_risk = tick->now_usec < group->prospect.risk_until_usec;
+    if (may_gain || is_at_risk)
         *motive = REASON_AT_RISK;
     else if (needs_proof && now && (now->place.speed < 1 || cost_of_cache(group, now) > 0))
         *motive = REASON_SPREAD;
     else
         *motive = is_crowded ? REASON_CROWDED : REASON_NONE;
-    if (*motive == REASON_NONE || group->prospect.obstacle != REASON_NONE)
+    if (group->prospect.obstacle != REASON_NONE)
+        return;
+    proposal->plans[PLAN_INTERRUPT] |= has_interrupt;
+    if (*motive == REASON_NONE)
         return;
     bool has_no_wider_home = group->quota > 0 || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
     bool is_for_one_cpu = may_fit_one_cpu(group) && (may_gain || has_no_wider_home);
     if (needs_proof) {
         proposal->plans[PLAN_CPUS] |= is_for_one_cpu;
+        proposal->plans[PLAN_WIDTH] |= is_server && group->size > 1 && find_width(group, 1, 0) < (int)pool->cpus->len;
         proposal->plans[PLAN_CACHES] |= !is_for_one_cpu || !has_no_wider_home;
     } else {
-        proposal->plans[proposal->presumed] = true;
+        proposal->plans[service->key.is_cpu_bound ? PLAN_CORES : PLAN_CACHES] = true;
     }
 }
 
@@ -135,10 +144,10 @@ void plans_propose(const Tick *tick, Pool *pool)
         Service *service = service_at(pool, i);
         bool is_judged = tick->settings->trials && tick->snapshot->traced && !service->key.is_observed;
         /* The free windows that a proof takes would bring a CPU-bound thread's migrations back. */
-        Plan presumed = service->key.is_cpu_bound ? PLAN_CORES : is_judged ? PLAN_STOCK : PLAN_CACHES;
+        bool needs_proof = is_judged && (!service->key.is_cpu_bound || pool_has_queued_server(pool));
+        Plan presumed = needs_proof ? PLAN_STOCK : service->key.is_cpu_bound ? PLAN_CORES : PLAN_CACHES;
         service->proposal = (Proposal){.is_judged = is_judged, .presumed = presumed};
     }
-    pool->has_queued_server = pool->saturated && has_server(pool);
     /* Once one group of a saturated pool is held, the kernel would move the rest in its place. */
     bool is_crowded[2] = {false, false};
     for (guint i = 0; i < pool->groups->len; i++) {
@@ -202,6 +211,42 @@ static void follow_window(Tick *tick, const Pool *pool, Group *group)
     tick->move_budget -= returns && !group->paused ? group->size : 0;
 }
 
+static HomeLevel find_level(const Group *group)
+{
+    Plan plan = group->service->assignment.plan;
+    if (plan == PLAN_INTERRUPT)
+        return may_fit_one_cpu(group) ? HOME_CPU : HOME_DOMAIN;
+    return plan == PLAN_CPUS ? HOME_CPU : plan == PLAN_CORES ? HOME_CORE : HOME_DOMAIN;
+}
+
+static int find_planned_width(const Group *group, double load_factor)
+{
+    const Assignment *assignment = &group->service->assignment;
+    if (group->quota > 0)
+        return group->quota > 1 ? group_quota_width(group) : 0;
+    return assignment->plan == PLAN_WIDTH ? find_width(group, load_factor, assignment->widenings) : 0;
+}
+
+/* The home that its plan names; or NULL if the search is to find one. */
+static Home *find_anchor(const Pool *pool, const Group *group)
+{
+    const Service *service = group->service;
+    bool is_anchored = service->assignment.plan == PLAN_INTERRUPT;
+    return is_anchored ? homes_around(&pool->homes, service->traffic.arrival_cpu, group->level) : NULL;
+}
+
+/* Within a pair, the home stays as it is. */
+static bool suits_its_plan(const Pool *pool, const Group *group)
+{
+    const Assignment *assignment = &group->service->assignment;
+    if (group->is_anchored != (assignment->plan == PLAN_INTERRUPT))
+        return false;
+    if (group->is_anchored)
+        return assignment->is_on_trial || group->home == find_anchor(pool, group);
+    return group->level == find_level(group) && group->width >= find_planned_width(group, 1 / WIDTH_SLACK) &&
+           group->width <= find_planned_width(group, WIDTH_SLACK);
+}
+
 void plans_review(Tick *tick, Pool *pool)
 {
     for (guint i = 0; i < pool->groups->len; i++) {
@@ -209,8 +254,7 @@ void plans_review(Tick *tick, Pool *pool)
         Reason reason = why_free(group);
         if (reason != REASON_NONE)
             group_release(group, reason);
-        else if (group->home && (int)group->level == (int)group->service->assignment.plan &&
-                 search_still_fits(pool, group))
+        else if (group->home && suits_its_plan(pool, group) && search_still_fits(pool, group))
             follow_window(tick, pool, group);
         else
             group->home = NULL;
@@ -234,13 +278,17 @@ static gint compare_largest_first(gconstpointer left, gconstpointer right)
 
 static void place(Tick *tick, Pool *pool, Group *group, GHashTable *kin_homes)
 {
-    group->level = (HomeLevel)group->service->assignment.plan;
+    group->level = find_level(group);
+    group->width = find_planned_width(group, 1);
+    group->is_anchored = group->service->assignment.plan == PLAN_INTERRUPT;
     group_sum_load(group);
     /* Groups that have to share a CPU anyway had better share one with those whose data they share. */
     gpointer kin = GINT_TO_POINTER(group_is_packed(group) && pool->saturated ? find_kin(group) : 0);
     Home *home = kin ? g_hash_table_lookup(kin_homes, kin) : NULL;
-    if (!home || home->standing.load.share + group->load.share / 2 > home->size)
-        home = search_find_home(tick, pool, group, &group->prospect.misfit);
+    if (home && home->standing.load.share + group->load.share / 2 > home->size)
+        home = NULL;
+    home = search_find_home(tick, pool, group, group->is_anchored ? find_anchor(pool, group) : home,
+                            &group->prospect.misfit);
     if (!home) {
         group_release(group, group->prospect.misfit);
         return;

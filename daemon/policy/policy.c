@@ -51,6 +51,7 @@ Policy *policy_new(const Topology *topology, Bands *bands)
         .decision.outcomes = array_new(Outcome),
         .decision.watches = g_array_set_size(array_new(Watch), topology->places->len),
         .decision.results = array_new(TrialResult),
+        .decision.servers = array_new(Server),
         .holds = array_new(Action),
         .watched = array_new(Watch),
     };
@@ -70,6 +71,7 @@ void policy_free(Policy *policy)
     g_array_unref(policy->decision.outcomes);
     g_array_unref(policy->decision.watches);
     g_array_unref(policy->decision.results);
+    g_array_unref(policy->decision.servers);
     g_array_unref(policy->holds);
     g_array_unref(policy->watched);
     g_free(policy);
@@ -89,6 +91,7 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
     decision->won_seconds = 0;
     g_array_set_size(decision->actions, 0);
     g_array_set_size(decision->results, 0);
+    g_array_set_size(decision->servers, 0);
     g_array_set_size(policy->holds, 0);
     g_array_append_vals(g_array_set_size(policy->watched, 0), decision->watches->data, decision->watches->len);
     ARRAY_FOREACH (Watch, watch, decision->watches)
@@ -159,9 +162,8 @@ static void survey_pool(Policy *policy, Pool *pool)
         return;
     shares_divide(tick, pool);
     contention_measure(tick, pool);
-    services_gather(pool);
+    services_gather(tick, pool);
     guard_check(tick, pool, policy->watched);
-    plans_propose(tick, pool);
 }
 
 static void place_pool(Policy *policy, Pool *pool, bool is_overdue)
@@ -220,6 +222,9 @@ const Decision *policy_decide(Policy *policy, const Snapshot *snapshot, const Ri
     bool overdue = is_overdue(policy);
     for (guint i = 0; i < policy->pools->len; i++)
         survey_pool(policy, policy->pools->pdata[i]);
+    services_add_requests(&policy->tick, policy->table, policy->pools);
+    for (guint i = 0; settings->policy != POLICY_IPC && i < policy->pools->len; i++)
+        plans_propose(&policy->tick, policy->pools->pdata[i]);
     judge_assign(policy->judge, &policy->tick, policy->pools, &policy->decision);
     for (guint i = 0; i < policy->pools->len; i++)
         place_pool(policy, policy->pools->pdata[i], overdue);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/policy/groups.h"
+#include "daemon/policy/traffic.h"
 
 typedef struct Pool {
     const CpuSet *allowed;
@@ -25,10 +26,17 @@ typedef struct Pool {
     double core_scale; /* CPU time that a core is expected to give: 1 until SMT siblings are needed */
     bool saturated;
 
-    bool has_queued_server; /* plans.c's: it is saturated, and what may be a server in it has won no home */
+    Traffic traffic; /* services.c's */
+
     double starvation;      /* the guard's */
     guint search_cursor[2]; /* among the held groups, and among the observed ones */
 } Pool;
+
+/* A server's latency then rests on the kernel's moving others out of its way. */
+static inline bool pool_has_queued_server(const Pool *pool)
+{
+    return pool->saturated && traffic_is_served(&pool->traffic);
+}
 
 Pool *pool_new(const Topology *topology, const CpuSet *allowed);
 void pool_free(Pool *pool);

@@ -9,23 +9,45 @@
 #define LEAST_MESSAGES_PER_SECOND 200
 /* From here on wake-ups are so much of the cost that work which is done more cheaply takes no more user time. */
 #define LEAST_HANDOFFS_PER_SECOND 2000
-/* Near its capacity a server seldom waits for a request: 3 to 8% of its sleeps ended so, and in closed loops 1%. */
-#define LEAST_REQUEST_SHARE 0.02
+/* The rest may be a replica's stream or the like. */
+#define LEAST_TIMED_SHARE 0.75
 /* Beyond this, a wake-up's cost is lost in the turn, and longer ones are no other load. */
 #define LONG_TURN_SECONDS 0.001
 
-const char *const signal_names[] = {"messages", "instructions", "handoffs", "user_time"};
+const char *const signal_names[] = {"requests", "messages", "instructions", "handoffs", "user_time"};
 
-void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology)
+void requests_add(Requests *requests, const RequestSample *sample, const ThreadSample *replier)
+{
+    if (sample->is_timed)
+        histogram_add(&requests->times, usec_to_seconds(sample->usec), sample->count);
+    *(sample->is_timed ? &requests->timed : &requests->untimed) += sample->count;
+    requests->at_home += replier->narrowed && cpuset_has(replier->home, sample->arrival_cpu) ? sample->count : 0;
+}
+
+void requests_merge(Requests *requests, double keep, const Requests *more)
+{
+    histogram_merge(&requests->times, keep, &more->times);
+    requests->timed = requests->timed * keep + more->timed;
+    requests->untimed = requests->untimed * keep + more->untimed;
+    requests->at_home = requests->at_home * keep + more->at_home;
+}
+
+bool requests_are_timed(const Requests *requests)
+{
+    return requests->timed >= LEAST_TIMED_SHARE * (requests->timed + requests->untimed);
+}
+
+void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology, bool has_partners)
 {
     double run = (double)thread->run_ns / 1e9;
     window->run += run;
     window->weighed_run += run * topology_place(topology, thread->cpu)->speed;
     window->wait += (double)thread->wait_ns / 1e9;
     window->switches += thread->switches;
-    window->sleeps += (double)advance(thread->preemptions, thread->switches);
+    /* A thread that is woken too early preempts its waker and may then sleep again, which is no work. */
+    double sleeps = (double)advance(thread->preemptions, thread->switches);
+    window->handoffs += has_partners ? sleeps - thread->outside_wakes - thread->preemptions / 2.0 : 0;
     window->migrations += (double)thread_all_migrations(thread);
-    window->squared_responses += (double)thread->squared_responses / 1e12;
     window->messages += thread->messages;
     window->bytes += (double)thread->bytes;
     window->instructions += (double)thread->user_instructions;
@@ -49,17 +71,13 @@ double window_progress(const Window *window, Signal signal)
     /* With half a sample of each, a window in which no timer tick found the service in user mode is no zero. */
     double prior = LONGEST_TURN_SECONDS / 2;
     const double amounts[] = {
+        [SIGNAL_REQUESTS] = window->requests.timed + window->requests.untimed,
         [SIGNAL_MESSAGES] = window->messages,
         [SIGNAL_INSTRUCTIONS] = window->instructions * window->run / MAX(window->counted_run, 1e-9),
         [SIGNAL_HANDOFFS] = MAX(window->handoffs, 0),
         [SIGNAL_USER_TIME] = window->weighed_run * (window->user + prior) / (window->user + window->system + prior),
     };
     return amounts[signal] / window->seconds;
-}
-
-double window_delay(const Window *window)
-{
-    return window->squared_responses / 2 / window->seconds;
 }
 
 LoadLevel window_load(const Window *window)
@@ -81,8 +99,8 @@ double load_distance(LoadLevel left, LoadLevel right)
 
 bool window_serves(const Window *window)
 {
-    return window->sleeps >= SERVING_SLEEPS_PER_SECOND * window->seconds &&
-           window->requests >= LEAST_REQUEST_SHARE * window->sleeps;
+    return window->is_neighbour || (requests_are_timed(&window->requests) &&
+                                    window->requests.timed >= LEAST_REQUESTS_PER_SECOND * window->seconds);
 }
 
 double log_ratio(double over, double under)
@@ -106,4 +124,11 @@ double windows_log_gain(const Window *held, const Window *free, Signal signal)
     if (held->slowest_run > 0 && free->slowest_run > 0)
         gain = MIN(gain, log_ratio(held->slowest_run / held->seconds, free->slowest_run / free->seconds));
     return gain;
+}
+
+double windows_log_saving(const Window *held, const Window *free, Signal signal)
+{
+    bool counts_waits = signal != SIGNAL_REQUESTS;
+    return log_ratio((free->run + counts_waits * free->idle_wait) / free->seconds,
+                     (held->run + counts_waits * held->idle_wait) / held->seconds);
 }

@@ -41,8 +41,8 @@ static double find_need(const Pool *pool, const Group *group)
 
 bool search_still_fits(const Pool *pool, const Group *group)
 {
-    if (group->quota > 0)
-        return group->home->size == group_quota_width(group);
+    if (group->quota > 0 || group->width > 0)
+        return true;
     double room = find_room(pool, group->home);
     double need = find_need(pool, group);
     guint parts = group->home->parts->len;
@@ -85,8 +85,8 @@ static Home *choose_span(const Tick *tick, Pool *pool, const Group *group, const
     return chosen->len > 0 ? homes_span(&pool->homes, chosen) : NULL;
 }
 
-/* As many CPUs as the group's quota: the nearest to its cheapest domain, and of those the cheapest. */
-static Home *choose_quota_cpus(const Tick *tick, Pool *pool, const Group *group, const Home *from)
+/* As many CPUs as the group's width: the nearest to its cheapest domain, and of those the cheapest. */
+static Home *choose_cpus(const Tick *tick, Pool *pool, const Group *group, const Home *from)
 {
     Choice centre = {NULL, INFINITY};
     for (guint i = 0; i < pool->homes.levels[HOME_DOMAIN]->len; i++)
@@ -94,7 +94,7 @@ static Home *choose_quota_cpus(const Tick *tick, Pool *pool, const Group *group,
     const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
     const Group hog = {.load = {1, 1, .threads = 1}};
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
-    while (centre.home && (int)chosen->len < group_quota_width(group)) {
+    while (centre.home && (int)chosen->len < group->width) {
         Choice best = {NULL, INFINITY};
         int nearest = INT_MAX;
         for (guint i = 0; i < cpus->len; i++) {
@@ -115,7 +115,7 @@ static Home *choose_quota_cpus(const Tick *tick, Pool *pool, const Group *group,
     }
     for (guint i = 0; i < chosen->len; i++)
         cost_leave(&hog, home_at(chosen, i));
-    return (int)chosen->len == group_quota_width(group) ? homes_span(&pool->homes, chosen) : NULL;
+    return (int)chosen->len == group->width ? homes_span(&pool->homes, chosen) : NULL;
 }
 
 /* For a group whose load is in no home. Only a home with a CPU that has been idle for `least_idle_usec` will do. */
@@ -125,8 +125,8 @@ static Choice choose_home(const Tick *tick, Pool *pool, const Group *group, cons
     double need = find_need(pool, group);
     bool some_too_small = false;
     Choice best = {NULL, INFINITY};
-    if (group->quota > 1) {
-        Home *cpus = least_idle_usec == 0 ? choose_quota_cpus(tick, pool, group, from) : NULL;
+    if (group->width > 0) {
+        Home *cpus = least_idle_usec == 0 ? choose_cpus(tick, pool, group, from) : NULL;
         if (cpus && cpus != group->home)
             consider(tick, pool, group, from, cpus, &best);
         return best;
@@ -180,10 +180,11 @@ static bool has_room(const Pool *pool, const Group *group, const Home *home)
     return pool->saturated || room >= group->load.want * (1 - OVERFILL);
 }
 
-Home *search_find_home(const Tick *tick, Pool *pool, const Group *group, Reason *obstacle)
+Home *search_find_home(const Tick *tick, Pool *pool, const Group *group, Home *wish, Reason *obstacle)
 {
     const Home *origin = find_origin(tick, pool, group);
-    Home *home = origin ? choose_home(tick, pool, group, origin, 0).home : NULL;
+    Home *home = origin && wish && home_distance(origin, wish, tick->settings->cross_numa) >= 0 ? wish : NULL;
+    home = home || !origin || group->is_anchored ? home : choose_home(tick, pool, group, origin, 0).home;
     if (origin && (!home || home->size == (int)pool->cpus->len))
         *obstacle = REASON_TOO_BIG;
     else if (!home || !has_room(pool, group, home))
@@ -203,7 +204,7 @@ static bool has_stayed(const Tick *tick, const Group *group)
 static bool may_move(const Tick *tick, const Group *group)
 {
     return group->home && group->placed_usec != tick->now_usec && group->paused == (group->reason == REASON_TRIAL) &&
-           group->load.share > 0;
+           group->load.share > 0 && !group->is_anchored;
 }
 
 /* The group's load is in no home, and `staying` is what it cost in its own. */
@@ -214,7 +215,7 @@ static void consider_swaps(const Tick *tick, const Pool *pool, double staying, C
     int tried = 0;
     for (Group *other = to->tenants; other && tried++ < MAX_SWAP_CANDIDATES; other = other->next_tenant) {
         if (other->home != to || other->observed != group->observed || other->level != group->level ||
-            other->quota > 1 || !may_move(tick, other) || !has_stayed(tick, other) ||
+            other->width > 0 || !may_move(tick, other) || !has_stayed(tick, other) ||
             find_need(pool, other) > find_room(pool, group->home))
             continue;
         double before = staying + cost_of_staying(other);
@@ -237,7 +238,7 @@ static Change find_change(const Tick *tick, Pool *pool, Group *group)
     cost_leave(group, group->home);
     Choice other = choose_home(tick, pool, group, group->home, stayed ? 0 : group->profile->max_wait_usec);
     Change change = {group, other.home, NULL, staying - other.cost};
-    if (other.home && stayed && group->quota <= 1)
+    if (other.home && stayed && group->width == 0)
         consider_swaps(tick, pool, staying, &change);
     cost_enter(group, group->home);
     return change;

@@ -47,6 +47,14 @@ static gboolean are_same_key(gconstpointer left, gconstpointer right)
            first->is_observed == second->is_observed && first->is_cpu_bound == second->is_cpu_bound;
 }
 
+bool service_has_home(const Service *service)
+{
+    for (guint i = 0; i < service->groups->len; i++)
+        if (group_at(service->groups, i)->home)
+            return true;
+    return false;
+}
+
 static void service_free(gpointer pointer)
 {
     Service *service = pointer;
@@ -70,14 +78,17 @@ static void join_service(Pool *pool, GHashTable *by_key, Group *group)
         g_hash_table_insert(by_key, &service->key, service);
         g_ptr_array_add(pool->services, service);
     }
+    service->profile = service->threads > 0 ? profile_strictest(&service->profile, group->profile) : *group->profile;
     g_ptr_array_add(service->groups, group);
+    GROUP_FOREACH (member, group)
+        service->traffic.outside_wakes += member->sample->outside_wakes;
     service->threads += group->size;
     group->service = service;
 }
 
 /* Its groups share data without waking each other. They move one at a time, and none would leave the others for a
  * larger cache, so the choice is made for all. */
-static const Home *choose_domain(const Pool *pool, const Service *service)
+static const Home *choose_domain(const Tick *tick, const Pool *pool, const Service *service)
 {
     const Home *most = NULL;
     double lead = 0;
@@ -93,14 +104,14 @@ static const Home *choose_domain(const Pool *pool, const Service *service)
     const GPtrArray *domains = pool->homes.levels[HOME_DOMAIN];
     for (guint i = 0; most && i < domains->len; i++)
         if (home_at(domains, i)->place.cache_deficit < most->place.cache_deficit &&
-            home_at(domains, i)->place.node == most->place.node)
+            home_distance(most, home_at(domains, i), tick->settings->cross_numa) >= 0)
             most = home_at(domains, i);
     for (guint i = 0; most && i < domains->len; i++)
         want -= home_at(domains, i)->place.llc == most->place.llc ? home_at(domains, i)->cores : 0;
     return want <= 0 ? most : NULL;
 }
 
-void services_gather(Pool *pool)
+void services_gather(const Tick *tick, Pool *pool)
 {
     g_autoptr(GHashTable) by_key = g_hash_table_new(hash_key, are_same_key);
     g_ptr_array_set_free_func(pool->services, service_free);
@@ -115,6 +126,25 @@ void services_gather(Pool *pool)
         if (service_at(pool, i)->threads == 0)
             g_ptr_array_remove_index_fast(pool->services, i);
         else
-            service_at(pool, i)->domain = choose_domain(pool, service_at(pool, i));
+            service_at(pool, i)->domain = choose_domain(tick, pool, service_at(pool, i));
+    }
+}
+
+void services_add_requests(const Tick *tick, const ThreadTable *table, const GPtrArray *pools)
+{
+    for (guint i = 0; i < pools->len; i++) {
+        Pool *pool = pools->pdata[i];
+        traffic_begin_tick(&pool->traffic, tick);
+        for (guint j = 0; j < pool->services->len; j++)
+            traffic_begin_tick(&service_at(pool, j)->traffic, tick);
+    }
+    for (int is_ranked = 0; is_ranked <= 1; is_ranked++) {
+        ARRAY_FOREACH (RequestSample, request, tick->snapshot->requests) {
+            const ThreadState *replier = thread_table_find(table, request->tid);
+            if (replier && replier->pool)
+                (is_ranked ? traffic_add : traffic_rank)(&replier->pool->traffic, request, replier->sample);
+            if (replier && replier->group)
+                (is_ranked ? traffic_add : traffic_rank)(&replier->group->service->traffic, request, replier->sample);
+        }
     }
 }

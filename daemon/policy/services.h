@@ -16,6 +16,7 @@ typedef struct {
 /* judge.c's. */
 typedef struct {
     Plan plan;
+    double widenings;
     bool is_on_trial;
     bool is_paused; /* its groups keep their homes, but are free for a window */
     bool is_kept;   /* by its evidence */
@@ -27,7 +28,9 @@ struct Service {
     ServiceKey key;
     GPtrArray *groups; /* Group, of this tick */
     int threads;
+    Profile profile;    /* the strictest of its groups' */
     const Home *domain; /* where most of it runs, if all of it fits that cache; or NULL */
+    Traffic traffic;
     Proposal proposal;
     Assignment assignment;
     struct Tracker *tracker; /* judge.c's, and freed with the service */
@@ -38,5 +41,9 @@ static inline Service *service_at(const Pool *pool, guint index)
     return pool->services->pdata[index];
 }
 
+/* Whether any of its groups has one. */
+bool service_has_home(const Service *service);
 /* Gives each group its service. Call once the groups have their loads. */
-void services_gather(Pool *pool);
+void services_gather(const Tick *tick, Pool *pool);
+/* Hands the tick's requests to the services and the pools that answered them. Call once all are gathered. */
+void services_add_requests(const Tick *tick, const ThreadTable *table, const GPtrArray *pools);

@@ -20,11 +20,14 @@ typedef struct {
 /* partners.c's: whom it talks to, and the cluster that follows from that. */
 typedef struct {
     gint64 label;        /* threads that have one are clustered by it, whomever they wake */
+    gint64 front;        /* a server's threads that its clients wake are clustered by this too */
     ThreadState *leader; /* valid only while its tid is still `leader_tid` */
     pid_t leader_tid;
     guint cluster_size;
     float cluster_want; /* in the leader: of all its followers, those that may not be held too */
     bool cluster_grows;
+    float client_wakes; /* a fading count of those from outside, once it has answered a request */
+    bool has_answered;
     float samples;           /* a fading count */
     uint64_t undecided_usec; /* when it was new, or last seemed to talk with too few samples to say with whom */
     Partner strongest[MAX_PARTNERS];
@@ -44,7 +47,8 @@ typedef struct {
 /* actions.c's: the lease that has been asked for. */
 typedef struct {
     const Home *home;
-    int attempts; /* 0 once it is known to stand */
+    const Home *origin; /* the CPU that the kernel last had it on */
+    int attempts;       /* 0 once it is known to stand */
     uint64_t refused_until_usec;
 } AskedLease;
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/policy/tracker.h"
 
-/* One window can stray by chance. A rise counts twice, as that is when a home does harm. */
+/* One window can stray by chance. A rise that fills the home counts twice, as that is when it does harm. */
 #define STRAYS_TO_LEAVE 2
 /* A home hides most of a change: 24 callers of an event loop made its turns only 1.7 times as long as one did. So this
  * is enough there, unless the load wanders by itself. A shared host's speed seldom changes by more. */
 #define HELD_BAND_FACTOR 1.3
+/* Above this share of its time, a home hides a queue rather than shows it. */
+#define FULL_SHARE 0.75
 #define MIGRATION_MEMORY_SECONDS 2.0
 
 static void add_tick(Window *window, const Service *service, const Pool *pool, const Tick *tick)
@@ -17,25 +19,26 @@ static void add_tick(Window *window, const Service *service, const Pool *pool, c
     for (guint i = 0; i < service->groups->len; i++) {
         const Group *group = group_at(service->groups, i);
         slowest_run = MIN(slowest_run, group->run * topology_place(tick->topology, group->members->sample->cpu)->speed);
-        /* Under a quota, its clients are never in its group. */
-        bool is_driven = (group->size == 1 || group->quota > 0) && !service->key.is_cpu_bound;
-        GROUP_FOREACH (member, group) {
-            const ThreadSample *sample = member->sample;
-            window_add_thread(window, sample, tick->topology);
-            double sleeps = (double)advance(sample->preemptions, sample->switches);
-            double requests = is_driven ? sleeps : sample->outside_wakes * (group->size > 1);
-            window->requests += requests;
-            /* A thread that is woken too early preempts its waker and may then sleep again, which is no work. */
-            window->handoffs += group->size > 1 && !is_driven ? sleeps - requests - sample->preemptions / 2.0 : 0;
-        }
+        /* Under a quota, its threads are one group although they do not talk. */
+        GROUP_FOREACH (member, group)
+            window_add_thread(window, member->sample, tick->topology, group->size > 1 && group->quota == 0);
+        window->idle_wait += pool->saturated ? 0 : group->wait;
     }
     window->slowest_run += service->key.is_cpu_bound && !pool->saturated ? slowest_run : 0;
+    window->is_neighbour = pool_has_queued_server(pool) && !traffic_is_served(&service->traffic);
+    requests_merge(&window->requests, 1, &(window->is_neighbour ? &pool->traffic : &service->traffic)->latest);
 }
 
 static int count_cpus(const Service *service, const Pool *pool)
 {
     const Group *group = group_at(service->groups, 0);
     return group->quota > 0 ? group_quota_width(group) : (int)pool->cpus->len;
+}
+
+bool tracker_is_full(const Service *service, const Window *held)
+{
+    const Home *home = group_at(service->groups, 0)->home;
+    return home && held->run > FULL_SHARE * held->seconds * home->size * service->groups->len;
 }
 
 static void note_stray(Tracker *tracker, bool is_stray, bool has_risen)
@@ -60,7 +63,8 @@ static void follow_held_load(const Service *service, const Pool *pool)
     double width = CLAMP(pow(evidence->held_jitter, 2), HELD_BAND_FACTOR, BAND_FACTOR);
     /* With no CPU idle, stock has little more to give it, and its neighbours change how it looks. */
     width = pool->saturated ? band_width(now, evidence->held_load, count_cpus(service, pool)) : width;
-    note_stray(tracker, load_distance(now, evidence->held_load) > width, load_excess(now, evidence->held_load) > width);
+    bool has_risen = load_excess(now, evidence->held_load) > width && tracker_is_full(service, &tracker->open);
+    note_stray(tracker, load_distance(now, evidence->held_load) > width, has_risen);
     tracker->control_usec = tracker->band ? tracker->control_usec : 0;
 }
 
@@ -86,8 +90,10 @@ static void follow_free_load(const Service *service, const Pool *pool, const Tic
     bool is_needed = service->assignment.is_on_trial || (has_lasted && service->assignment.reason == REASON_NEW_LOAD);
     if (tracker->band || window->lacks_wakes || !is_needed)
         return;
-    Signal signal =
-        signal_choose(window->messages / window->seconds, tick->snapshot->has_pmu, window->handoffs / window->seconds);
+    Signal signal = window_serves(window) && !window->is_neighbour
+                        ? SIGNAL_REQUESTS
+                        : signal_choose(window->messages / window->seconds, tick->snapshot->has_pmu,
+                                        window->handoffs / window->seconds);
     tracker->band = bands_add(
         bands, service->key.name,
         &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds, .used = bands->clock});
@@ -100,6 +106,7 @@ void tracker_measure(const Service *service, const Pool *pool, const Tick *tick,
         tick->now_usec < tracker->arm_began_usec + SETTLE_USEC + tick->snapshot->span_usec)
         return;
     add_tick(&tracker->open, service, pool, tick);
+    tracker->is_spoilt |= tracker->is_held && !service_has_home(service);
     if (service->assignment.is_on_trial ? !ends_step : tracker->open.seconds < usec_to_seconds(WINDOW_USEC))
         return;
     if (tracker->is_held)

@@ -21,7 +21,7 @@ typedef struct Tracker {
     int strays;              /* from the band, in a row */
 
     /* Of the pair that it has. */
-    bool is_spoilt; /* by a change of load, or by holds that took too long */
+    bool is_spoilt; /* by a change of load or of threads, or by holds that took too long */
     bool is_free_first;
     bool is_joint;
     double log_gain;
@@ -34,6 +34,7 @@ typedef struct Tracker {
 void tracker_measure(const Service *service, const Pool *pool, const Tick *tick, Bands *bands, bool ends_step);
 /* Call in each tick, with the arm that the service is in from now on. */
 void tracker_set_arm(Tracker *tracker, const Tick *tick, bool is_held);
+bool tracker_is_full(const Service *service, const Window *held);
 void tracker_begin_pair(Tracker *tracker, bool is_joint, bool is_free_first);
 /* Sets `log_gain`. False if the pair's windows were not both whole, and under the load that it began with. */
 bool tracker_weigh_pair(Tracker *tracker);

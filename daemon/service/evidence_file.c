@@ -7,37 +7,44 @@
 #include "base/error.h"
 
 #define FORMAT "plbd-evidence"
-#define LATEST_VERSION 1
+#define LATEST_VERSION 2
 #define MAX_MAGNITUDE 1e15
 
 typedef struct {
     const char *key;
     size_t offset; /* of a double */
     double least;
+    int since_version;
 } Field;
 
+#define TEST_FIELDS(name, measure, version) \
+    {name "_pairs", offsetof(Evidence, tests[measure].pairs.count), 0, version}, \
+        {name "_mean", offsetof(Evidence, tests[measure].pairs.mean), -MAX_RATIO, version}, \
+        {name "_squares", offsetof(Evidence, tests[measure].pairs.squares), 0, version}, \
+    { \
+        name "_proved", offsetof(Evidence, tests[measure].proved), 0, 2 \
+    }
+#define ARM_FIELDS(name, side) \
+    {name "_progress", offsetof(Evidence, arms[side].progress)}, {name "_run", offsetof(Evidence, arms[side].run)}, \
+        {name "_wait", offsetof(Evidence, arms[side].wait)}, \
+    { \
+        name "_migrations", offsetof(Evidence, arms[side].migrations) \
+    }
+
 static const Field evidence_fields[] = {
-    {"gain_pairs", offsetof(Evidence, progress.pairs.count), 1},
-    {"gain_mean", offsetof(Evidence, progress.pairs.mean), -MAX_RATIO},
-    {"gain_squares", offsetof(Evidence, progress.pairs.squares)},
-    {"promptness_pairs", offsetof(Evidence, promptness.pairs.count), 1},
-    {"promptness_mean", offsetof(Evidence, promptness.pairs.mean), -MAX_RATIO},
-    {"promptness_squares", offsetof(Evidence, promptness.pairs.squares)},
-    {"held_progress", offsetof(Evidence, arms[SIDE_HELD].progress)},
-    {"held_run", offsetof(Evidence, arms[SIDE_HELD].run)},
-    {"held_wait", offsetof(Evidence, arms[SIDE_HELD].wait)},
-    {"held_delay", offsetof(Evidence, arms[SIDE_HELD].delay)},
-    {"held_migrations", offsetof(Evidence, arms[SIDE_HELD].migrations)},
-    {"free_progress", offsetof(Evidence, arms[SIDE_FREE].progress)},
-    {"free_run", offsetof(Evidence, arms[SIDE_FREE].run)},
-    {"free_wait", offsetof(Evidence, arms[SIDE_FREE].wait)},
-    {"free_delay", offsetof(Evidence, arms[SIDE_FREE].delay)},
-    {"free_migrations", offsetof(Evidence, arms[SIDE_FREE].migrations)},
-    {"held_demand", offsetof(Evidence, held_load.demand), 1e-9},
-    {"held_turn", offsetof(Evidence, held_load.turn), 1e-9},
-    {"held_jitter", offsetof(Evidence, held_jitter), 1},
+    TEST_FIELDS("gain", MEASURE_PROGRESS, 1),
+    TEST_FIELDS("thrift", MEASURE_THRIFT, 2),
+    TEST_FIELDS("median", MEASURE_MEDIAN, 2),
+    TEST_FIELDS("tail", MEASURE_TAIL, 2),
+    ARM_FIELDS("held", SIDE_HELD),
+    ARM_FIELDS("free", SIDE_FREE),
+    {"widenings", offsetof(Evidence, widenings), 0, 2},
+    {"held_demand", offsetof(Evidence, held_load.demand)},
+    {"held_turn", offsetof(Evidence, held_load.turn)},
+    {"held_jitter", offsetof(Evidence, held_jitter)},
     {NULL},
 };
+static const char *const times_keys[SIDE_COUNT] = {"held_times", "free_times"};
 static const Field band_fields[] = {{"demand", offsetof(Band, load.demand), 1e-9},
                                     {"turn", offsetof(Band, load.turn), 1e-9},
                                     {"rate", offsetof(Band, load.rate)},
@@ -49,6 +56,26 @@ static void write_fields(json_object *object, const Field *fields, const void *s
     for (const Field *field = fields; field->key; field++)
         json_object_object_add(object, field->key,
                                json_object_new_double(G_STRUCT_MEMBER(double, source, field->offset)));
+}
+
+/* The number of its first bucket that is not empty, and the counts from there to the last. */
+static void write_times(json_object *array, const Histogram *times)
+{
+    int first = 0;
+    int end = HISTOGRAM_BUCKETS;
+    while (end > 0 && times->counts[end - 1] < 0.5)
+        end--;
+    while (first < end && times->counts[first] < 0.5)
+        first++;
+    for (int i = first - 1; i < end; i++)
+        json_object_array_add(array, json_object_new_int64(i < first ? first : llroundf(times->counts[i])));
+}
+
+static void write_evidence(json_object *object, const Evidence *evidence)
+{
+    write_fields(object, evidence_fields, evidence);
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        write_times(json_set_array(object, times_keys[side]), &evidence->arms[side].times);
 }
 
 static void write_service(gpointer name, gpointer own, gpointer array)
@@ -63,8 +90,8 @@ static void write_service(gpointer name, gpointer own, gpointer array)
         json_set_text(entry, "signal", signal_names[band->signal]);
         json_object *plans = json_set_object(entry, "plans");
         for (Plan plan = 0; plan < PLAN_STOCK; plan++)
-            if (band->plans[plan].progress.pairs.count > 0)
-                write_fields(json_set_object(plans, plan_names[plan]), evidence_fields, &band->plans[plan]);
+            if (evidence_pairs(&band->plans[plan]) > 0 || band->plans[plan].widenings > 0)
+                write_evidence(json_set_object(plans, plan_names[plan]), &band->plans[plan]);
         if (json_object_object_length(plans) > 0)
             json_object_array_add(array, g_steal_pointer(&entry));
     }
@@ -79,9 +106,11 @@ json_object *evidence_to_json(const Bands *bands)
     return root;
 }
 
-static bool read_fields(const json_object *object, const Field *fields, void *target, GError **error)
+static bool read_fields(const json_object *object, const Field *fields, int version, void *target, GError **error)
 {
     for (const Field *field = fields; field->key; field++) {
+        if (version < field->since_version)
+            continue;
         const json_object *number = json_get(object, field->key);
         double value = G_STRUCT_MEMBER(double, target, field->offset) = json_object_get_double(number);
         bool is_number = json_object_is_type(number, json_type_double) || json_object_is_type(number, json_type_int);
@@ -91,7 +120,28 @@ static bool read_fields(const json_object *object, const Field *fields, void *ta
     return true;
 }
 
-static bool read_band(const json_object *entry, Bands *bands, GError **error)
+static bool read_times(const json_object *array, const char *key, Histogram *times, GError **error)
+{
+    int64_t first = json_object_get_int64(json_at(array, 0));
+    for (size_t i = 1; i < json_length(array); i++) {
+        int64_t count = json_object_get_int64(json_at(array, i));
+        if (first < 0 || first > HISTOGRAM_BUCKETS - (int64_t)i || count < 0 || count > (int64_t)MAX_MAGNITUDE)
+            return fail(error, "%s should be a bucket's number and counts, for up to %d buckets", key,
+                        HISTOGRAM_BUCKETS);
+        times->counts[first + (int64_t)i - 1] = (float)count;
+    }
+    return true;
+}
+
+static bool read_evidence(const json_object *object, int version, Evidence *evidence, GError **error)
+{
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        if (!read_times(json_get(object, times_keys[side]), times_keys[side], &evidence->arms[side].times, error))
+            return false;
+    return read_fields(object, evidence_fields, version, evidence, error);
+}
+
+static bool read_band(const json_object *entry, int version, Bands *bands, GError **error)
 {
     Band band = {(int)CLAMP(json_get_int(entry, "cpus"), 0, INT_MAX), .serves = json_get_bool(entry, "serves")};
     while (band.signal < SIGNAL_COUNT && !g_str_equal(signal_names[band.signal], json_get_text(entry, "signal")))
@@ -100,30 +150,26 @@ static bool read_band(const json_object *entry, Bands *bands, GError **error)
         return fail(error, "each band should have a service, a number of cpus and a known signal");
     for (Plan plan = 0; plan < PLAN_STOCK; plan++) {
         const json_object *evidence = json_get(json_get(entry, "plans"), plan_names[plan]);
-        if (evidence && !read_fields(evidence, evidence_fields, &band.plans[plan], error))
+        if (evidence && !read_evidence(evidence, version, &band.plans[plan], error))
             return false;
     }
-    return read_fields(entry, band_fields, &band, error) && bands_add(bands, json_get_text(entry, "service"), &band);
+    return read_fields(entry, band_fields, version, &band, error) &&
+           bands_add(bands, json_get_text(entry, "service"), &band);
 }
 
 bool evidence_parse(const char *text, size_t length, Bands *bands, GError **error)
 {
-    g_autoptr(json_object) root = json_parse_object(text, length, error);
+    g_autoptr(json_object) root = json_parse_format(text, length, FORMAT, LATEST_VERSION, error);
     if (!root)
         return false;
     const json_object *entries = json_get(root, "bands");
-    if (!g_str_equal(json_get_text(root, "format"), FORMAT) || !json_object_is_type(entries, json_type_array))
-        return fail(error, "it is not of the format " FORMAT);
-    if (json_get_int(root, "version") != LATEST_VERSION)
-        return fail(error, "it has version %.20s, and this plbd reads %d", json_get_text(root, "version"),
-                    LATEST_VERSION);
-    if (json_length(entries) > MAX_BANDS)
-        return fail(error, "it has over %d bands", MAX_BANDS);
+    if (!json_object_is_type(entries, json_type_array) || json_length(entries) > MAX_BANDS)
+        return fail(error, "it should have a list of up to %d bands", MAX_BANDS);
     Bands stored;
     bands_init(&stored);
     bool is_sound = true;
     for (size_t i = 0; is_sound && i < json_length(entries); i++)
-        is_sound = read_band(json_at(entries, i), &stored, error);
+        is_sound = read_band(json_at(entries, i), (int)json_get_int(root, "version"), &stored, error);
     bands_clear(is_sound ? bands : &stored);
     if (is_sound)
         *bands = stored;

@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "daemon/policy/bands.h"
 
-/* Several times what MAX_BANDS take. */
-#define EVIDENCE_MAX_BYTES (8 << 20)
+/* More than MAX_BANDS can take. */
+#define EVIDENCE_MAX_BYTES (16 << 20)
 
 /* Bands without a pair are left out. */
 json_object *evidence_to_json(const Bands *bands);

@@ -71,7 +71,8 @@ void status_describe_thread(json_object *entry, const Balancer *balancer, guint 
     json_set_number(entry, "forced_risk", thread->narrowed ? NAN : risk->forced);
     json_set_int(entry, "group", outcome->group);
     json_set_text(entry, "reason", reason_names[outcome->reason]);
-    json_set_number(entry, "gain", outcome->trial ? evidence_gain(&outcome->trial->evidence).ratio : NAN);
+    json_set_number(entry, "gain",
+                    outcome->trial ? evidence_interval(&outcome->trial->evidence, MEASURE_PROGRESS).ratio : NAN);
     LeaseView lease = {0};
     g_autofree char *home = lease_find(balancer->leases, thread->id, &lease) ? cpuset_format(lease.home) : NULL;
     json_set_text(entry, "home", home);
@@ -186,6 +187,8 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     json_object_object_add(status, "accelerator", offload_describe(balancer->offload));
     describe_settings(status, balancer);
     describe_threads(status, balancer, with_threads);
+    if (with_threads)
+        trial_report_list_servers(json_set_array(status, "servers"), balancer->engine);
     if (with_threads && balancer->refusal)
         json_set_text(status, "reload_error", balancer->refusal);
     if (with_threads && balancer->changes)

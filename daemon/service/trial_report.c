@@ -15,40 +15,51 @@ void trial_report_count(json_object *object, const Engine *engine)
     json_set_int(object, "rejected", (int64_t)engine->trials_rejected);
 }
 
-static void describe_arm(json_object *object, const Evidence *evidence, Side side)
+static void describe_arm(json_object *object, const TrialResult *result, Side side)
 {
-    const Rates *arm = &evidence->arms[side];
-    json_set_number(object, "seconds", evidence->progress.pairs.count * usec_to_seconds(WINDOW_USEC));
-    json_set_number(object, "progress", arm->progress);
+    const Evidence *evidence = &result->evidence;
+    const ArmRecord *arm = &evidence->arms[side];
+    json_set_number(object, "seconds", evidence_pairs(evidence) * usec_to_seconds(WINDOW_USEC));
+    json_set_number(object, "progress",
+                    result->criteria.signal == SIGNAL_INSTRUCTIONS && arm->progress == 0 ? NAN : arm->progress);
     json_set_number(object, "run", arm->run);
     json_set_number(object, "wait", arm->wait);
-    json_set_number(object, "delay", arm->delay);
+    json_set_number(object, "delay", histogram_quantile(&arm->times, 0.5));
+    json_set_number(object, "p99", histogram_quantile(&arm->times, 0.99));
     json_set_number(object, "migrations", arm->migrations);
+}
+
+/* Held over free. NAN if it has not been measured. */
+static double find_cost_ratio(const Evidence *evidence, Measure measure)
+{
+    return evidence->tests[measure].pairs.count > 0 ? 1 / evidence_interval(evidence, measure).ratio : NAN;
 }
 
 void trial_report_describe(json_object *object, const TrialResult *result)
 {
     const Evidence *evidence = &result->evidence;
-    Interval gain = evidence_gain(evidence);
+    Interval gain = evidence_interval(evidence, MEASURE_PROGRESS);
     json_set_int(object, "group", result->group);
     json_set_text(object, "service", result->service);
     json_set_text(object, "plan", plan_names[result->criteria.plan]);
     json_set_cpus(object, "home", &result->home);
-    json_set_text(object, "signal", signal_names[result->signal]);
+    json_set_text(object, "signal", signal_names[result->criteria.signal]);
     json_set_number(object, "gain", gain.ratio);
     json_object *interval = json_set_array(object, "interval");
     json_object_array_add(interval, json_new_number(gain.low));
     json_object_array_add(interval, json_new_number(gain.high));
-    json_set_number(object, "delay", exp(-evidence->promptness.pairs.mean));
+    json_set_number(object, "delay", find_cost_ratio(evidence, MEASURE_MEDIAN));
+    json_set_number(object, "tail", find_cost_ratio(evidence, MEASURE_TAIL));
+    json_set_number(object, "cpu", find_cost_ratio(evidence, MEASURE_THRIFT));
     json_set_bool(object, "serves", result->criteria.serves);
     json_set_bool(object, "kept", result->is_kept);
     json_set_text(object, "finding", finding_names[result->finding]);
     json_set_bool(object, "joint", result->is_joint);
-    json_set_int(object, "pairs", (int64_t)evidence->progress.pairs.count);
+    json_set_int(object, "pairs", (int64_t)evidence_pairs(evidence));
     json_set_number(object, "seconds_ago", usec_to_seconds(advance(result->ended_usec, clock_now_usec())));
     json_object *arms = json_set_object(object, "arms");
-    describe_arm(json_set_object(arms, "held"), evidence, SIDE_HELD);
-    describe_arm(json_set_object(arms, "free"), evidence, SIDE_FREE);
+    describe_arm(json_set_object(arms, "held"), result, SIDE_HELD);
+    describe_arm(json_set_object(arms, "free"), result, SIDE_FREE);
 }
 
 static void add_container(json_object *containers, const PodNames *names)
@@ -84,16 +95,34 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
     }
 }
 
+void trial_report_list_servers(json_object *array, const Engine *engine)
+{
+    for (guint i = 0; engine->decision && i < engine->decision->servers->len; i++) {
+        const Server *server = &g_array_index(engine->decision->servers, Server, i);
+        const Traffic *traffic = server->traffic;
+        bool is_timed = requests_are_timed(&traffic->recent);
+        json_object *entry = json_append_object(array);
+        json_set_text(entry, "service", server->name);
+        json_set_int(entry, "threads", server->threads);
+        json_set_text(entry, "plan", plan_names[server->plan]);
+        json_set_number(entry, "per_second", is_timed ? traffic->requests / traffic->seconds : NAN);
+        json_set_number(entry, "p50", is_timed ? histogram_quantile(&traffic->recent.times, 0.5) : NAN);
+        json_set_number(entry, "p99", is_timed ? histogram_quantile(&traffic->recent.times, 0.99) : NAN);
+    }
+}
+
 static void log_result(const TrialResult *result)
 {
     const Evidence *evidence = &result->evidence;
     g_autofree char *home = cpuset_format(&result->home);
-    Interval gain = evidence_gain(evidence);
-    log_debug("%s, %d threads on %s: x%.2f (%.2f to %.2f) by %s in %.0f pairs, %sdelay x%.2f, so %s (%s)",
+    Interval gain = evidence_interval(evidence, MEASURE_PROGRESS);
+    log_debug("%s, %d threads on %s: x%.2f (%.2f to %.2f) by %s in %.0f pairs, CPU x%.2f, median x%.2f, tail x%.2f, "
+              "so %s is %s (%s)",
               result->service, result->criteria.threads, home, gain.ratio, gain.low, gain.high,
-              signal_names[result->signal], evidence->progress.pairs.count, result->criteria.serves ? "serving, " : "",
-              exp(-evidence->promptness.pairs.mean), result->is_kept ? "kept" : "rejected",
-              finding_names[result->finding]);
+              signal_names[result->criteria.signal], evidence_pairs(evidence),
+              find_cost_ratio(evidence, MEASURE_THRIFT), find_cost_ratio(evidence, MEASURE_MEDIAN),
+              find_cost_ratio(evidence, MEASURE_TAIL), plan_names[result->criteria.plan],
+              result->is_kept ? "kept" : "rejected", finding_names[result->finding]);
 }
 
 void trial_log_add(json_object *trial_log, const TrialResult *result, const Snapshot *snapshot)

@@ -10,3 +10,5 @@ void trial_report_describe(json_object *object, const TrialResult *result);
 void trial_report_list(json_object *array, const Engine *engine, const Snapshot *snapshot);
 /* Logs a result of the decision, and adds it to an array that keeps the latest ones. */
 void trial_log_add(json_object *trial_log, const TrialResult *result, const Snapshot *snapshot);
+/* Each service that answers requests, with their recent times in the server where those are known. */
+void trial_report_list_servers(json_object *array, const Engine *engine);

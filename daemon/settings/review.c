@@ -96,6 +96,20 @@ static void review_ipc(GPtrArray *warnings, const Settings *settings, const char
         g_ptr_array_add(warnings, g_strconcat("thresholds.ipc_drop has no effect, as IPC is unknown: ", lack, NULL));
 }
 
+static void review_goal(GPtrArray *warnings, const Settings *settings)
+{
+    g_autoptr(Settings) defaults = settings_new_default();
+    bool is_limited = false;
+    bool is_efficient = false;
+    for (int rule = -1; rule < (int)settings->rules->len; rule++) {
+        const Profile *profile = settings_profile(settings, rule);
+        is_limited |= profile->max_latency.over_stock != defaults->profile.max_latency.over_stock;
+        is_efficient |= profile->goal == GOAL_EFFICIENCY;
+    }
+    if (is_limited && !is_efficient)
+        g_ptr_array_add(warnings, g_strdup("thresholds.max_latency has no effect without balancer.goal = efficiency"));
+}
+
 static void review_cpus(GPtrArray *warnings, const char *key, const CpuSet *named, const Topology *topology)
 {
     CpuSet absent = *named;
@@ -116,6 +130,7 @@ GPtrArray *settings_review(const Settings *settings, const ReviewedMachine *mach
     ARRAY_FOREACH (Rule, rule, settings->rules)
         review_rule(warnings, rule, machine);
     review_ipc(warnings, settings, machine->ipc_lack);
+    review_goal(warnings, settings);
     if (!machine->topology)
         return warnings;
     review_cpus(warnings, "cpus", &settings->topology.cpus, machine->topology);

@@ -168,3 +168,20 @@ bool rules_need_user_names(const Settings *settings)
                 return true;
     return false;
 }
+
+Profile profile_strictest(const Profile *one, const Profile *other)
+{
+    Profile both = *one;
+    both.risk = MAX(both.risk, other->risk);
+    both.min_busy = MAX(both.min_busy, other->min_busy);
+    both.min_stay_usec = MAX(both.min_stay_usec, other->min_stay_usec);
+    both.max_slowdown = MIN(both.max_slowdown, other->max_slowdown);
+    both.goal = MIN(both.goal, other->goal);
+    both.max_latency = (LatencyLimit){MIN(both.max_latency.seconds, other->max_latency.seconds),
+                                      MIN(both.max_latency.over_stock, other->max_latency.over_stock)};
+    both.max_wait_usec = MIN(both.max_wait_usec, other->max_wait_usec);
+    both.max_lag_usec = MIN(both.max_lag_usec, other->max_lag_usec);
+    both.hold_runtimes |= other->hold_runtimes;
+    both.lease_usec = MIN(both.lease_usec, other->lease_usec);
+    return both;
+}

@@ -24,6 +24,17 @@ typedef enum {
     GROUP_BY_CGROUP,
 } GroupBy;
 
+typedef enum {
+    GOAL_LATENCY,
+    GOAL_EFFICIENCY,
+} ServiceGoal;
+
+/* On the 99th percentile of a service's requests. What is not limited is INFINITY. */
+typedef struct {
+    double seconds;
+    double over_stock; /* as a share of the stock kernel's */
+} LatencyLimit;
+
 extern const char *const mode_names[];
 extern const char *const policy_names[];
 extern const char *const scoring_names[];
@@ -32,10 +43,12 @@ extern const char *const scoring_names[];
 typedef struct {
     Mode mode;
     GroupBy group_by;
+    ServiceGoal goal;
     bool hold_runtimes;
     double risk;
     double ipc_drop;
     double max_slowdown;
+    LatencyLimit max_latency;
     double min_busy;
     uint64_t min_wakeups;
     uint64_t max_wait_usec;
@@ -128,3 +141,6 @@ static inline const Profile *settings_profile(const Settings *settings, int rule
     bool exists = rule >= 0 && (guint)rule < settings->rules->len;
     return exists ? &g_array_index(settings->rules, Rule, rule).profile : &settings->profile;
 }
+/* For threads that are placed or judged as one. Each threshold has the value that leads to less holding, or to fewer
+ * moves. */
+Profile profile_strictest(const Profile *one, const Profile *other);

@@ -8,6 +8,7 @@ const char *const policy_names[] = {"predictive", "ipc", NULL};
 const char *const match_names[] = {"unit",      "cgroup", "process",   "thread", "user",
                                    "namespace", "pod",    "container", NULL};
 static const char *const group_by_names[] = {"wakeups", "process", "cgroup", NULL};
+static const char *const goal_names[] = {"latency", "efficiency", NULL};
 const char *const scoring_names[] = {"auto", "kernel", "daemon", "off", NULL};
 static const char *const forecast_names[] = {"auto", "model", "rule", NULL};
 static const char *const offload_names[] = {"off", "auto", "always", NULL};
@@ -21,6 +22,8 @@ const SettingRow setting_rows[] = {
     {"balancer", "policy", VALUE_CHOICE, AT(policy), "predictive", "predictive, or ipc (the published rule)",
      .choices = policy_names},
     {"balancer", "trials", VALUE_SWITCH, AT(trials), "yes", "keep only the placements that are measured to help"},
+    {"balancer", "goal", VALUE_CHOICE, AT(profile.goal), "latency",
+     "latency, or efficiency (save CPU time within max_latency)", .choices = goal_names},
     {"balancer", "interval", VALUE_DURATION, AT(interval_usec), "50ms", "time between decisions", "10ms", "1s"},
     {"balancer", "group_by", VALUE_CHOICE, AT(profile.group_by), "wakeups", "what keeps threads together",
      .choices = group_by_names},
@@ -33,6 +36,8 @@ const SettingRow setting_rows[] = {
     {"thresholds", "max_wait", VALUE_DURATION, AT(profile.max_wait_usec), "5ms",
      "wait beside an idle CPU that wakes the daemon", "1ms", "10s"},
     {"thresholds", "max_slowdown", VALUE_FRACTION, AT(profile.max_slowdown), "2%", "lost time that ends a lease"},
+    {"thresholds", "max_latency", VALUE_LATENCY, AT(profile.max_latency), "50%",
+     "for goal = efficiency: a time for p99, or how far over stock's it may be"},
     {"thresholds", "lease", VALUE_DURATION, AT(profile.lease_usec), "1s", "how long a lease outlasts the work", "10ms",
      "60min"},
     {"thresholds", "max_lag", VALUE_DURATION, AT(profile.max_lag_usec), "400ms",

@@ -10,6 +10,7 @@ typedef enum {
     VALUE_FRACTION, /* double, 0 to 1 */
     VALUE_COUNT,    /* uint64_t */
     VALUE_DURATION, /* uint64_t, in microseconds */
+    VALUE_LATENCY,  /* LatencyLimit */
     VALUE_CPUS,     /* CpuSet */
     VALUE_DOMAINS,  /* GArray of CpuSet, or NULL */
     VALUE_PATH,     /* char *, or NULL */

@@ -8,9 +8,12 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "daemon/settings/settings.h"
 #include "topology/notation.h"
 
 #define LONGEST_USEC 1e18
+/* A trial cannot tell ratios over ten apart. */
+#define MAX_PERCENT 800
 
 /* Reads a decimal number, and points `unit` at what follows it. */
 static bool parse_number(const char *text, double *number, const char **unit, GError **error)
@@ -105,6 +108,28 @@ static bool parse_fraction(const char *text, double *field, GError **error)
     return true;
 }
 
+static bool parse_latency(const char *text, LatencyLimit *field, GError **error)
+{
+    double number = 0;
+    const char *unit = "";
+    uint64_t usec = 0;
+    if (!parse_number(text, &number, &unit, error))
+        return false;
+    bool is_share = g_str_equal(unit, "%");
+    if (number < 0 || (is_share ? number > MAX_PERCENT : !duration_parse(text, &usec, NULL) || usec == 0))
+        return fail_usage(error, "is no limit: give a time such as 5ms, or 0%% to %d%% over stock's p99", MAX_PERCENT);
+    *field = is_share ? (LatencyLimit){INFINITY, fabs(number) / 100} : (LatencyLimit){usec_to_seconds(usec), INFINITY};
+    return true;
+}
+
+static char *format_latency(const LatencyLimit *limit)
+{
+    char digits[G_ASCII_DTOSTR_BUF_SIZE];
+    if (isinf(limit->seconds))
+        return g_strconcat(g_ascii_formatd(digits, sizeof digits, "%g", limit->over_stock * 100), "%", NULL);
+    return duration_format((uint64_t)llround(limit->seconds * USEC_PER_SEC));
+}
+
 static int find_word(const char *text, const char *const *words)
 {
     for (int i = 0; words[i]; i++)
@@ -166,6 +191,8 @@ bool value_parse(const SettingRow *row, const char *text, void *field, GError **
     case VALUE_COUNT:
     case VALUE_DURATION:
         return parse_in_range(row, text, field, error);
+    case VALUE_LATENCY:
+        return parse_latency(text, field, error);
     case VALUE_CPUS:
         return notation_parse_cpus(text, field, error);
     case VALUE_DOMAINS:
@@ -200,6 +227,9 @@ json_object *value_to_json(const SettingRow *row, const void *field)
         return json_object_new_uint64(*(const uint64_t *)field);
     case VALUE_DURATION:
         text = duration_format(*(const uint64_t *)field);
+        break;
+    case VALUE_LATENCY:
+        text = format_latency(field);
         break;
     case VALUE_CPUS:
         text = cpuset_count(field) < CPUSET_CAPACITY ? cpuset_format(field) : NULL;

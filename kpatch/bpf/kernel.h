@@ -22,6 +22,8 @@
 #define TASK_RUNNING 0
 #define NET_RX_SOFTIRQ 3
 #define ENOSYS 38
+#define AF_UNIX 1
+#define TCP_ESTABLISHED 1
 #define X86_COMPAT_SYSCALL 0x2
 #define ARM64_COMPAT_MODE 0x10
 /* For 32-bit programs, on both. */
@@ -168,8 +170,62 @@ struct pt_regs___arm64 {
     __s32 syscallno;
 };
 
+struct sock_common {
+    unsigned int skc_hash;
+    __u32 skc_portpair;
+    unsigned short skc_family;
+    unsigned char skc_state;
+};
+
+struct sk_buff_head {
+    __u32 qlen;
+};
+
+struct sock {
+    struct sock_common __sk_common; /* NOLINT(bugprone-reserved-identifier) */
+    struct sk_buff_head sk_receive_queue;
+    __u32 sk_max_ack_backlog;
+    struct socket *sk_socket;
+};
+
+struct tcp_sock {
+    __u32 snd_nxt;
+    __u64 bytes_sent;
+    __u64 bytes_retrans;
+};
+
+struct refcount_struct {
+    atomic_t refs;
+};
+
+struct unix_address {
+    struct refcount_struct refcnt;
+};
+
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
+};
+
+struct inode {
+    unsigned long i_ino;
+};
+
+/* It begins with the socket. */
+struct socket_alloc {
+    struct inode vfs_inode;
+};
+
 struct sk_buff {
+    struct sock *sk;
+    char cb[48];
     unsigned int len;
+};
+
+struct tcp_skb_cb {
+    __u32 seq;
+    __u32 end_seq;
+    __u32 ack_seq;
 };
 
 struct upid {

@@ -3,6 +3,7 @@
  * only now and then. */
 #include "kpatch/bpf/bursts.h"
 #include "kpatch/bpf/mask_readers.h"
+#include "kpatch/bpf/requests.h"
 #include "kpatch/bpf/sweep.h"
 #include "kpatch/bpf/verdicts.h"
 

@@ -17,6 +17,10 @@
 #define PROBE_NAME_SIZE 16
 /* A packet seldom wakes more threads than this. */
 #define PROBE_WAKES_PER_PACKET 4
+/* A tail needs more samples than a wake-up's edge does. */
+#define PROBE_REQUESTS_PER_WAKE 4
+/* A second of samples of wake-ups, with room for births. */
+#define PROBE_RING_BYTES (1024 * 1024)
 #define PROBE_NO_PEER (-1)
 #define PROBE_BYSTANDER 0x80000000U
 #define PROBE_NO_SLOT 0xffffffffU
@@ -38,7 +42,6 @@ struct probe_counters {
     __u64 user_ns;
     __u64 system_ns;
     __u64 bytes;
-    __u64 squared_responses;
     __u32 outside_wakes;
     __u32 messages;
     __u32 sleeps;
@@ -129,9 +132,7 @@ struct probe_thread {
     __u8 awaited; /* set by the daemon: it would hold this thread if the risk were higher */
     char name[PROBE_NAME_SIZE];
     struct probe_mask mask;
-    __u64 woken_ns;   /* during a trial, by the monotonic clock; 0 while it sleeps */
-    __u64 sent_bytes; /* these nine are counted as they happen */
-    __u64 squared_responses;
+    __u64 sent_bytes; /* these eight are counted as they happen */
     __u32 outside_wakes;
     __u32 mode_samples[2]; /* in the kernel, and in user mode */
     __u32 sends;
@@ -161,6 +162,13 @@ struct probe_domain {
     __u32 cache_nice_tries;
 };
 
+/* Takes one event in `period`. */
+struct probe_sampler {
+    __s32 to_skip;
+    __u32 period;
+    __u64 sampled_ns;
+};
+
 /* One CPU. Times are by its run queue's clock. */
 struct probe_cpu {
     /* Written at every switch, by that CPU alone. */
@@ -175,7 +183,8 @@ struct probe_cpu {
     __u64 switches;
     __u64 packets;
     __u32 queue_left; /* runnable threads just after the last switch */
-    __s32 wakes_to_skip;
+    struct probe_sampler wake_sampler;
+    struct probe_sampler request_sampler;
     __u64 sends; /* by threads in scope, for a probe that only measures */
 
     /* Addresses: the packet last queued here for local delivery, its sender, and that of the one being delivered. */
@@ -183,9 +192,7 @@ struct probe_cpu {
     __u64 packet_sender;
     __u64 delivering_for;
 
-    __u32 wake_period;
     __s32 sampled_peer;
-    __u64 wake_sampled_ns;
     __u64 peer_idle_ns;
     __u64 stranded_ns;
     __u64 calm_ns; /* when it last had no thread waiting, or rang the alarm */
@@ -238,6 +245,7 @@ enum probe_event_kind {
     PROBE_EVENT_MOVE,     /* these two are a probe_track */
     PROBE_EVENT_EXIT,
     PROBE_EVENT_RELEASE, /* a releaser has given thread `from` its mask back */
+    PROBE_EVENT_REQUEST, /* a probe_request */
 };
 
 struct probe_event {
@@ -245,6 +253,15 @@ struct probe_event {
     __u32 from;
     __u32 to;
     __u32 count;
+};
+
+struct probe_request {
+    __u32 kind;
+    __u32 tid;
+    __u32 usec;
+    __u16 count;
+    __u16 arrival_cpu : 15;
+    __u16 is_timed : 1;
 };
 
 struct probe_track {

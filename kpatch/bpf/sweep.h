@@ -119,7 +119,6 @@ static long sweep_thread(__u32 index, struct sweep *sweep)
     __builtin_memcpy(thread->now.migrations, thread->migrations, sizeof thread->migrations);
     thread->now.messages += thread->sends;
     thread->now.bytes += thread->sent_bytes;
-    thread->now.squared_responses = thread->squared_responses + squared_response(thread);
     thread->now.system_ns += thread->mode_samples[0] * TICK_SAMPLE_NS;
     thread->now.user_ns += thread->mode_samples[1] * TICK_SAMPLE_NS;
     thread->now.outside_wakes = thread->outside_wakes;

@@ -6,7 +6,7 @@
 #include "kpatch/bpf/context.h"
 #include "kpatch/bpf/registry.h"
 
-#define MAX_WAKE_PERIOD 512
+#define MAX_SAMPLE_PERIOD 512
 
 /* Set before loading. */
 const volatile __u64 wake_sample_ns = 500000;
@@ -43,7 +43,7 @@ SEC("tp_btf/netif_rx")
 int BPF_PROG(on_packet_queued, struct sk_buff *packet)
 {
     struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
-    if (!cpu || cpu->wakes_to_skip >= PROBE_WAKES_PER_PACKET)
+    if (!cpu || cpu->wake_sampler.to_skip >= PROBE_WAKES_PER_PACKET)
         return 0;
     cpu->packet = address_of(packet);
     cpu->packet_sender = find_actor(cpu);
@@ -73,16 +73,16 @@ int BPF_PROG(on_softirq_exit, unsigned int kind)
 }
 
 /* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. */
-static __always_inline __u32 restart_wake_sample(struct probe_cpu *cpu)
+static __always_inline __u32 restart_sample(struct probe_sampler *sampler, __u64 gap_ns)
 {
-    __u32 stood_for = cpu->wake_period ?: 1;
+    __u32 stood_for = sampler->period ?: 1;
     __u64 now_ns = bpf_ktime_get_ns();
-    __u64 mean = stood_for * wake_sample_ns / (since(cpu->wake_sampled_ns, now_ns) + 1);
-    mean = lesser(mean, lesser(2 * stood_for, MAX_WAKE_PERIOD));
-    /* Jitter, or a period that is a multiple of a workload's cycle would see one edge only. */
-    cpu->wake_period = 1 + mean / 2 + (mean ? bpf_get_prandom_u32() % mean : 0);
-    cpu->wakes_to_skip = cpu->wake_period - 1;
-    cpu->wake_sampled_ns = now_ns;
+    __u64 mean = stood_for * gap_ns / (since(sampler->sampled_ns, now_ns) + 1);
+    mean = lesser(mean, lesser(2 * stood_for, MAX_SAMPLE_PERIOD));
+    /* Jitter, or a period that is a multiple of a workload's cycle would see one part of it only. */
+    sampler->period = 1 + mean / 2 + (mean ? bpf_get_prandom_u32() % mean : 0);
+    sampler->to_skip = sampler->period - 1;
+    sampler->sampled_ns = now_ns;
     return stood_for;
 }
 
@@ -90,9 +90,9 @@ SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct *task)
 {
     struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
-    if (!cpu || cpu->wakes_to_skip-- > 0)
+    if (!cpu || cpu->wake_sampler.to_skip-- > 0)
         return 0;
-    __u32 count = restart_wake_sample(cpu);
+    __u32 count = restart_sample(&cpu->wake_sampler, wake_sample_ns);
     __u64 actor = find_actor(cpu);
     if (dormant || actor == address_of(task))
         return 0;

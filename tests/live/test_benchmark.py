@@ -133,7 +133,7 @@ def test_a_switchback_has_a_pair_for_each_arm_with_the_start_up_and_the_trials(m
         assert 0 < run[Figure.THROUGHPUT] * run[Figure.P50] / 1e6 < 2
         assert 0 < run[Figure.THROUGHPUT] * run[Figure.CPU] / 1e6 < 2.1
     assert result.pairs[STATIC][0].run[Figure.MIGRATIONS] == 0
-    assert {(trial["arm"], trial["round"], trial["signal"]) for trial in result.trials} == {(PLBD, 0, "messages")}
+    assert {(trial["arm"], trial["round"], trial["signal"]) for trial in result.trials} == {(PLBD, 0, "requests")}
     assert 0 < result.pairs[PLBD][0].run[Figure.SETTLING] < 2 * max(switchback.SETTLE_SECONDS)
     assert "Start-up" in table.format_all([result])
 

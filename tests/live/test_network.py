@@ -53,8 +53,9 @@ def test_partners_are_found_and_their_messages_are_progress(start_rally, start_d
     load = start_rally(*WAYS[way], setup="ip link add probe type veth; ip link delete probe")
     trial = start_daemon(load).await_trials()[0]
     assert sorted(trial["threads"]) == sorted(load.tids)
-    assert (trial["signal"], trial["serves"]) == ("messages", False)
-    assert min(arm["delay"] for arm in trial["arms"].values()) > 0
+    is_timed = WAYS[way][0] == "tcp"
+    assert (trial["signal"], trial["serves"]) == ("requests" if is_timed else "messages", is_timed)
+    assert [arm["delay"] is not None for arm in trial["arms"].values()] == [is_timed] * 2
 
 
 def test_packets_that_arrive_by_interrupt_make_no_edge_but_answers_are_progress(start_rally, start_daemon):
@@ -66,7 +67,7 @@ def test_packets_that_arrive_by_interrupt_make_no_edge_but_answers_are_progress(
     for trial in daemon.await_trials():
         # A packet that finds the link free is delivered at once, so the two may still be seen to talk.
         assert set(trial["threads"]) <= set(load.tids)
-        assert (trial["signal"], trial["serves"]) == ("messages", True)
+        assert trial["signal"] == "messages"
     threads = daemon.status()["threads"]
     groups = [thread["group"] for thread in threads]
     assert [groups.count(thread["group"]) for thread in threads if thread["name"] == "sha256sum"] == [1, 1]

@@ -6,6 +6,7 @@
 #include "tests/sim/world.h"
 
 #define STEPS_PER_BATCH 4
+#define COLD_SECONDS 0.001
 
 double jobs_batch_size(const World *world, const Task *task)
 {
@@ -67,6 +68,14 @@ static double seconds_since(const World *world, guint step)
     return (this_step(world) + 1 - step) * world->step;
 }
 
+static void report_request(World *world, const Task *front, double seconds)
+{
+    int cpu = front->interrupt >= 0 ? front->interrupt : g_rand_int_range(world->random, 0, (gint32)world->cpus->len);
+    RequestSample sample = {front->sample.id.tid, (uint32_t)(seconds * 1e6),
+                            front->phase ? (uint32_t)jobs_batch_size(world, front) : 1, cpu, !front->is_multiplexed};
+    g_array_append_val(world->requests, sample);
+}
+
 /* A request ends at the last thread of its group. Unless requests come from outside, its caller then makes the next. */
 static void finish_job(World *world, Task *task)
 {
@@ -86,7 +95,10 @@ static void finish_job(World *world, Task *task)
     } else {
         if (world->now >= world->warm_up)
             g_array_append_val(task->responses, (double){seconds_since(world, due)});
-        if (!members[0]->phase || members[0]->phase->rate <= 0)
+        bool is_from_outside = members[0]->phase && members[0]->phase->rate > 0;
+        if ((is_from_outside || world->networked) && !task->silent)
+            report_request(world, members[0], seconds_since(world, due) / jobs_batch_size(world, task));
+        if (!is_from_outside)
             pass_on(world, task, members[0], this_step(world) + 1);
     }
 }
@@ -131,6 +143,10 @@ double jobs_run(World *world, Task *task, double work)
 
 void jobs_charge_wake(const World *world, Task *task)
 {
-    if (task->waker && task->waker->sample.cpu != task->sample.cpu && world_cpu(world, task->sample.cpu)->queue == 0)
-        task->delay += world->idle_wake * jobs_batch_size(world, task);
+    const Cpu *cpu = world_cpu(world, task->sample.cpu);
+    int from = task->waker ? task->waker->sample.cpu : task->interrupt;
+    bool is_remote = from >= 0 && from != task->sample.cpu;
+    double batch = jobs_batch_size(world, task);
+    task->delay += is_remote && cpu->queue == 0 ? world->idle_wake * batch : 0;
+    task->work_left += (is_remote * world->remote_wake + (cpu->idle_for >= COLD_SECONDS) * world->cold_start) * batch;
 }

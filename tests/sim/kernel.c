@@ -205,15 +205,6 @@ static void throttle(World *world, Task *task)
     world->throttled_at = world->now;
 }
 
-static void time_response(const World *world, Task *task)
-{
-    bool is_awake = task->phase && (task->phase->job > 0 ? jobs_want_cpu(task) : task->sample.runnable);
-    double before = task->stretch;
-    task->stretch = is_awake ? before + world->step : 0;
-    if (is_awake)
-        task->sample.squared_responses += (uint64_t)((task->stretch * task->stretch - before * before) * 1e12);
-}
-
 /* Returns whether its watch raises the alarm. */
 static bool run_cpu(World *world, Cpu *cpu)
 {
@@ -263,10 +254,8 @@ bool kernel_step(World *world)
         if (task->spilt_from)
             spills_close(world, task);
     }
-    ARRAY_FOREACH (Task, task, world->tasks) {
-        time_response(world, task);
+    ARRAY_FOREACH (Task, task, world->tasks)
         throttle(world, task);
-    }
     ARRAY_FOREACH (Cpu, cpu, world->cpus)
         cpu->held = cpu->has_long_turn = 0;
     ARRAY_FOREACH (Task, task, world->tasks)

@@ -25,10 +25,10 @@ static void log_trial(const World *world, const TrialResult *result)
     json_set_int(entry, "cpus", cpuset_count(&result->home));
     json_set_text(entry, "plan", plan_names[result->criteria.plan]);
     json_set_bool(entry, "kept", result->is_kept);
-    json_set_text(entry, "signal", signal_names[result->signal]);
+    json_set_text(entry, "signal", signal_names[result->criteria.signal]);
     json_set_text(entry, "finding", finding_names[result->finding]);
-    json_set_number(entry, "gain", evidence_gain(&result->evidence).ratio);
-    json_set_int(entry, "pairs", (int64_t)result->evidence.progress.pairs.count);
+    json_set_number(entry, "gain", evidence_interval(&result->evidence, MEASURE_PROGRESS).ratio);
+    json_set_int(entry, "pairs", (int64_t)evidence_pairs(&result->evidence));
 }
 
 static void hold(World *world, Task *task, const Action *action)

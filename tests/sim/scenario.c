@@ -102,6 +102,8 @@ static bool read_task(World *world, guint index, const json_object *entry, GErro
         .spin = json_get_number(entry, "spin"),
         .barrier = json_get_bool(entry, "barrier"),
         .is_event_loop = json_get_bool(entry, "event_loop"),
+        .interrupt = (int)number_or(entry, "interrupt", -1),
+        .is_multiplexed = json_get_bool(entry, "multiplexed"),
         .silent = json_get_bool(entry, "silent"),
         .group = find_group(world, json_get_text(entry, "group")),
         .bystander = json_get_bool(entry, "bystander"),
@@ -182,6 +184,8 @@ World *world_new(const json_object *scenario, GError **error)
         .turn = number_or(scenario, "turn", 0),
         .idle_wake = number_or(scenario, "idle_wake", 20e-6),
         .cache_miss = number_or(scenario, "cache_miss", 3e-6),
+        .cold_start = json_get_number(scenario, "cold_start"),
+        .remote_wake = json_get_number(scenario, "remote_wake"),
         .noise = number_or(scenario, "noise", MEASURED_NOISE),
         .probe_cost = number_or(scenario, "probe_cost", MEASURED_PROBE_SECONDS),
         .has_pmu = json_get_bool(scenario, "pmu"),
@@ -192,6 +196,7 @@ World *world_new(const json_object *scenario, GError **error)
         .soft = json_get_bool(scenario, "soft"),
         .tasks = array_new(Task),
         .cpus = array_new(Cpu),
+        .requests = array_new(RequestSample),
         .groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref),
         .masks = cpuset_pool_new(),
         .cpu_lists = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
@@ -220,6 +225,7 @@ void world_free(World *world)
     g_rand_free(world->random);
     g_array_unref(world->tasks);
     g_array_unref(world->cpus);
+    g_array_unref(world->requests);
     g_free(world->core_queue);
     g_hash_table_unref(world->groups);
     g_hash_table_unref(world->cpu_lists);

@@ -3,13 +3,13 @@
 
 A scenario has `topology`, `threads`, `settings`, `seconds`, `warm_up` (not judged), `seed`, `step`, `untraced`, `soft`,
 `stall_from` and `stall_until`, `stray`, `wake_sampling`, `ipc_noise`, `turn`, `idle_wake`, `cache_miss`,
-`noise`, `probe_cost`, `networked`, `pmu`, `model` and `unlogged`.
+`cold_start`, `remote_wake`, `noise`, `probe_cost`, `networked`, `pmu`, `model` and `unlogged`.
 
 A thread has `cpu` (where it starts), `allowed`, `pinned`, `weight`, `process`, `program` (by default its group),
 `cgroup`, `traits`, `rule`, `start`, `end`, `burst`, `group`, `wakes` (wake-ups a second, by group), `spin`, `barrier`,
-`event_loop`, `silent`, `bystander`, `refuses`, `forks`, `quota` (in CPUs) and `cache_need`. It also has `duty`, `job`,
-`jobs`, `rate`, `ipc`, `pressure`, `hold_cost` and `risk`, which each of its `phases` may change `at` some time. world.h
-says what they mean.
+`event_loop`, `silent`, `interrupt`, `multiplexed`, `bystander`, `refuses`, `forks`, `quota` (in CPUs) and `cache_need`.
+It also has `duty`, `job`, `jobs`, `rate`, `ipc`, `pressure`, `hold_cost` and `risk`, which each of its `phases` may
+change `at` some time. world.h says what they mean.
 """
 
 import json

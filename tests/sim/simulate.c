@@ -61,7 +61,6 @@ static void run(World *world, GArray *costs)
         next_tick = world->now + usec_to_seconds(engine->pacer.rest_usec);
         world->futile = decision->futile;
         world->probes = world->traced && !is_stock ? engine->pacer.probes : PROBES_NONE;
-        world->is_on_trial = decision->trial_tick_usec > 0;
         leases_apply(world, snapshot, decision);
     }
 }

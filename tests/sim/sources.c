@@ -14,8 +14,8 @@
 double sources_cost_per_wake(const World *world)
 {
     /* The watch sees a send and a receive, for which it takes a little less than the others do for a switch. */
-    const double parts[] = {[PROBES_ALL] = 1 + world->networked, [PROBES_SWITCHES] = 0.5, [PROBES_NONE] = 0};
-    return world->probe_cost * (parts[world->probes] + world->is_on_trial + world->is_holding);
+    const double parts[] = {[PROBES_ALL] = 1 + 1.5 * world->networked, [PROBES_SWITCHES] = 0.5, [PROBES_NONE] = 0};
+    return world->probe_cost * (parts[world->probes] + world->is_holding);
 }
 
 static uint64_t to_clock_usec(double seconds)
@@ -153,11 +153,13 @@ void sources_fill(World *world, Snapshot *snapshot)
         task->sample.run_ns = task->sample.wait_ns = 0;
         task->sample.user_ns = task->sample.user_instructions = 0;
         task->sample.switches = task->sample.preemptions = task->sample.outside_wakes = 0;
-        task->sample.squared_responses = 0;
         task->messages = task->wakes = 0;
         memset(task->sample.migrations, 0, sizeof task->sample.migrations);
     }
     if (snapshot->wakes_unsampled)
         g_array_set_size(snapshot->wakes, 0);
+    else if (world->traced)
+        g_array_append_vals(snapshot->requests, world->requests->data, world->requests->len);
+    g_array_set_size(world->requests, 0);
     report_cpus(world, snapshot);
 }

@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import NO_TRIALS, TWO_CORES, bursty, hog, machine, simulate, talkers
+from sim.scenario import NO_TRIALS, TWO_CORES, bursty, hog, machine, pipeline, simulate, talkers
 
 # In the order of the bits of Trait.
 TRAIT_REASONS = ["unexamined", "system", "realtime", "own_affinity", "throttled", "runtime", "claimed"]
@@ -130,10 +130,10 @@ def test_max_moves_holds(threads):
         assert max(sum(start <= time < start + seconds for time in times) for start in times) <= 20 * seconds + 5 + 8
 
 
-def test_without_trials_a_thread_that_sleeps_often_is_left_free_beside_hogs():
-    threads = [bursty(duty=0.2, burst=0.0002)] + [hog()] * 3
-    run = simulate(topology=TWO_CORES, threads=threads, step=0.0002, seconds=5, settings=NO_TRIALS)
-    assert (run.threads[0].reason, run.threads[0].held) == ("serving", 0)
+def test_without_trials_a_server_and_the_hogs_that_it_queues_behind_are_left_free():
+    threads = pipeline("a", 1, 200e-6, 1000) + [hog()] * 3
+    run = simulate(topology=TWO_CORES, threads=threads, step=50e-6, seconds=5, settings=NO_TRIALS)
+    assert [(thread.reason, thread.held) for thread in run.threads] == [("serving", 0)] + [("beside_server", 0)] * 3
 
 
 @pytest.mark.parametrize(("others", "futile"), [([], True), ([bursty(risk=0)], False)])

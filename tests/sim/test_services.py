@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Services under a fixed rate of requests, a burst or a quota, and on machines with several caches."""
+"""Services under a quota, and on machines with several caches."""
 
 import pytest
 
 from machines import cache, core, pieces, write_xml
-from sim.scenario import OFF, TWO_CORES, bursty, hog, machine, pipeline, ring, simulate
+from sim.scenario import OFF, TWO_CORES, bursty, hog, machine, ring, simulate
 
 TRAIT_VCPU = 1 << 14
 
@@ -25,50 +25,7 @@ def two_caches(path, megabytes):
     return path
 
 
-@pytest.mark.parametrize("topology", [TWO_CORES, machine(2, 4)])
-@pytest.mark.parametrize(
-    ("job", "rate", "idle_wake"), [(200e-6, 1000, 20e-6), (100e-6, 2000, 1e-6), (200e-6, 1900, 20e-6)]
-)
-def test_requests_at_a_fixed_rate_are_not_left_to_queue_on_one_cpu(topology, job, rate, idle_wake):
-    scenario = {"topology": topology, "threads": pipeline("a", 3, job, rate), "idle_wake": idle_wake}
-    run, stock = (simulate(**scenario, step=job / 4, seconds=40, warm_up=0, settings=arm) for arm in ([], OFF))
-    assert not any(trial.kept and trial.cpus == 1 for trial in run.trials)
-    assert run.holds
-    assert run.requests.p99 <= 1.15 * stock.requests.p99
-
-
-def test_a_lone_server_beside_hogs_is_tried_and_not_exempt():
-    run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.2, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=5)
-    assert [trial.group for trial in run.trials] == [0]
-
-
-def test_hogs_stay_free_for_as_long_as_a_free_server_queues_beside_them():
-    threads = [bursty(duty=0.2, burst=0.0002, end=5)] + [hog()] * 3
-    run = simulate(topology=TWO_CORES, threads=threads, step=0.0002, seconds=15)
-    assert min(action.time for action in run.holds if action.thread > 0) > 5
-    assert all(thread.home for thread in run.threads[1:])
-
-
-def test_hogs_are_not_held_for_a_servers_trial():
-    run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.3, burst=0.0002)] + [hog()] * 3, step=0.0002, seconds=3)
-    assert {thread.reason for thread in run.threads[1:]} == {"beside_server"}
-    assert {action.thread for action in run.holds} == {0}
-
-
-def test_hogs_stay_free_beside_a_server_that_never_waits_for_a_request():
-    threads = ring("a", 2, job=200e-6) + [hog()] * 3
-    run = simulate(topology=TWO_CORES, threads=threads, step=50e-6, idle_wake=1e-6, seconds=4)
-    assert not any(trial.finding == "gain" for trial in run.trials)
-    assert {thread.reason for thread in run.threads[2:]} == {"beside_server"}
-
-
-def test_hogs_are_held_beside_a_server_that_has_a_cpu_to_itself():
-    threads = [bursty(duty=0.2, burst=0.0002)] + [hog()] * 2
-    run = simulate(topology=machine(1, 4), threads=threads, step=0.0002, seconds=5)
-    assert all(thread.home for thread in run.threads[1:])
-
-
-def test_a_server_that_is_too_light_to_hold_is_not_watched_closely():
+def test_a_thread_that_is_too_light_to_hold_is_not_watched_closely():
     run = simulate(topology=TWO_CORES, threads=[bursty(duty=0.15, burst=0.0002)], step=0.0002, seconds=3)
     assert (run.threads[0].reason, run.futile) == ("quiet", True)
 
@@ -107,9 +64,10 @@ def test_a_wide_service_is_offered_as_many_cpus_as_its_quota(topology, quota, wi
 
 
 def test_a_home_that_ends_the_stalls_is_in_one_cache_on_whole_cores_and_outlasts_them():
-    scenario = {"topology": machine(2, 8, smt=2), "threads": wide_service(4), "step": 0.0005, "seconds": 25}
+    threads = [{**thread, "hold_cost": -0.3} for thread in wide_service(4)]
+    scenario = {"topology": machine(2, 8, smt=2), "threads": threads, "step": 0.0005, "seconds": 25, "pmu": True}
     run = simulate(**scenario, warm_up=5)
-    assert run.trials[0].finding == "lower_latency"
+    assert run.trials[-1].finding == "gain"
     (home,) = homes(run)
     assert len(run.domains(0, 16)) == 1
     assert len({cpu // 2 for cpu in cpus_of(home)}) == 4

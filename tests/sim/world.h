@@ -49,8 +49,9 @@ typedef struct Task {
     bool bystander;
     bool refuses;
     bool forks;
-    double cache_need; /* the share of its work that it would lose with no last-level cache at all */
-    double stretch;    /* how long it has been awake */
+    double cache_need;   /* the share of its work that it would lose with no last-level cache at all */
+    int interrupt;       /* the CPU that requests from outside arrive on; -1 for any */
+    bool is_multiplexed; /* they share a connection, and so cannot be timed */
     bool throttled;
     const CpuSet *allowed;
     Draws draws;
@@ -118,20 +119,21 @@ typedef struct {
     double stray;      /* the share of wake-ups that go to any thread at all */
     int wake_sampling; /* one in this many is seen */
     double ipc_noise;
-    double turn;       /* run time is reported in whole turns of this length; 0 for as it accrues */
-    double idle_wake;  /* the time that a wake-up of another, idle CPU takes */
-    double cache_miss; /* the work that a job costs more when it comes from another cache */
-    double noise;      /* the standard deviation of the machine's speed over a tenth of a second */
-    double probe_cost; /* the work that the attached programs add to each switch, packet or timed response */
+    double turn;        /* run time is reported in whole turns of this length; 0 for as it accrues */
+    double idle_wake;   /* the time that a wake-up of another, idle CPU takes */
+    double cache_miss;  /* the work that a job costs more when it comes from another cache */
+    double cold_start;  /* the work that a job costs more on a CPU that has been idle for a millisecond */
+    double remote_wake; /* and when another CPU has woken its thread */
+    double noise;       /* the standard deviation of the machine's speed over a tenth of a second */
+    double probe_cost;  /* the work that the attached programs add to each switch or packet */
     bool traced;
     bool soft;
-    bool networked; /* every message is a packet */
+    bool networked; /* every message is a packet, and every round of a ring a request */
     bool has_pmu;
     bool uses_model; /* the shipped one, in place of each thread's `risk` */
 
     bool futile;         /* the last decision was */
     Probes probes;       /* those on the hot paths that are attached */
-    bool is_on_trial;    /* those of a pair are too */
     bool is_holding;     /* and the watch on syscalls */
     double quota_left;   /* of the threads that have a quota, which share one; in this period */
     double throttled_at; /* when that last ran out; 0 if never */
@@ -140,6 +142,7 @@ typedef struct {
     double wander[2];   /* the slow and the fast part of its logarithm */
     GArray *tasks;      /* Task */
     GArray *cpus;       /* Cpu, by number */
+    GArray *requests;   /* RequestSample, since the last snapshot */
     int *core_queue;    /* runnable threads, by the topology's core */
     GHashTable *groups; /* name -> GPtrArray of Task */
     CpuSetPool *masks;

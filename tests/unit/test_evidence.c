@@ -6,10 +6,14 @@
 #include "base/file.h"
 #include "daemon/service/evidence_file.h"
 
-static const Window steady = {
-    .seconds = 0.08, .run = 0.08, .switches = 4000, .messages = 1000, .bytes = 8000, .squared_responses = 1e-5};
-static const Criteria batch = {PLAN_CPUS, false, 2, 0.02};
-static const Criteria server = {PLAN_CPUS, true, 2, 0.02, .stock_migrations = 100};
+static const Window steady = {.seconds = 0.08, .run = 0.08, .switches = 4000, .messages = 1000, .bytes = 8000};
+static const Criteria batch = {PLAN_CPUS, SIGNAL_MESSAGES, .threads = 2, .max_slowdown = 0.02, {INFINITY, 0}};
+static const Criteria server = {PLAN_CPUS, SIGNAL_REQUESTS, true, true, 2, .max_slowdown = 0.02, {INFINITY, 0}};
+
+/* The held window's over the free one's. */
+typedef struct {
+    double progress, cpu, median, tail;
+} Ratios;
 
 static double draw_normal(GRand *random)
 {
@@ -33,19 +37,32 @@ static void test_the_interval_may_be_looked_at_after_every_pair(void **state)
     assert_in_range(misses, 30, 100);
 }
 
-static void add_pairs(Evidence *evidence, int count, double gain, double delay, const Criteria *criteria)
+/* The free window's median is 0.2 ms, and its slowest 3% take 1 ms. */
+static void add_requests(Window *window, int count, double median, double tail)
 {
-    Window arms[SIDE_COUNT] = {steady, steady};
-    arms[SIDE_HELD].squared_responses *= delay;
-    for (int i = 0; i < count; i++)
-        evidence_add(evidence, arms, log(gain) + (i % 2 ? 0.04 : -0.04), SIGNAL_MESSAGES, criteria->serves,
-                     finding_is_kept(evidence_conclude(evidence, criteria)));
+    for (int i = 0; i < count; i++) {
+        double usec = (i % 100 < 3 ? 1000 * tail : 200 * median) * exp2((i % 11 - 5) / 20.0);
+        requests_add(&window->requests, &(RequestSample){1, (uint32_t)usec, 1, 0, true}, &(ThreadSample){0});
+    }
 }
 
-static Finding conclude(int pairs, double gain, double delay, Criteria criteria)
+static void add_pairs(Evidence *evidence, int count, Ratios ratios, const Criteria *criteria)
+{
+    for (int i = 0; i < count; i++) {
+        double noise = i % 2 ? 0.04 : -0.04;
+        Window arms[SIDE_COUNT] = {steady, steady};
+        arms[SIDE_HELD].run *= ratios.cpu ?: 1;
+        add_requests(&arms[SIDE_HELD], 1100, (ratios.median ?: 1) * exp(noise), (ratios.tail ?: 1) * exp(5 * noise));
+        add_requests(&arms[SIDE_FREE], 1100, 1, 1);
+        evidence_add(evidence, arms, log(ratios.progress) + noise, criteria,
+                     finding_is_kept(evidence_conclude(evidence, criteria)));
+    }
+}
+
+static Finding conclude(int pairs, Ratios ratios, Criteria criteria)
 {
     Evidence evidence = {0};
-    add_pairs(&evidence, pairs, gain, delay, &criteria);
+    add_pairs(&evidence, pairs, ratios, &criteria);
     return evidence_conclude(&evidence, &criteria);
 }
 
@@ -53,34 +70,86 @@ static void test_the_burden_of_proof_is_on_the_plan(void **state)
 {
     Criteria migrating = batch;
     migrating.stock_migrations = 100;
-    assert_int_equal(conclude(1, 3, 1, batch), FINDING_UNDECIDED);
-    assert_int_equal(conclude(3, 3, 1, batch), FINDING_GAIN);
-    assert_int_equal(conclude(10, 1, 1, migrating), FINDING_UNDECIDED);
-    assert_int_equal(conclude(100, 1, 1, migrating), FINDING_FEWER_MIGRATIONS);
-    assert_int_equal(conclude(100, 1, 1, batch), FINDING_NO_DIFFERENCE);
-    assert_int_equal(conclude(100, 0.97, 1, migrating), FINDING_LOSS);
+    assert_int_equal(conclude(1, (Ratios){3}, batch), FINDING_UNDECIDED);
+    assert_int_equal(conclude(3, (Ratios){3}, batch), FINDING_GAIN);
+    assert_int_equal(conclude(10, (Ratios){1}, migrating), FINDING_UNDECIDED);
+    assert_int_equal(conclude(100, (Ratios){1}, migrating), FINDING_FEWER_MIGRATIONS);
+    assert_int_equal(conclude(100, (Ratios){1}, batch), FINDING_NO_DIFFERENCE);
+    assert_int_equal(conclude(100, (Ratios){0.97}, migrating), FINDING_LOSS);
 }
 
-static void test_a_server_that_gets_no_more_done_must_answer_sooner(void **state)
+static void test_a_server_that_gets_no_more_done_must_gain_with_no_worse_a_tail(void **state)
 {
-    assert_int_equal(conclude(100, 1, 1, server), FINDING_LATENCY);
-    assert_int_equal(conclude(4, 1, 0.3, server), FINDING_LOWER_LATENCY);
-    assert_int_equal(conclude(100, 0.9, 0.3, server), FINDING_LOSS);
-    assert_int_equal(conclude(4, 2, 5, server), FINDING_GAIN);
+    assert_int_equal(conclude(100, (Ratios){1}, server), FINDING_NO_DIFFERENCE);
+    assert_int_equal(conclude(5, (Ratios){1, .median = 0.6}, server), FINDING_UNDECIDED);
+    assert_int_equal(conclude(50, (Ratios){1, .median = 0.6}, server), FINDING_LOWER_LATENCY);
+    assert_int_equal(conclude(50, (Ratios){1, .cpu = 0.8}, server), FINDING_LESS_CPU);
+    assert_int_equal(conclude(400, (Ratios){1, .cpu = 0.8, .median = 0.6, .tail = 1.1}, server), FINDING_LATENCY);
+    assert_int_equal(conclude(100, (Ratios){1, .cpu = 0.8, .median = 1.2}, server), FINDING_LATENCY);
+    assert_int_equal(conclude(100, (Ratios){0.9, .median = 0.6}, server), FINDING_LOSS);
+    assert_int_equal(conclude(100, (Ratios){1.2, .tail = 2}, server), FINDING_LATENCY);
+}
+
+static void test_efficiency_spends_the_tail_only_up_to_its_limit(void **state)
+{
+    const Ratios saving = {1, .cpu = 0.8, .tail = 1.5};
+    const struct {
+        LatencyLimit limit;
+        Finding finding;
+    } cases[] = {{{INFINITY, 1}, FINDING_LESS_CPU},
+                 {{INFINITY, 0.3}, FINDING_LATENCY},
+                 {{2e-3, INFINITY}, FINDING_LESS_CPU},
+                 {{1.3e-3, INFINITY}, FINDING_LATENCY}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        Criteria efficient = server;
+        efficient.max_latency = cases[i].limit;
+        assert_int_equal(conclude(50, saving, efficient), cases[i].finding);
+    }
+}
+
+static void test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_time_to_spoil_a_p99(void **state)
+{
+    Evidence evidence = {0};
+    add_pairs(&evidence, 4, (Ratios){1, .cpu = 0.8, .tail = 2}, &server);
+    assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.005);
+}
+
+static void test_windows_with_few_requests_are_pooled_until_they_have_a_tail(void **state)
+{
+    Evidence evidence = {0};
+    Window arms[SIDE_COUNT] = {steady, steady};
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        add_requests(&arms[side], 25, 1, 1);
+    for (int i = 0; i < 9; i++)
+        evidence_add(&evidence, arms, 0, &server, false);
+    assert_int_equal(evidence.tests[MEASURE_TAIL].pairs.count, 2);
+}
+
+static void test_a_histogram_gives_quantiles_within_a_few_percent(void **state)
+{
+    Histogram times = {0};
+    assert_true(isnan(histogram_quantile(&times, 0.5)));
+    for (int i = 0; i < 10000; i++)
+        histogram_add(&times, -1e-3 * log(1 - (i + 0.5) / 10000), 3);
+    assert_float_equal(histogram_quantile(&times, 0.5), 1e-3 * log(2), 0.02e-3);
+    assert_float_equal(histogram_quantile(&times, 0.99), 1e-3 * log(100), 0.1e-3);
+    assert_float_equal(histogram_tail(&times, 0.02), 4.83e-3, 0.1e-3);
+    histogram_add(&times, 1e9, 1e6);
+    assert_true(histogram_quantile(&times, 0.5) > 3);
 }
 
 static void test_no_amount_of_past_gain_excuses_a_loss(void **state)
 {
     Evidence evidence = {0};
-    add_pairs(&evidence, 1000, 3, 1, &batch);
-    add_pairs(&evidence, 1, 0.7, 1, &batch);
+    add_pairs(&evidence, 1000, (Ratios){3}, &batch);
+    add_pairs(&evidence, 1, (Ratios){0.7}, &batch);
     assert_int_equal(evidence_conclude(&evidence, &batch), FINDING_LOSS);
 
     evidence = (Evidence){0};
-    add_pairs(&evidence, 1000, 1.1, 1, &batch);
-    add_pairs(&evidence, 1, 0.95, 1, &batch);
+    add_pairs(&evidence, 1000, (Ratios){1.1}, &batch);
+    add_pairs(&evidence, 1, (Ratios){0.95}, &batch);
     assert_true(evidence_is_doubted(&evidence, &batch));
-    add_pairs(&evidence, 2, 0.95, 1, &batch);
+    add_pairs(&evidence, 2, (Ratios){0.95}, &batch);
     assert_false(finding_is_kept(evidence_conclude(&evidence, &batch)));
 }
 
@@ -103,7 +172,7 @@ static void test_the_bands_are_bounded_and_those_in_use_stay(void **state)
 {
     Bands bands;
     bands_init(&bands);
-    Band band = {2, window_load(&steady)};
+    Band band = {2, window_load(&steady), .signal = SIGNAL_MESSAGES};
     for (int i = 0; i < MAX_BANDS + 5; i++) {
         g_autofree char *name = g_strdup_printf("%d", i);
         band.used = i == 0 ? MAX_BANDS * UINT64_C(2) : bands.clock++;
@@ -124,10 +193,13 @@ static void test_the_largest_file_opens_again_unchanged(void **state)
 {
     Bands bands;
     bands_init(&bands);
-    Band band = {2, window_load(&steady)};
+    Band band = {2, window_load(&steady), .signal = SIGNAL_MESSAGES};
     for (Plan plan = 0; plan < PLAN_STOCK; plan++)
-        add_pairs(&band.plans[plan], 7, 1.2345678, 0.987654, &batch);
+        add_pairs(&band.plans[plan], 7, (Ratios){1.2345678, .tail = 0.987654}, &server);
     g_autofree char *name = g_strnfill(1000, 'n');
+    for (Plan plan = 0; plan < PLAN_STOCK; plan++)
+        for (int i = 0; i < 2 * HISTOGRAM_BUCKETS; i++)
+            band.plans[plan].arms[i % 2].times.counts[i / 2] += 1e5F;
     for (int i = 0; i < MAX_BANDS; i++)
         bands_add(&bands, name, &band);
     g_autoptr(json_object) before = evidence_to_json(&bands);
@@ -135,7 +207,8 @@ static void test_the_largest_file_opens_again_unchanged(void **state)
     assert_true(strlen(text) < EVIDENCE_MAX_BYTES);
     assert_true(evidence_parse(text, strlen(text), &bands, NULL));
     const Evidence *stored = &bands_find(&bands, name, 2, &steady)->plans[PLAN_CACHES];
-    assert_true(evidence_gain(stored).low == evidence_gain(&band.plans[PLAN_CACHES]).low);
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
+        assert_true(evidence_interval(stored, measure).low == evidence_interval(&band.plans[PLAN_CACHES], measure).low);
     g_autoptr(json_object) after = evidence_to_json(&bands);
     assert_true(json_object_equal(before, after));
     bands_clear(&bands);
@@ -153,7 +226,7 @@ static void test_version_1_opens_and_a_damaged_copy_changes_nothing(void **state
     assert_non_null(band);
     assert_int_equal(evidence_conclude(&band->plans[PLAN_CPUS], &batch), FINDING_GAIN);
 
-    const char *const damages[][3] = {{"\"version\":1", "\"version\":2", "version 2"},
+    const char *const damages[][3] = {{"\"version\":1", "\"version\":3", "version 3"},
                                       {"plbd-evidence", "plbd-model", "format"},
                                       {"\"messages\"", "\"other\"", "signal"},
                                       {"\"gain_pairs\":", "\"gain_pairs\":-", "gain_pairs"},
@@ -174,7 +247,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_interval_may_be_looked_at_after_every_pair),
         cmocka_unit_test(test_the_burden_of_proof_is_on_the_plan),
-        cmocka_unit_test(test_a_server_that_gets_no_more_done_must_answer_sooner),
+        cmocka_unit_test(test_a_server_that_gets_no_more_done_must_gain_with_no_worse_a_tail),
+        cmocka_unit_test(test_efficiency_spends_the_tail_only_up_to_its_limit),
+        cmocka_unit_test(test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_time_to_spoil_a_p99),
+        cmocka_unit_test(test_windows_with_few_requests_are_pooled_until_they_have_a_tail),
+        cmocka_unit_test(test_a_histogram_gives_quantiles_within_a_few_percent),
         cmocka_unit_test(test_no_amount_of_past_gain_excuses_a_loss),
         cmocka_unit_test(test_more_messages_count_only_with_more_bytes),
         cmocka_unit_test(test_a_thread_that_holds_up_a_barrier_counts_for_all),

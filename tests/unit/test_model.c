@@ -40,7 +40,7 @@ static void test_refusals_name_the_cause(void **state)
 {
     static const char *const cases[][3] = {
         {"\"version\": 1", "\"version\": 3", "version 3"},
-        {"plbd-model", "other", "not a plbd model"},
+        {"plbd-model", "other", "not of the format"},
         {"\"wait\"", "\"pid\"", "no feature \"pid\""},
         {"[0.5, 1]", "[0.5]", "mean should have 2 numbers"},
         {"[0.5, 1]", "[0.5, NaN]", "mean holds something other than a number"},

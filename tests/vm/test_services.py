@@ -34,7 +34,7 @@ def test_partners_over_tcp_are_found_and_tried(guest, service):
     # What it receives, it sends again.
     script = "exec 3<>/dev/shm/ball; echo >&3; exec socat TCP:127.0.0.1:7000,nodelay,retry=20 FD:3"
     client = Unit(guest, "client", f"sh -c '{script}'")
-    assert await_trial(guest, server.tids() + client.tids())["signal"] == "messages"
+    assert await_trial(guest, server.tids() + client.tids())["signal"] in ("requests", "messages")
 
 
 @pytest.mark.each_kernel

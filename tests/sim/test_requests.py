@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Servers whose requests come at their own rate, and are judged by those requests' times."""
+
+import pytest
+
+from sim.scenario import OFF, TWO_CORES, bursty, hog, machine, pipeline, simulate
+
+EFFICIENCY = ["balancer.goal=efficiency"]
+
+
+def against_stock(**scenario):
+    return simulate(**scenario), simulate(**scenario | {"settings": OFF})
+
+
+def cpu_time(run):
+    return sum(run.cpu_shares)
+
+
+def tiers(rate, **facts):
+    """Each wake-up of another CPU costs time, and CPU time."""
+    threads = pipeline("a", 3, 40e-6, rate, **facts)
+    return {"topology": machine(1, 4), "threads": threads, "step": 10e-6, "remote_wake": 15e-6}
+
+
+def workers(count, rates):
+    """A thread for each connection. A CPU that has been idle for a while is slow to start."""
+    each = {at: rate / count for at, rate in rates.items()}
+    threads = [
+        thread for i in range(count) for thread in pipeline(str(i), 1, 200e-6, 0, each, program="db", cpu=i % 32)
+    ]
+    return {"topology": machine(2, 16), "threads": threads, "step": 50e-6, "cold_start": 100e-6}
+
+
+def test_a_light_stack_gets_cheaper_and_quicker_on_one_cpu():
+    run, stock = against_stock(**tiers(1000), idle_wake=50e-6, warm_up=10, seconds=20)
+    assert (run.trials[-1].finding, run.trials[-1].cpus, run.trials[-1].signal) == ("lower_latency", 1, "requests")
+    assert cpu_time(run) < 0.85 * cpu_time(stock)
+    assert run.requests.p50 < 0.7 * stock.requests.p50
+    assert run.requests.p99 <= stock.requests.p99
+
+
+@pytest.mark.parametrize("topology", [TWO_CORES, machine(2, 4)])
+@pytest.mark.parametrize(
+    ("job", "rate", "idle_wake"), [(200e-6, 1000, 20e-6), (100e-6, 2000, 1e-6), (200e-6, 1900, 20e-6)]
+)
+def test_requests_are_not_left_to_queue_on_one_cpu(topology, job, rate, idle_wake):
+    threads = pipeline("a", 3, job, rate)
+    run, stock = against_stock(topology=topology, threads=threads, idle_wake=idle_wake, step=job / 4, seconds=40)
+    assert not any(trial.kept and trial.cpus == 1 for trial in run.trials)
+    assert run.holds or 3 * job * rate > 1.1
+    assert run.requests.p99 <= 1.1 * stock.requests.p99
+
+
+@pytest.mark.parametrize(
+    ("settings", "limit"),
+    [
+        ([], None),
+        ([*EFFICIENCY, "thresholds.max_latency=5%"], None),
+        ([*EFFICIENCY, "thresholds.max_latency=100us"], None),
+        ([*EFFICIENCY, "thresholds.max_latency=400%"], 5),
+        ([*EFFICIENCY, "thresholds.max_latency=1ms"], 5),
+    ],
+)
+def test_only_efficiency_spends_the_tail_to_save_cpu_time(settings, limit):
+    run, stock = against_stock(**tiers(4500), idle_wake=1e-6, warm_up=5, seconds=12, settings=settings)
+    assert any(trial.kept and trial.plan == "cpus" for trial in run.trials) == bool(limit)
+    assert run.requests.p99 < (limit or 1.1) * stock.requests.p99
+    assert not limit or cpu_time(run) < 0.9 * cpu_time(stock)
+
+
+def test_requests_that_cannot_be_timed_are_judged_by_throughput_and_cpu_time():
+    run = simulate(**tiers(1000, multiplexed=True), seconds=10)
+    assert {trial.signal for trial in run.trials} == {"messages"}
+    assert "lower_latency" not in {trial.finding for trial in run.trials}
+
+
+def test_a_home_grows_and_shrinks_with_the_load():
+    scenario = workers(32, {0: 6000, 20: 30000, 40: 6000})
+    run, stock = against_stock(**scenario, seconds=50)
+
+    def width_at(time):
+        home = [hold.home for hold in run.holds if hold.time < time and hold.reason != "trial"][-1]
+        spans = [[int(end) for end in span.split("-")] for span in home.split(",")]
+        return sum(span[-1] - span[0] + 1 for span in spans)
+
+    assert {thread.group for thread in run.threads} == {0}
+    assert 2 < width_at(20) < 8 < width_at(40) <= 16
+    assert width_at(50) < 8
+    assert len(run.domains(0, 32)) == 1
+    assert cpu_time(run) < cpu_time(stock)
+
+
+def test_a_server_is_held_beside_the_interrupt():
+    threads = pipeline("a", 1, 80e-6, 3000, interrupt=5)
+    scenario = {"topology": machine(2, 4), "threads": threads, "step": 20e-6, "remote_wake": 20e-6, "seconds": 10}
+    run, stock = against_stock(**scenario, warm_up=5)
+    assert (run.trials[-1].plan, run.trials[-1].kept, run.threads[0].home) == ("interrupt", True, "5")
+    assert run.requests.p50 < 0.9 * stock.requests.p50
+
+
+def test_hogs_are_not_left_in_the_way_of_a_server():
+    threads = [hog()] * 3 + pipeline("a", 1, 200e-6, 1000)
+    run, stock = against_stock(topology=TWO_CORES, threads=threads, step=50e-6, seconds=40)
+    assert {trial.group for trial in run.trials} == {0, 3}
+    assert run.threads[0].held < 0.2
+    assert run.requests.p99 <= 1.1 * stock.requests.p99
+
+
+def test_hogs_stay_free_for_as_long_as_a_server_that_cannot_be_timed_queues_beside_them():
+    threads = pipeline("a", 1, 200e-6, 1000, multiplexed=True, end=5) + [hog()] * 3
+    run = simulate(topology=TWO_CORES, threads=threads, step=50e-6, seconds=20)
+    assert min(hold.time for hold in run.holds if hold.thread > 0 and hold.reason != "trial") > 5
+    assert all(thread.home for thread in run.threads[1:])
+
+
+@pytest.mark.parametrize(
+    ("topology", "neighbour"),
+    [(machine(1, 8), pipeline("a", 1, 200e-6, 1000)), (TWO_CORES, [bursty(duty=0.1, burst=0.0002)])],
+)
+def test_hogs_need_no_proof_beside_a_server_that_has_room_or_a_thread_that_only_polls(topology, neighbour):
+    run = simulate(topology=topology, threads=neighbour + [hog()] * 3, step=50e-6, seconds=5)
+    assert all(thread.held > 0.9 for thread in run.threads[1:])
