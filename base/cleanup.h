@@ -34,6 +34,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 #define ARRAY_FOREACH(Type, item, array) \
     for (Type *item = (Type *)(void *)(array)->data; item && item < (Type *)(void *)(array)->data + (array)->len; \
          item++)
+/* The same for a GPtrArray that holds no NULL. */
+#define POINTERS_FOREACH(Type, item, array) \
+    for (Type * item, **item##_place = (Type **)(array)->pdata; \
+         item##_place && item##_place < (Type **)(array)->pdata + (array)->len && ((item) = *item##_place); \
+         item##_place++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define array_new(Type) g_array_new(FALSE, TRUE, sizeof(Type))

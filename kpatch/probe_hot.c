@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "kpatch/probe_state.h"
 
 /* Eight times the kernel's usual rate, and not in step with its ticks. */
@@ -43,8 +44,8 @@ void probe_keep_attached(struct bpf_link **link, const struct bpf_program *progr
 {
     if (!wanted)
         g_clear_pointer(link, bpf_link__destroy);
-    else if (!*link && bpf_program__autoload(program))
-        *link = bpf_program__attach(program);
+    else if (!*link && bpf_program__autoload(program) && !(*link = bpf_program__attach(program)))
+        log_debug("cannot attach %s: %s", bpf_program__name(program), g_strerror(errno));
 }
 
 static void count_sends(Probe *probe, bool wanted)

@@ -45,10 +45,9 @@ static double find_loss(const Tick *tick, const IpcState *ipc)
 
 void contention_measure(const Tick *tick, Pool *pool)
 {
-    for (guint i = 0; i < pool->homes.levels[HOME_DOMAIN]->len; i++)
-        home_at(pool->homes.levels[HOME_DOMAIN], i)->contended = false;
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Home, each, pool->homes.levels[HOME_DOMAIN])
+        each->contended = false;
+    POINTERS_FOREACH (Group, group, pool->groups) {
         group->ipc_loss = 0;
         GROUP_FOREACH (member, group) {
             if (member->sample->has_ipc)
@@ -66,8 +65,7 @@ void contention_note_move(Pool *pool, Group *group, Home *to)
     GROUP_FOREACH (member, group)
         member->ipc.before_move = member->ipc.latest;
     /* One leaves a domain at a time. Those that stay wait to see whether that was enough. */
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *other = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, other, pool->groups) {
         if (!other->home || other->home->domain != from)
             continue;
         other->ipc_loss = 0;

@@ -95,8 +95,7 @@ static double shift(const Group *group, Home *home, double sign, bool commit)
     int cpus_left = home->size;
     float slowest = home_at(home->parts, home->parts->len - 1)->place.speed;
     /* The kernel fills the fast cores of a span first, and spreads the rest evenly. */
-    for (guint i = 0; i < home->parts->len; i++) {
-        Home *domain = home_at(home->parts, i);
+    POINTERS_FOREACH (Home, domain, home->parts) {
         double part = left * domain->size / cpus_left;
         if (domain->place.speed > slowest)
             part = CLAMP(domain->cores / MAX(group->load.want, 1e-6), part, left);
@@ -162,19 +161,17 @@ static void fill_foreign(const Tick *tick, Pool *pool)
 {
     const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
     double located = 0;
-    for (guint i = 0; i < cpus->len; i++)
-        located += MAX(average_value(&home_at(cpus, i)->foreign), 0);
+    POINTERS_FOREACH (Home, each, cpus)
+        located += MAX(average_value(&each->foreign), 0);
     /* A thread's run time is booked to its last CPU, so one that moved looks foreign where it was. The pool's total
      * has no such error. */
     double scale = CLAMP((pool->cpus->len - pool->capacity) / MAX(located, 1e-3), 0, 1);
-    for (guint i = 0; i < pool->homes.tree->len; i++) {
-        Home *home = home_at(pool->homes.tree, i);
+    POINTERS_FOREACH (Home, home, pool->homes.tree) {
         home->standing = (Standing){0};
         home->tenants = NULL;
         home->idle_for_usec = 0;
     }
-    for (guint i = 0; i < cpus->len; i++) {
-        Home *home = home_at(cpus, i);
+    POINTERS_FOREACH (Home, home, cpus) {
         double taken = MAX(average_value(&home->foreign), 0) * scale;
         shift_part(home, (Load){taken, taken, .threads = taken}, true);
         uint64_t idle_for_ns = snapshot_cpu(tick->snapshot, g_array_index(home->cpu_list, int, 0))->idle_for_ns;
@@ -186,8 +183,7 @@ static void fill_foreign(const Tick *tick, Pool *pool)
 /* These will not be held, and the kernel takes many ticks to move one away from a server that is put beside it. */
 static void fill_free_hogs(Pool *pool)
 {
-    for (guint i = 0; i < pool->groups->len; i++) {
-        const Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (const Group, group, pool->groups) {
         Home *cpu = homes_around(&pool->homes, group->members->sample->cpu, HOME_CPU);
         if (cpu && !group->home && group_is_lone_hog(group))
             shift_part(cpu, group->load, true);
@@ -200,8 +196,7 @@ void cost_fill(const Tick *tick, Pool *pool, bool observed)
         fill_foreign(tick, pool);
     if (!observed && pool_has_queued_server(pool))
         fill_free_hogs(pool);
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         if (!group->home || group->observed != observed)
             continue;
         /* Measured loads take a while to show that a thread has stopped. An idle CPU needs no such proof. */
@@ -217,8 +212,7 @@ void cost_fill(const Tick *tick, Pool *pool, bool observed)
         group->home->tenants = group;
     }
     /* Loads add up, so each home is assessed once for all its tenants. */
-    for (guint i = 0; i < pool->homes.tree->len; i++) {
-        Home *home = home_at(pool->homes.tree, i);
+    POINTERS_FOREACH (Home, home, pool->homes.tree) {
         if (home->arriving.threads > 0)
             shift_part(home, home->arriving, true);
         home->arriving = (Load){0};

@@ -168,7 +168,8 @@ Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
         return FINDING_GAIN;
     if (is_harmless && criteria->signal == SIGNAL_REQUESTS && median.low > 1)
         return FINDING_LOWER_LATENCY;
-    if (is_harmless && thrift.low > 1)
+    /* The other signals cannot tell work from spinning. */
+    if (is_harmless && criteria->signal <= SIGNAL_MESSAGES && thrift.low > 1)
         return FINDING_LESS_CPU;
     if (is_harmless && saves_migrations && thrift.ratio >= least && median.ratio >= least && tail.high >= 1)
         return FINDING_FEWER_MIGRATIONS;

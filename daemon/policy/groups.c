@@ -55,16 +55,14 @@ static void claim_group(const Tick *tick, ThreadState *thread)
 
 void groups_gather(const Tick *tick, GPtrArray *groups, const GPtrArray *members)
 {
-    for (guint i = 0; i < groups->len; i++) {
-        Group *group = group_at(groups, i);
+    POINTERS_FOREACH (Group, group, groups) {
         group->last_size = group->size;
         group->size = 0;
         group->members = NULL;
     }
     for (guint i = 0; i < members->len; i++)
         claim_group(tick, members->pdata[i]);
-    for (guint i = 0; i < members->len; i++) {
-        ThreadState *thread = members->pdata[i];
+    POINTERS_FOREACH (ThreadState, thread, members) {
         Group **slot = find_slot(tick, thread);
         if (slot && !*slot) {
             *slot = g_new(Group, 1);

@@ -76,8 +76,8 @@ static double extrapolate_stranded(const Idleness *pool, const Idleness *home)
 static bool has_cpu_for_each(const Home *home)
 {
     double threads = 0;
-    for (guint i = 0; i < home->parts->len; i++)
-        threads += home_at(home->parts, i)->standing.load.threads;
+    POINTERS_FOREACH (Home, part, home->parts)
+        threads += part->standing.load.threads;
     /* A thread's run time is booked to its last CPU, so one that moves about makes a little seem foreign. */
     return home->size > 1 && home->cores != 1 && threads < home->size + 0.5;
 }
@@ -111,8 +111,7 @@ static bool starves_bystanders(const Tick *tick, Pool *pool)
     double run = snapshot_share(tick->snapshot, pool->bystanders.run_ns);
     unsigned count = pool->bystanders.count;
     bool any_held = false;
-    for (guint i = 0; i < pool->members->len; i++) {
-        const ThreadState *thread = pool->members->pdata[i];
+    POINTERS_FOREACH (const ThreadState, thread, pool->members) {
         any_held |= thread->sample->narrowed;
         /* Waiting for its partners can make a thread seem CPU-bound, but not one that stays awake. */
         bool never_sleeps =
@@ -136,8 +135,7 @@ void guard_check(const Tick *tick, Pool *pool, const GArray *watched)
 {
     bool starving = starves_bystanders(tick, pool);
     Idleness idleness = sum_idleness(tick, watched, pool->cpus);
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         if (!group->home || group->observed || group->paused)
             continue;
         double allowed = group->profile->max_slowdown;
@@ -193,8 +191,7 @@ void guard_watch(const Tick *tick, Pool *pool, GArray *watches)
     g_autoptr(GArray) idlest = g_array_copy(pool->cpus);
     g_array_sort_with_data(idlest, compare_idlest_first, (gpointer)tick->snapshot);
     guint turn = (guint)tick->number;
-    for (guint i = 0; i < pool->groups->len; i++) {
-        const Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (const Group, group, pool->groups) {
         /* A group on as many CPUs as its quota would only be throttled on more. */
         if (group->home && !group->observed && !group->paused && group->quota == 0)
             watch_home(tick, idlest, group, watches, &turn);

@@ -104,11 +104,11 @@ Home *homes_span(Homes *homes, const GPtrArray *parts)
     if (parts->len == 1)
         return home_at(parts, 0);
     CpuSet cpus = {0};
-    for (guint i = 0; i < parts->len; i++)
-        cpuset_unite(&cpus, home_at(parts, i)->cpus);
-    for (guint i = 0; i < homes->spans->len; i++)
-        if (cpuset_equal(home_at(homes->spans, i)->cpus, &cpus))
-            return home_at(homes->spans, i);
+    POINTERS_FOREACH (Home, part, parts)
+        cpuset_unite(&cpus, part->cpus);
+    POINTERS_FOREACH (Home, each, homes->spans)
+        if (cpuset_equal(each->cpus, &cpus))
+            return each;
     Home *home = home_new(&cpus, &home_at(parts, 0)->place);
     home->domain = home_at(parts, 0)->domain;
     g_ptr_array_extend(home->parts, (GPtrArray *)parts, NULL, NULL);

@@ -46,8 +46,7 @@ static Reason apply(Tick *tick, const Pool *pool, Group *group)
 
 void ipc_rule_apply(Tick *tick, Pool *pool)
 {
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         Reason reason = apply(tick, pool, group);
         group->reason = group->home ? group->reason : reason;
     }

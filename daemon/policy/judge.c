@@ -115,8 +115,7 @@ static void note_result(const Tick *tick, const Service *service, const Criteria
                             .finding = evidence_conclude(evidence, criteria),
                             .is_kept = weigh(service).plan == criteria->plan,
                             .is_joint = is_joint};
-    for (guint i = 0; i < service->groups->len; i++) {
-        const Group *group = group_at(service->groups, i);
+    POINTERS_FOREACH (const Group, group, service->groups) {
         if (group->home)
             cpuset_unite(&result->home, group->home->cpus);
         GROUP_FOREACH (member, group)
@@ -125,8 +124,9 @@ static void note_result(const Tick *tick, const Service *service, const Criteria
 }
 
 /* A home that is full beside an idle CPU is where a result does most harm by going stale. */
-static void plan_control(Judge *judge, const Tick *tick, const Pool *pool, const Service *service)
+static void plan_control(Judge *judge, const Tick *tick, const Service *service)
 {
+    const Pool *pool = service->pool;
     bool is_full =
         !service->key.is_cpu_bound && !pool->saturated && tracker_is_full(service, &service->tracker->arms[SIDE_HELD]);
     double paid_gap = 2 * ACTION_SECONDS * pool->members->len / (CONTROL_COST_SHARE * pool->cpus->len);
@@ -144,10 +144,9 @@ static bool has_missed_its_requests(const Service *service)
 static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision *decision)
 {
     g_autoptr(GPtrArray) subjects = g_ptr_array_new();
-    for (guint i = 0; i < pool->services->len; i++) {
-        Service *service = service_at(pool, i);
+    POINTERS_FOREACH (Service, service, pool->services) {
         if (service->assignment.is_on_trial)
-            plan_control(judge, tick, pool, service);
+            plan_control(judge, tick, service);
         bool is_whole = service->assignment.is_on_trial && tracker_weigh_pair(service->tracker);
         if (is_whole && has_missed_its_requests(service))
             service->tracker->band->plans[PLAN_INTERRUPT].due_usec = tick->now_usec + MISSED_REST_USEC;
@@ -156,8 +155,7 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         service->assignment.is_on_trial = false;
     }
     double joint = find_joint_gain(subjects);
-    for (guint i = 0; i < subjects->len; i++) {
-        const Service *service = subjects->pdata[i];
+    POINTERS_FOREACH (const Service, service, subjects) {
         Tracker *tracker = service->tracker;
         Criteria criteria = list_criteria(service, service->assignment.plan);
         Evidence *evidence = &tracker->band->plans[criteria.plan];
@@ -206,8 +204,7 @@ static void enrol(Judge *judge, const Tick *tick, const Pool *pool, bool has_con
     bool is_joint = pool->want > CROWDED_SHARE * pool->capacity;
     bool is_held_first = g_rand_boolean(judge->coin);
     uint64_t soon_usec = tick->now_usec + has_control * (uint64_t)(CONTROL_GAP_SECONDS / 2 * USEC_PER_SEC);
-    for (guint i = 0; i < pool->services->len; i++) {
-        Service *service = service_at(pool, i);
+    POINTERS_FOREACH (Service, service, pool->services) {
         Plan plan = find_due_plan(tick, service, soon_usec);
         if (plan == PLAN_STOCK || (is_joint && has_control != (plan == service->tracker->in_force)))
             continue;
@@ -242,28 +239,20 @@ static uint64_t find_step_end_usec(const Judge *judge)
     return judge->step_began_usec + (least_usec + judge->period_usec - 1) / judge->period_usec * judge->period_usec;
 }
 
-#define SERVICE_FOREACH(service, pool, pools) \
-    for (guint pool##_index = 0, service##_index = 0; pool##_index < (pools)->len; \
-         pool##_index++, service##_index = 0) \
-        for (const Pool *(pool) = (pools)->pdata[pool##_index]; pool; (pool) = NULL) \
-            for (Service * (service); \
-                 service##_index < (pool)->services->len && ((service) = service_at(pool, service##_index++));)
-
-void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, Decision *decision)
+void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, const GPtrArray *services, Decision *decision)
 {
     judge->coin = judge->coin ?: g_rand_new_with_seed(tick->snapshot->seed);
     judge->bands->clock++;
     bool ends_step = judge->step_began_usec > 0 && tick->now_usec >= find_step_end_usec(judge);
     bool are_in_place = true;
-    SERVICE_FOREACH(service, pool, pools)
-    {
+    POINTERS_FOREACH (Service, service, services) {
         if (!service->tracker) {
             service->tracker = g_memdup2(&(Tracker){.in_force = PLAN_STOCK}, sizeof(Tracker));
             if (service->proposal.presumed != PLAN_STOCK)
-                plan_control(judge, tick, pool, service);
+                plan_control(judge, tick, service);
         }
         if (!service->assignment.is_on_trial || !judge->is_settling)
-            tracker_measure(service, pool, tick, judge->bands, ends_step);
+            tracker_measure(service, tick, judge->bands, ends_step);
         Band *band = service->tracker->band;
         if (band)
             band->used = judge->bands->clock;
@@ -285,8 +274,7 @@ void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, Decisi
     if (judge->window == SIDE_COUNT || judge->step_began_usec == 0)
         *judge = (Judge){judge->bands, judge->coin, .is_settling = true, .period_usec = 1};
     bool has_control = false;
-    SERVICE_FOREACH(service, pool, pools)
-    {
+    POINTERS_FOREACH (Service, service, services) {
         Tracker *tracker = service->tracker;
         if (service->assignment.is_on_trial) {
             service->assignment.is_paused = tracker->is_free_first != judge->window;
@@ -301,11 +289,10 @@ void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, Decisi
         enrol(judge, tick, pools->pdata[i], has_control);
 }
 
-void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *pools, Decision *decision)
+void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *services, Decision *decision)
 {
     bool goes_on = false;
-    SERVICE_FOREACH(service, pool, pools)
-    {
+    POINTERS_FOREACH (Service, service, services) {
         Tracker *tracker = service->tracker;
         Assignment *assignment = &service->assignment;
         bool has_home = service_has_home(service);

@@ -12,9 +12,10 @@ typedef struct Judge Judge;
 /* The bands must outlive it. */
 Judge *judge_new(Bands *bands);
 void judge_free(Judge *judge);
-/* Sets the assignment of each service in `pools`, once plans are proposed. */
-void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, Decision *decision);
+/* Sets the assignment of each of the pools' services, once plans are proposed. */
+void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, const GPtrArray *services,
+                  Decision *decision);
 /* Call once the groups are placed. A plan that has found no home has no pair. */
-void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *pools, Decision *decision);
+void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *services, Decision *decision);
 /* NULL if it has had no pair. */
 const TrialResult *judge_latest(const Service *service);

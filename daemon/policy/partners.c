@@ -16,6 +16,9 @@
 #define JOIN_SHARE 0.15F
 /* What was together stays together on this many times less evidence, or a logger would follow whoever spoke last. */
 #define LOYALTY 4
+/* A CPU-bound thread whose partners run for less than this part of its own time does not wait for them.
+ */
+#define HELPERS_SHARE 0.1
 /* A cluster that had less than this part of its size at the last clustering is still being found. */
 #define GROWN_SHARE 0.75
 
@@ -107,10 +110,12 @@ static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArra
     Edge found[MAX_PARTNERS];
     guint count = 0;
     float total = 0;
+    float partners_run = 0;
     for (Partner *partner = thread->talk.strongest; partner < thread->talk.strongest + MAX_PARTNERS; partner++) {
         if (partner->wakes > 0 && is_present(partner) && partner->thread->talk.label == 0) {
             found[count++] = (Edge){thread->index, partner->thread->index, partner->wakes};
             total += partner->wakes;
+            partners_run += average_value(&partner->thread->run);
             partner->wakes *= keep;
         } else {
             *partner = (Partner){0};
@@ -128,7 +133,8 @@ static bool list_edges(ThreadState *thread, float keep, uint64_t now_usec, GArra
         is_front ? ~((gint64)g_str_hash(thread->sample->program) << 31 ^ thread->sample->cgroup_hash) : 0;
     thread->talk.client_wakes *= keep;
     bool had_company = thread->talk.leader_tid != 0;
-    if (thread->talk.label != 0 || evidence < (had_company ? 1.0 / LOYALTY : 1))
+    bool has_only_helpers = thread->cpu_bound && partners_run < HELPERS_SHARE * average_value(&thread->run);
+    if (thread->talk.label != 0 || has_only_helpers || evidence < (had_company ? 1.0 / LOYALTY : 1))
         return false;
     g_array_append_vals(edges, found, count);
     return true;
@@ -293,8 +299,7 @@ void partners_update(Partners *partners, const Tick *tick, const ThreadTable *ta
     /* When a leader exits, its followers must not be taken for lone threads, even for a tick. */
     bool leaderless = false;
     bool relabelled = false;
-    for (guint i = 0; i < threads->len; i++) {
-        ThreadState *thread = threads->pdata[i];
+    POINTERS_FOREACH (ThreadState, thread, threads) {
         leaderless |= thread->talk.leader && partners_leader(thread) != thread->talk.leader;
         gint64 label = find_label(thread);
         relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != label;
@@ -311,8 +316,7 @@ void partners_update(Partners *partners, const Tick *tick, const ThreadTable *ta
     bool is_due = !is_unsampled && tick->now_usec >= partners->clustered_usec + period_usec;
     if (threads->len > 0 && (leaderless || relabelled || is_due))
         find_clusters(partners, tick, threads);
-    for (guint i = 0; i < threads->len; i++) {
-        ThreadState *thread = threads->pdata[i];
+    POINTERS_FOREACH (ThreadState, thread, threads) {
         partners_leader(thread)->talk.cluster_want += thread->want;
     }
 }

@@ -49,7 +49,7 @@ static Reason why_not_wanted(const Tick *tick, const Pool *pool, Group *group)
     /* A light thread is left free so that it can wake on an idle CPU. Where there is none, it gains little by that.
      * And a server loses most by such wake-ups while it is light. */
     double discount = pool->saturated ? LIGHT_WANT : traffic_is_open(&group->service->traffic) ? 0.5 : 1;
-    if (group->demand >= group->profile->min_busy * discount)
+    if (group->demand >= group->profile->min_busy || group->want >= group->profile->min_busy * discount)
         group->busy_usec = tick->now_usec;
     if (tick->now_usec > group->busy_usec + (group->home ? group->profile->lease_usec : 0))
         return REASON_QUIET;
@@ -140,8 +140,7 @@ static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_cr
 
 void plans_propose(const Tick *tick, Pool *pool)
 {
-    for (guint i = 0; i < pool->services->len; i++) {
-        Service *service = service_at(pool, i);
+    POINTERS_FOREACH (Service, service, pool->services) {
         bool is_judged = tick->settings->trials && tick->snapshot->traced && !service->key.is_observed;
         /* The free windows that a proof takes would bring a CPU-bound thread's migrations back. */
         bool needs_proof = is_judged && (!service->key.is_cpu_bound || pool_has_queued_server(pool));
@@ -150,8 +149,7 @@ void plans_propose(const Tick *tick, Pool *pool)
     }
     /* Once one group of a saturated pool is held, the kernel would move the rest in its place. */
     bool is_crowded[2] = {false, false};
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         const Service *service = group->service;
         group->prospect.obstacle = why_not_wanted(tick, pool, group);
         follow_risk(tick, group);
@@ -160,8 +158,8 @@ void plans_propose(const Tick *tick, Pool *pool)
                                  : tick->now_usec < group->prospect.risk_until_usec;
         is_crowded[group->observed] |= pool->saturated && is_spoken_for && group->prospect.obstacle == REASON_NONE;
     }
-    for (guint i = 0; i < pool->groups->len; i++)
-        propose(tick, pool, group_at(pool->groups, i), is_crowded[group_at(pool->groups, i)->observed]);
+    POINTERS_FOREACH (Group, group, pool->groups)
+        propose(tick, pool, group, is_crowded[group->observed]);
 }
 
 static Reason why_free(const Group *group)
@@ -249,8 +247,7 @@ static bool suits_its_plan(const Pool *pool, const Group *group)
 
 void plans_review(Tick *tick, Pool *pool)
 {
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         Reason reason = why_free(group);
         if (reason != REASON_NONE)
             group_release(group, reason);
@@ -304,8 +301,7 @@ void plans_place(Tick *tick, Pool *pool, bool observed)
 {
     g_autoptr(GPtrArray) waiting = g_ptr_array_new();
     g_autoptr(GHashTable) kin_homes = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         if (group->observed == observed && !group->home && why_free(group) == REASON_NONE)
             g_ptr_array_add(waiting, group);
     }

@@ -25,6 +25,7 @@ struct Policy {
     Partners partners;
     GHashTable *pools_by_mask;
     GPtrArray *pools;
+    GPtrArray *services; /* Service: those of all pools, in this tick */
     Judge *judge;
     Decision decision;
     GArray *holds;   /* Action: appended to the releases at the end */
@@ -46,6 +47,7 @@ Policy *policy_new(const Topology *topology, Bands *bands)
         .threads = g_ptr_array_new(),
         .pools_by_mask = g_hash_table_new(NULL, NULL),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_free),
+        .services = g_ptr_array_new(),
         .judge = judge_new(bands),
         .decision.actions = array_new(Action),
         .decision.outcomes = array_new(Outcome),
@@ -66,6 +68,7 @@ void policy_free(Policy *policy)
     partners_clear(&policy->partners);
     g_hash_table_unref(policy->pools_by_mask);
     g_ptr_array_unref(policy->pools);
+    g_ptr_array_unref(policy->services);
     judge_free(policy->judge);
     g_array_unref(policy->decision.actions);
     g_array_unref(policy->decision.outcomes);
@@ -93,6 +96,7 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
     g_array_set_size(decision->results, 0);
     g_array_set_size(decision->servers, 0);
     g_array_set_size(policy->holds, 0);
+    g_ptr_array_set_size(policy->services, 0);
     g_array_append_vals(g_array_set_size(policy->watched, 0), decision->watches->data, decision->watches->len);
     ARRAY_FOREACH (Watch, watch, decision->watches)
         *watch = (Watch){.peer = -1};
@@ -162,7 +166,7 @@ static void survey_pool(Policy *policy, Pool *pool)
         return;
     shares_divide(tick, pool);
     contention_measure(tick, pool);
-    services_gather(tick, pool);
+    services_gather(tick, pool, policy->services);
     guard_check(tick, pool, policy->watched);
 }
 
@@ -222,13 +226,13 @@ const Decision *policy_decide(Policy *policy, const Snapshot *snapshot, const Ri
     bool overdue = is_overdue(policy);
     for (guint i = 0; i < policy->pools->len; i++)
         survey_pool(policy, policy->pools->pdata[i]);
-    services_add_requests(&policy->tick, policy->table, policy->pools);
+    services_add_requests(&policy->tick, policy->table);
     for (guint i = 0; settings->policy != POLICY_IPC && i < policy->pools->len; i++)
         plans_propose(&policy->tick, policy->pools->pdata[i]);
-    judge_assign(policy->judge, &policy->tick, policy->pools, &policy->decision);
+    judge_assign(policy->judge, &policy->tick, policy->pools, policy->services, &policy->decision);
     for (guint i = 0; i < policy->pools->len; i++)
         place_pool(policy, policy->pools->pdata[i], overdue);
-    judge_confirm(policy->judge, &policy->tick, policy->pools, &policy->decision);
+    judge_confirm(policy->judge, &policy->tick, policy->services, &policy->decision);
     conclude(policy);
     return &policy->decision;
 }

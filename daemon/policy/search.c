@@ -28,8 +28,8 @@ typedef struct {
 static double find_room(const Pool *pool, const Home *home)
 {
     double room = 0;
-    for (guint i = 0; i < home->parts->len; i++)
-        room += MIN(home_at(home->parts, i)->cores * pool->core_scale, home_at(home->parts, i)->size);
+    POINTERS_FOREACH (Home, part, home->parts)
+        room += MIN(part->cores * pool->core_scale, part->size);
     return room;
 }
 
@@ -65,8 +65,7 @@ static Home *choose_span(const Tick *tick, Pool *pool, const Group *group, const
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     for (double need = find_need(pool, group); need > 0;) {
         Choice best = {NULL, INFINITY};
-        for (guint i = 0; i < domains->len; i++) {
-            Home *domain = home_at(domains, i);
+        POINTERS_FOREACH (Home, domain, domains) {
             double share = MIN(need, find_room(pool, domain));
             const Group part = {.load = {share, share, .threads = share}};
             double moving = cost_of_moving(tick, pool, &part, from->domain, domain);
@@ -89,16 +88,15 @@ static Home *choose_span(const Tick *tick, Pool *pool, const Group *group, const
 static Home *choose_cpus(const Tick *tick, Pool *pool, const Group *group, const Home *from)
 {
     Choice centre = {NULL, INFINITY};
-    for (guint i = 0; i < pool->homes.levels[HOME_DOMAIN]->len; i++)
-        consider(tick, pool, group, from->domain, home_at(pool->homes.levels[HOME_DOMAIN], i), &centre);
+    POINTERS_FOREACH (Home, each, pool->homes.levels[HOME_DOMAIN])
+        consider(tick, pool, group, from->domain, each, &centre);
     const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
     const Group hog = {.load = {1, 1, .threads = 1}};
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     while (centre.home && (int)chosen->len < group->width) {
         Choice best = {NULL, INFINITY};
         int nearest = INT_MAX;
-        for (guint i = 0; i < cpus->len; i++) {
-            Home *cpu = home_at(cpus, i);
+        POINTERS_FOREACH (Home, cpu, cpus) {
             int distance = home_distance(centre.home, cpu, tick->settings->cross_numa);
             if (distance < 0 || distance > nearest || g_ptr_array_find(chosen, cpu, NULL))
                 continue;
@@ -113,8 +111,8 @@ static Home *choose_cpus(const Tick *tick, Pool *pool, const Group *group, const
         cost_enter(&hog, best.home);
         g_ptr_array_add(chosen, best.home);
     }
-    for (guint i = 0; i < chosen->len; i++)
-        cost_leave(&hog, home_at(chosen, i));
+    POINTERS_FOREACH (Home, each, chosen)
+        cost_leave(&hog, each);
     return (int)chosen->len == group->width ? homes_span(&pool->homes, chosen) : NULL;
 }
 
@@ -131,8 +129,7 @@ static Choice choose_home(const Tick *tick, Pool *pool, const Group *group, cons
             consider(tick, pool, group, from, cpus, &best);
         return best;
     }
-    for (guint i = 0; i < homes->len; i++) {
-        Home *home = home_at(homes, i);
+    POINTERS_FOREACH (Home, home, homes) {
         if (need > 0 && need > find_room(pool, home))
             some_too_small = true;
         else if (home != group->home && home->idle_for_usec >= least_idle_usec)
@@ -271,8 +268,8 @@ static double find_best_offer(const Pool *pool, HomeLevel level)
 {
     const Group hog = {.load = {1, pool->hog_share, .threads = 1}};
     double best = INFINITY;
-    for (guint i = 0; i < pool->homes.levels[level]->len; i++)
-        best = MIN(best, cost_of_entering(&hog, home_at(pool->homes.levels[level], i)));
+    POINTERS_FOREACH (Home, each, pool->homes.levels[level])
+        best = MIN(best, cost_of_entering(&hog, each));
     return best / pool->hog_share;
 }
 

@@ -49,8 +49,8 @@ static gboolean are_same_key(gconstpointer left, gconstpointer right)
 
 bool service_has_home(const Service *service)
 {
-    for (guint i = 0; i < service->groups->len; i++)
-        if (group_at(service->groups, i)->home)
+    POINTERS_FOREACH (Group, group, service->groups)
+        if (group->home)
             return true;
     return false;
 }
@@ -64,7 +64,7 @@ static void service_free(gpointer pointer)
     g_free(service);
 }
 
-static void join_service(Pool *pool, GHashTable *by_key, Group *group)
+static void join_service(const Tick *tick, Pool *pool, GHashTable *by_key, Group *group)
 {
     if (group->size != group->last_size)
         name_group(group);
@@ -73,10 +73,11 @@ static void join_service(Pool *pool, GHashTable *by_key, Group *group)
     Service *service = g_hash_table_lookup(by_key, &group->key);
     if (!service) {
         service = g_new(Service, 1);
-        *service = (Service){group->key, g_ptr_array_new(), .assignment.plan = PLAN_STOCK};
+        *service = (Service){group->key, pool, g_ptr_array_new(), .assignment.plan = PLAN_STOCK};
         g_ref_string_acquire(service->key.name);
         g_hash_table_insert(by_key, &service->key, service);
         g_ptr_array_add(pool->services, service);
+        traffic_begin_tick(&service->traffic, tick);
     }
     service->profile = service->threads > 0 ? profile_strictest(&service->profile, group->profile) : *group->profile;
     g_ptr_array_add(service->groups, group);
@@ -111,33 +112,29 @@ static const Home *choose_domain(const Tick *tick, const Pool *pool, const Servi
     return want <= 0 ? most : NULL;
 }
 
-void services_gather(const Tick *tick, Pool *pool)
+void services_gather(const Tick *tick, Pool *pool, GPtrArray *all)
 {
     g_autoptr(GHashTable) by_key = g_hash_table_new(hash_key, are_same_key);
     g_ptr_array_set_free_func(pool->services, service_free);
-    for (guint i = 0; i < pool->services->len; i++) {
-        Service *service = service_at(pool, i);
+    POINTERS_FOREACH (Service, service, pool->services) {
         g_ptr_array_set_size(service->groups, service->threads = 0);
+        traffic_begin_tick(&service->traffic, tick);
         g_hash_table_insert(by_key, &service->key, service);
     }
-    for (guint i = 0; i < pool->groups->len; i++)
-        join_service(pool, by_key, group_at(pool->groups, i));
+    POINTERS_FOREACH (Group, group, pool->groups)
+        join_service(tick, pool, by_key, group);
     for (guint i = pool->services->len; i-- > 0;) {
         if (service_at(pool, i)->threads == 0)
             g_ptr_array_remove_index_fast(pool->services, i);
         else
             service_at(pool, i)->domain = choose_domain(tick, pool, service_at(pool, i));
     }
+    g_ptr_array_extend(all, pool->services, NULL, NULL);
+    traffic_begin_tick(&pool->traffic, tick);
 }
 
-void services_add_requests(const Tick *tick, const ThreadTable *table, const GPtrArray *pools)
+void services_add_requests(const Tick *tick, const ThreadTable *table)
 {
-    for (guint i = 0; i < pools->len; i++) {
-        Pool *pool = pools->pdata[i];
-        traffic_begin_tick(&pool->traffic, tick);
-        for (guint j = 0; j < pool->services->len; j++)
-            traffic_begin_tick(&service_at(pool, j)->traffic, tick);
-    }
     for (int is_ranked = 0; is_ranked <= 1; is_ranked++) {
         ARRAY_FOREACH (RequestSample, request, tick->snapshot->requests) {
             const ThreadState *replier = thread_table_find(table, request->tid);

@@ -26,6 +26,7 @@ typedef struct {
 
 struct Service {
     ServiceKey key;
+    Pool *pool;
     GPtrArray *groups; /* Group, of this tick */
     int threads;
     Profile profile;    /* the strictest of its groups' */
@@ -43,7 +44,7 @@ static inline Service *service_at(const Pool *pool, guint index)
 
 /* Whether any of its groups has one. */
 bool service_has_home(const Service *service);
-/* Gives each group its service. Call once the groups have their loads. */
-void services_gather(const Tick *tick, Pool *pool);
+/* Gives each group its service, and adds those to `all`. Call once the groups have their loads. */
+void services_gather(const Tick *tick, Pool *pool, GPtrArray *all);
 /* Hands the tick's requests to the services and the pools that answered them. Call once all are gathered. */
-void services_add_requests(const Tick *tick, const ThreadTable *table, const GPtrArray *pools);
+void services_add_requests(const Tick *tick, const ThreadTable *table);

@@ -41,8 +41,8 @@ static void measure_foreign(const Tick *tick, Pool *pool)
     }
     float keep = snapshot->switches_unseen ? 1 : tick_keep(tick, LOAD_MEMORY_SECONDS);
     const GPtrArray *cpus = pool->homes.levels[HOME_CPU];
-    for (guint i = 0; i < cpus->len; i++)
-        average_add(&home_at(cpus, i)->foreign, home_at(cpus, i)->foreign_now, keep);
+    POINTERS_FOREACH (Home, each, cpus)
+        average_add(&each->foreign, each->foreign_now, keep);
     average_add(&pool->foreign, foreign, keep);
     average_add(&pool->stolen, stolen, keep);
 }
@@ -51,13 +51,11 @@ static void measure_foreign(const Tick *tick, Pool *pool)
 static void sum_wants(Pool *pool)
 {
     pool->want = pool->bystanders.count;
-    for (guint i = 0; i < pool->members->len; i++) {
-        ThreadState *thread = pool->members->pdata[i];
+    POINTERS_FOREACH (ThreadState, thread, pool->members) {
         thread->share = thread->want;
         pool->want += thread->want;
     }
-    for (guint i = 0; i < pool->groups->len; i++) {
-        const Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (const Group, group, pool->groups) {
         double want = 0;
         double limit = group_cpu_limit(group);
         if (limit < group->size)
@@ -79,8 +77,7 @@ static double find_level(const Pool *pool)
         bool bystanders_content = bystanders->count <= level * bystanders->weight;
         double granted = bystanders_content ? bystanders->count : 0;
         double hungry_weight = bystanders_content ? 0 : bystanders->weight;
-        for (guint i = 0; i < pool->members->len; i++) {
-            const ThreadState *thread = pool->members->pdata[i];
+        POINTERS_FOREACH (const ThreadState, thread, pool->members) {
             if (thread->share <= level * thread->sample->weight)
                 granted += thread->share;
             else
@@ -110,16 +107,14 @@ static void follow_lags(const Tick *tick, const Pool *pool, bool observed)
 {
     double lacking = 0;
     double shares = 1e-9;
-    for (guint i = 0; i < pool->groups->len; i++) {
-        const Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (const Group, group, pool->groups) {
         if (group->home && group->observed == observed) {
             lacking += find_shortfall(tick, group) * group->load.share;
             shares += group->load.share;
         }
     }
     float keep = tick_keep(tick, LAG_MEMORY_SECONDS);
-    for (guint i = 0; i < pool->groups->len; i++) {
-        Group *group = group_at(pool->groups, i);
+    POINTERS_FOREACH (Group, group, pool->groups) {
         if (group->observed != observed)
             continue;
         bool is_light = group->load.want < LIGHT_WANT && group->load.share >= group->load.want;
@@ -143,12 +138,11 @@ void shares_divide(const Tick *tick, Pool *pool)
     double level = pool->saturated ? find_level(pool) : 1;
     pool->hog_share = CLAMP(level * NICE_0_WEIGHT, 1e-6, 1);
     pool->bystander_share = MIN(pool->bystanders.count, level * pool->bystanders.weight);
-    for (guint i = 0; i < pool->members->len; i++) {
-        ThreadState *thread = pool->members->pdata[i];
+    POINTERS_FOREACH (ThreadState, thread, pool->members) {
         thread->share = (float)MIN(thread->share, level * MAX(thread->sample->weight, 1));
     }
-    for (guint i = 0; i < pool->groups->len; i++)
-        group_sum_load(group_at(pool->groups, i));
+    POINTERS_FOREACH (Group, group, pool->groups)
+        group_sum_load(group);
     double cpus_per_core = (double)pool->homes.levels[HOME_CPU]->len / MAX(pool->homes.levels[HOME_CORE]->len, 1);
     pool->core_scale = MAX(MIN((pool->want + taken) / MAX(pool->cpus->len, 1), 1) * cpus_per_core, 1);
 }

@@ -10,29 +10,28 @@
 #define FULL_SHARE 0.75
 #define MIGRATION_MEMORY_SECONDS 2.0
 
-static void add_tick(Window *window, const Service *service, const Pool *pool, const Tick *tick)
+static void add_tick(Window *window, const Service *service, const Tick *tick)
 {
     window->seconds += tick->seconds;
-    window->pool_run += pool->run;
+    window->pool_run += service->pool->run;
     window->lacks_wakes |= tick->snapshot->wakes_unsampled;
     double slowest_run = INFINITY;
-    for (guint i = 0; i < service->groups->len; i++) {
-        const Group *group = group_at(service->groups, i);
+    POINTERS_FOREACH (const Group, group, service->groups) {
         slowest_run = MIN(slowest_run, group->run * topology_place(tick->topology, group->members->sample->cpu)->speed);
         /* Under a quota, its threads are one group although they do not talk. */
         GROUP_FOREACH (member, group)
             window_add_thread(window, member->sample, tick->topology, group->size > 1 && group->quota == 0);
-        window->idle_wait += pool->saturated ? 0 : group->wait;
+        window->idle_wait += service->pool->saturated ? 0 : group->wait;
     }
-    window->slowest_run += service->key.is_cpu_bound && !pool->saturated ? slowest_run : 0;
-    window->is_neighbour = pool_has_queued_server(pool) && !traffic_is_served(&service->traffic);
-    requests_merge(&window->requests, 1, &(window->is_neighbour ? &pool->traffic : &service->traffic)->latest);
+    window->slowest_run += service->key.is_cpu_bound && !service->pool->saturated ? slowest_run : 0;
+    window->is_neighbour = pool_has_queued_server(service->pool) && !traffic_is_served(&service->traffic);
+    requests_merge(&window->requests, 1, &(window->is_neighbour ? &service->pool->traffic : &service->traffic)->latest);
 }
 
-static int count_cpus(const Service *service, const Pool *pool)
+static int count_cpus(const Service *service)
 {
     const Group *group = group_at(service->groups, 0);
-    return group->quota > 0 ? group_quota_width(group) : (int)pool->cpus->len;
+    return group->quota > 0 ? group_quota_width(group) : (int)service->pool->cpus->len;
 }
 
 bool tracker_is_full(const Service *service, const Window *held)
@@ -52,7 +51,7 @@ static void note_stray(Tracker *tracker, bool is_stray, bool has_risen)
 
 /* A home changes how a load looks, so a held service only notices that its load has changed. It then goes back to
  * stock to find its band; and if that turns out to be the same, a pair settles it. */
-static void follow_held_load(const Service *service, const Pool *pool)
+static void follow_held_load(const Service *service)
 {
     Tracker *tracker = service->tracker;
     if (!tracker->band || service->assignment.is_on_trial || tracker->in_force == PLAN_STOCK ||
@@ -62,20 +61,20 @@ static void follow_held_load(const Service *service, const Pool *pool)
     const Evidence *evidence = &tracker->band->plans[tracker->in_force];
     double width = CLAMP(pow(evidence->held_jitter, 2), HELD_BAND_FACTOR, BAND_FACTOR);
     /* With no CPU idle, stock has little more to give it, and its neighbours change how it looks. */
-    width = pool->saturated ? band_width(now, evidence->held_load, count_cpus(service, pool)) : width;
+    width = service->pool->saturated ? band_width(now, evidence->held_load, count_cpus(service)) : width;
     bool has_risen = load_excess(now, evidence->held_load) > width && tracker_is_full(service, &tracker->open);
     note_stray(tracker, load_distance(now, evidence->held_load) > width, has_risen);
     tracker->control_usec = tracker->band ? tracker->control_usec : 0;
 }
 
 /* A new band needs a load that has lasted, and that some plan is proposed for. Its signal is fixed then. */
-static void follow_free_load(const Service *service, const Pool *pool, const Tick *tick, Bands *bands)
+static void follow_free_load(const Service *service, const Tick *tick, Bands *bands)
 {
     Tracker *tracker = service->tracker;
     const Window *window = &tracker->open;
     const Window *before = &tracker->arms[SIDE_FREE];
     LoadLevel now = window_load(window);
-    int cpus = count_cpus(service, pool);
+    int cpus = count_cpus(service);
     bool is_stray = !tracker->band || !band_holds(tracker->band, cpus, window);
     Band *known = is_stray ? bands_find(bands, service->key.name, cpus, window) : tracker->band;
     tracker->is_spoilt |= is_stray && tracker->band;
@@ -99,20 +98,20 @@ static void follow_free_load(const Service *service, const Pool *pool, const Tic
         &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds, .used = bands->clock});
 }
 
-void tracker_measure(const Service *service, const Pool *pool, const Tick *tick, Bands *bands, bool ends_step)
+void tracker_measure(const Service *service, const Tick *tick, Bands *bands, bool ends_step)
 {
     Tracker *tracker = service->tracker;
     if (!service->proposal.is_judged ||
         tick->now_usec < tracker->arm_began_usec + SETTLE_USEC + tick->snapshot->span_usec)
         return;
-    add_tick(&tracker->open, service, pool, tick);
+    add_tick(&tracker->open, service, tick);
     tracker->is_spoilt |= tracker->is_held && !service_has_home(service);
     if (service->assignment.is_on_trial ? !ends_step : tracker->open.seconds < usec_to_seconds(WINDOW_USEC))
         return;
     if (tracker->is_held)
-        follow_held_load(service, pool);
+        follow_held_load(service);
     else
-        follow_free_load(service, pool, tick, bands);
+        follow_free_load(service, tick, bands);
     tracker->arms[tracker->is_held ? SIDE_HELD : SIDE_FREE] = tracker->open;
     tracker->open = (Window){0};
 }

@@ -31,7 +31,7 @@ typedef struct Tracker {
 } Tracker;
 
 /* Adds the tick to the open window. That ends with a step of the service's pair, or else once it is long enough. */
-void tracker_measure(const Service *service, const Pool *pool, const Tick *tick, Bands *bands, bool ends_step);
+void tracker_measure(const Service *service, const Tick *tick, Bands *bands, bool ends_step);
 /* Call in each tick, with the arm that the service is in from now on. */
 void tracker_set_arm(Tracker *tracker, const Tick *tick, bool is_held);
 bool tracker_is_full(const Service *service, const Window *held);

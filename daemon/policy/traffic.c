@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-/* Both count only the time in which requests are sampled. */
 #define TRAFFIC_MEMORY_SECONDS 1.0
 #define RECENT_SECONDS 5.0
 /* Nine requests in ten. */
@@ -13,11 +12,10 @@
 
 void traffic_begin_tick(Traffic *traffic, const Tick *tick)
 {
-    double seconds = tick->snapshot->wakes_unsampled ? 0 : tick->seconds;
-    requests_merge(&traffic->recent, average_keep(seconds, RECENT_SECONDS), &traffic->latest);
+    requests_merge(&traffic->recent, tick_keep(tick, RECENT_SECONDS), &traffic->latest);
     traffic->latest = (Requests){0};
-    float keep = average_keep(seconds, TRAFFIC_MEMORY_SECONDS);
-    traffic->seconds = traffic->seconds * keep + seconds;
+    float keep = tick_keep(tick, TRAFFIC_MEMORY_SECONDS);
+    traffic->seconds = traffic->seconds * keep + (tick->snapshot->wakes_unsampled ? 0 : tick->seconds);
     traffic->outside_wakes *= keep;
     traffic->requests *= keep;
     traffic->arrival_lead *= keep;

@@ -17,7 +17,8 @@ typedef struct {
     Requests latest; /* of this tick */
     Requests recent; /* of those before it */
     Tier tiers[MAX_TIERS];
-    double seconds, requests, outside_wakes;
+    double seconds; /* in which requests were sampled */
+    double requests, outside_wakes;
     int arrival_cpu;
     double arrival_lead; /* of the requests that arrived there over all the others */
 } Traffic;

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Usage: server.py tcp|unix ADDRESS
-Serves one connection, and prints its port or 0 when given a line. Each request is a line: the milliseconds of work before
-each piece of the reply, with any padding after a colon. Every piece is a byte, and the last is a newline."""
+Serves one connection, and prints its port or 0 when given a line. Each request is a line: the milliseconds of work
+before each piece of the reply, with any padding after a colon. Every piece is a byte, and the last is a newline."""
 
 import socket
 import sys

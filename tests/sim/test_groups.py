@@ -167,3 +167,11 @@ def test_a_large_group_that_outlasts_its_neighbour_gets_both_cpus(trials):
     assert simulate(**scenario | {"seconds": 4}, warm_up=3.5, settings=settings).held > 0.98
     run, stock = (simulate(**scenario, warm_up=4.1, settings=arm) for arm in (settings, OFF))
     assert run.work >= 0.95 * stock.work
+
+
+@pytest.mark.parametrize(("duty", "is_alone"), [(0.02, True), (0.3, False)])
+def test_a_cpu_bound_thread_is_alone_if_those_that_it_wakes_do_next_to_nothing(duty, is_alone):
+    threads = [{"group": "render", "wakes": {"display": 400}}, {"group": "display", "duty": duty, "burst": 0.002}]
+    run = simulate(topology=machine(2, 4), threads=threads, seconds=4)
+    assert (run.threads[1].group != 0) == is_alone
+    assert run.threads[0].held > 0.95 or not is_alone

@@ -86,7 +86,7 @@ def test_the_figures_are_those_of_the_benchmarks_results():
         ("re", "record reload replay restore resume"),
         ("history --s", "--since"),
         ("model l", "load"),
-        ("run --set thresholds.max_l", "thresholds.max_lag="),
+        ("run --set thresholds.max_w", "thresholds.max_wait="),
         ("run -- plbct", "plbctl"),
         ("run -- make --j", ""),
     ],

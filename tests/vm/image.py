@@ -23,6 +23,13 @@ KERNELS = KERNELS_BY_SUITE.get(SUITE, KERNELS_BY_SUITE["bookworm"])
 SYSTEM = "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps linux-perf rt-tests socat default-jre-headless"
 # The guest has no network, so it has beforehand what the package depends on.
 LIBRARIES = "libbpf1 libelf1 libglib2.0-0 libhwloc15 libinih1 libjson-c5 libpfm4"
+DRIVERS = [
+    *(f"--dpkgopt=path-exclude=/lib/modules/*/kernel/drivers/{kind}/*" for kind in ("gpu", "net")),
+    *(
+        f"--dpkgopt=path-include=/lib/modules/*/kernel/drivers/net/{name}.ko*"
+        for name in ("virtio_net", "net_failover")
+    ),
+]
 CUSTOMISE = """
 useradd --create-home alice
 useradd --create-home bob
@@ -90,8 +97,7 @@ def make_system(folder, packages=SYSTEM, kernels=KERNELS, **release):
         root,
         " ".join([packages, "passwd", LIBRARIES, *kernels.values()]),
         "--variant=apt",
-        "--dpkgopt=path-exclude=/lib/modules/*/kernel/drivers/gpu/*",
-        "--dpkgopt=path-exclude=/lib/modules/*/kernel/drivers/net/*",
+        *DRIVERS,
         f"--customize-hook=copy-in {HERE / 'agent'} /usr/local/sbin",
         f"--customize-hook=copy-in {HERE / 'agent.service'} /etc/systemd/system",
         f"--customize-hook=chroot \"$1\" sh -ec '{CUSTOMISE}'",
@@ -106,6 +112,7 @@ def system_image():
         SYSTEM,
         LIBRARIES,
         *KERNELS.values(),
+        *DRIVERS,
         CUSTOMISE,
         *(path.read_text() for path in sorted(HERE.glob("agent*"))),
     ]

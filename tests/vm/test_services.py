@@ -6,10 +6,8 @@ import json
 import pytest
 
 from live.rig import AT_ANY_RISK, STEADY
-from vm.guest import ALL_CPUS, parse_cpus
+from vm.guest import ALL_CPUS, L3_DOMAINS, parse_cpus
 from vm.system import Puppet, Unit, await_true
-
-CACHES = [frozenset(range(4)), frozenset(range(4, 8))]
 
 
 def await_trial(guest, tids):
@@ -23,7 +21,7 @@ def await_trial(guest, tids):
 
 
 def is_in_one_cache(cpus):
-    return any(cpus <= cache for cache in CACHES)
+    return any(cpus <= cache for cache in L3_DOMAINS)
 
 
 @pytest.mark.each_kernel
@@ -96,7 +94,7 @@ def test_a_virtual_machines_cpus_are_held_together(guest, service):
 
     def share_a_cache():
         held = [mask for mask in machine.masks().values() if mask != ALL_CPUS]
-        return len(held) == 3 and len(set(held)) == 1 and held[0] in CACHES
+        return len(held) == 3 and len(set(held)) == 1 and held[0] in L3_DOMAINS
 
     await_true(share_a_cache, "its three CPUs have one cache")
     guest.run(f"systemctl stop {machine.name}")
