@@ -24,6 +24,7 @@ typedef struct {
     Reason motive;   /* for one */
     Reason misfit;   /* why the last search found none */
     uint64_t risk_until_usec;
+    uint64_t wanted_usec; /* when it last had a motive */
     int doublings;
 } Prospect;
 

@@ -73,7 +73,7 @@ static void follow_risk(const Tick *tick, Group *group)
     if (group->risk < group->profile->risk)
         return;
     if (tick->now_usec >= prospect->risk_until_usec) {
-        bool is_back = tick->now_usec < prospect->risk_until_usec + STEADY_USEC + tick->snapshot->span_usec;
+        bool is_back = tick->now_usec < prospect->wanted_usec + STEADY_USEC + 2 * tick->snapshot->span_usec;
         prospect->doublings = is_back ? MIN(prospect->doublings + 1, MAX_DOUBLINGS) : 0;
     }
     double threshold = odds_of(group->profile->risk);
@@ -127,6 +127,7 @@ static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_cr
     proposal->plans[PLAN_INTERRUPT] |= has_interrupt;
     if (*motive == REASON_NONE)
         return;
+    group->prospect.wanted_usec = tick->now_usec;
     bool has_no_wider_home = group->quota > 0 || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
     bool is_for_one_cpu = may_fit_one_cpu(group) && (may_gain || has_no_wider_home);
     if (needs_proof) {

@@ -28,9 +28,9 @@ typedef enum {
     X(UNWATCHED, "unwatched", BARRED, "bpf hold_runtimes", "it could read our mask, as reads cannot be watched") \
     X(PARTNERS, "partners", FREE, "min_wakeups", "the threads that it talks to are not known yet, or may not be held") \
     X(NEEDS_BPF, "needs_bpf", BARRED, "bpf", "not CPU-bound, and without BPF its partners are unknown") \
-    X(SERVING, "serving", FREE, "trials", \
+    X(SERVING, "serving", FREE, "trials goal max_latency", \
       "it answers requests, and no trial has shown that a home would not delay them") \
-    X(BESIDE_SERVER, "beside_server", FREE, "", "CPU-bound, and the kernel may need to move it out of a server's way") \
+    X(BESIDE_SERVER, "beside_server", FREE, "trials", "no trial has shown that holding it would not delay a server") \
     X(QUIET, "quiet", FREE, "min_busy lease", "not busy enough") \
     X(LOW_RISK, "low_risk", FREE, "risk", "no migration is expected") \
     X(TOO_BIG, "too_big", FREE, "level", "its group needs all the CPUs that one home could have") \
@@ -49,7 +49,8 @@ typedef enum {
     X(NO_IPC, "no_ipc", FREE, "policy", "policy ipc has no reading for it") \
     X(IPC_STEADY, "ipc_steady", FREE, "policy", "policy ipc has seen no fall") \
     X(AT_RISK, "at_risk", HELD, "risk", "held: a migration was expected") \
-    X(FASTER, "faster", HELD, "trials", "held: a trial showed that it gets more done, or answers sooner") \
+    X(FASTER, "faster", HELD, "trials", \
+      "held: a trial showed that it gets more done, answers sooner, or needs less CPU time") \
     X(CROWDED, "crowded", HELD, "risk", "held: the kernel would move it in place of its held neighbours") \
     X(JOINED, "joined", HELD, "group_by min_wakeups", "held beside the threads that it talks to") \
     X(SPREAD, "spread", HELD, "min_stay", "moved to an idler or faster core, or a better cache") \

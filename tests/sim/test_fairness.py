@@ -61,10 +61,10 @@ HOG_WITH_HELPER = talkers("a", 1, duty=1, rate=200) + talkers("a", 1, duty=0.03,
 
 def test_a_hog_with_a_helper_takes_its_turn_without_being_moved_to_and_fro():
     threads = [*HOG_WITH_HELPER, hog(), hog(), bursty(duty=0.06, burst=0.002)]
-    run = simulate(topology=TWO_CORES, threads=threads, seconds=12, settings=NO_TRIALS)
+    run = simulate(topology=TWO_CORES, threads=threads, seconds=32, settings=NO_TRIALS)
     hogs = [run.cpu_shares[index] for index in (0, 2, 3)]
     assert min(hogs) >= 0.9 * max(hogs)
-    assert len(run.times("rotated")) <= 20
+    assert len(run.times("rotated")) <= 55
     assert not run.times("rotated", thread=4)
 
 

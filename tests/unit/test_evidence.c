@@ -242,6 +242,27 @@ static void test_version_1_opens_and_a_damaged_copy_changes_nothing(void **state
     bands_clear(&bands);
 }
 
+static void test_version_2_opens_with_its_tail_and_its_times(void **state)
+{
+    g_autoptr(GString) sample = file_read(SAMPLES_DIRECTORY "/evidence-v2.json", EVIDENCE_MAX_BYTES, NULL);
+    Bands bands;
+    bands_init(&bands);
+    assert_true(evidence_parse(sample->str, sample->len, &bands, NULL));
+    const GPtrArray *own = g_hash_table_lookup(bands.by_service, "node + redis-server");
+    const Evidence *evidence = &((const Band *)own->pdata[0])->plans[PLAN_CPUS];
+    assert_int_equal(evidence_conclude(evidence, &server), FINDING_LOWER_LATENCY);
+    assert_in_range(1e6 * histogram_quantile(&evidence->arms[SIDE_HELD].times, 0.5), 100, 200);
+    g_autoptr(json_object) again = evidence_to_json(&bands);
+    g_autoptr(json_object) stored = json_parse_object(sample->str, sample->len, NULL);
+    assert_true(json_object_equal(again, stored));
+
+    g_autoptr(GError) error = NULL;
+    g_string_replace(sample, "\"held_times\":[", "\"held_times\":[79,", 1);
+    assert_false(evidence_parse(sample->str, sample->len, &bands, &error));
+    assert_non_null(strstr(error->message, "held_times"));
+    bands_clear(&bands);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +279,7 @@ int main(void)
         cmocka_unit_test(test_the_bands_are_bounded_and_those_in_use_stay),
         cmocka_unit_test(test_the_largest_file_opens_again_unchanged),
         cmocka_unit_test(test_version_1_opens_and_a_damaged_copy_changes_nothing),
+        cmocka_unit_test(test_version_2_opens_with_its_tail_and_its_times),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,7 +20,10 @@ KERNELS_BY_SUITE = {
     "trixie": {"6.12": "linux-image-amd64"},
 }
 KERNELS = KERNELS_BY_SUITE.get(SUITE, KERNELS_BY_SUITE["bookworm"])
-SYSTEM = "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps linux-perf rt-tests socat default-jre-headless"
+SYSTEM = (
+    "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps iproute2 linux-perf rt-tests socat "
+    "default-jre-headless"
+)
 # The guest has no network, so it has beforehand what the package depends on.
 LIBRARIES = "libbpf1 libelf1 libglib2.0-0 libhwloc15 libinih1 libjson-c5 libpfm4"
 DRIVERS = [

@@ -16,14 +16,15 @@ from vm.system import Unit, await_true
 
 NETWORK = """
 modprobe virtio_net
-printf '[Match]\\nType=ether\\n[Network]\\nAddress=10.0.2.15/24\\n' >/etc/systemd/network/lab.network
-systemctl restart systemd-networkd
-cd /sys/class/net/e*
+cd /sys/class/net/eth0
+ip address replace 10.0.2.15/24 dev eth0
+ip link set eth0 up
 for interrupt in $(ls device/../msi_irqs); do echo 5 >/proc/irq/$interrupt/smp_affinity_list; done
 """
 # A process for each connection, which counts as far as a request says before it answers.
 SCRIPT = "while read -r count; do for ((i = 0; i < count; i++)); do :; done; echo; done"
 SERVER = "socat TCP-LISTEN:7000,fork,reuseaddr,nodelay EXEC:'bash /dev/shm/serve',nofork"
+RECENT = """echo '{"command": "recent"}' | socat -t 10 - UNIX:/run/plbd/owner.sock"""
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def guest(boot, kernel, port):
     guest = boot(kernel, devices=("-netdev", backend, "-device", "virtio-net,netdev=outside,romfile="))
     guest.run(f"echo '{SCRIPT}' >/dev/shm/serve; {NETWORK}")
     Unit(guest, "server", SERVER)
-    await_true(lambda: "10.0.2.15" in guest.run("cat /proc/net/fib_trie"), "the guest has its address")
+    await_true(lambda: guest.run("ss -Hlt sport 7000"), "the server listens")
     return guest
 
 
@@ -69,7 +70,7 @@ def await_homes(guest, plan):
     """Those that the plan has been tried on. One that loses rests for long, and under emulation that is chance."""
 
     def find():
-        trials = json.loads(guest.run("plbctl model reset >/dev/null; sleep 8; plbctl history --json"))["trials"]
+        trials = json.loads(guest.run(f"plbctl model reset >/dev/null; sleep 8; {RECENT}"))["trials"]
         return [parse_cpus(trial["home"]) for trial in trials if trial["plan"] == plan and trial["home"]]
 
     return await_true(find, f"the plan {plan} has been tried", seconds=150)
@@ -94,12 +95,12 @@ def test_requests_from_a_nic_are_timed_and_their_server_is_tried_beside_its_inte
 
 def test_a_servers_processes_are_tried_on_a_few_cpus_of_one_cache(guest, service, port):
     # With packets steered to all CPUs, there is no interrupt to stay beside.
-    guest.run("echo ff >$(echo /sys/class/net/e*/queues/rx-0/rps_cpus)")
+    guest.run("echo ff >/sys/class/net/eth0/queues/rx-0/rps_cpus")
     try:
         service.start()
         with clients(port, 12, work=20, pause=0.04):
             homes = await_homes(guest, "width")
     finally:
-        guest.run("echo 0 >$(echo /sys/class/net/e*/queues/rx-0/rps_cpus)")
+        guest.run("echo 0 >/sys/class/net/eth0/queues/rx-0/rps_cpus")
     assert 2 <= len(homes[0]) < 8
     assert len(homes[0]) > 4 or any(homes[0] <= cache for cache in L3_DOMAINS)
