@@ -18,12 +18,13 @@ SECTIONS = {
     Kind.WHOLE_RUNS: "### Whole runs\n",
 }
 HEADLINES = (
+    "Node and redis at 10%",
+    "Node and redis at 30%",
+    "pgbouncer and PostgreSQL at 30%",
     "PostgreSQL over TCP, 1 client",
     "PostgreSQL over TCP, 50 clients",
     "redis over TCP, 1 client",
-    "redis over TCP, 50 clients",
     "JVM service, 1 caller",
-    "Node and redis at 30%",
     "the ten mixes",
     "hackbench -p -T -g 2",
 )
@@ -46,14 +47,16 @@ def format_manual(origin: Origin, measured: list[Result]) -> str:
 
 def format_readme(measured: list[Result]) -> str:
     meanings = {Figure.THROUGHPUT: "throughput", Figure.CPU: "CPU a request", Figure.SECONDS: "run time"}
+    meanings |= {Figure.P50: "p50", Figure.P99: "p99"}
     lines = [
         [
             result.workload,
-            f"{meanings[result.figure]}: {table.format_cell(result, PLBD, result.figure)}",
+            "; ".join(f"{meanings[figure]}: {table.format_cell(result, PLBD, figure)}" for figure in result.figures),
             table.format_migrations(result, PLBD),
         ]
+        for name in HEADLINES
         for result in measured
-        if result.workload in HEADLINES
+        if result.workload == name
     ]
     return table.format_table(
         ["Workload", "With plbd, over stock (95% interval)", "Migrations, a second or a run"], lines

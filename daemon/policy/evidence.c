@@ -20,6 +20,7 @@
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
 #define HOPELESS_REST_SECONDS 60
+#define CHANCE_ERRORS 3
 #define MAX_WIDENINGS 4
 /* The tail is the slowest requests, which lie around the 99th percentile. It takes so many samples to have one. */
 #define TAIL_SHARE 0.02
@@ -141,11 +142,19 @@ static double guess_lateness(const Evidence *evidence, const Criteria *criteria,
            find_allowance(evidence, criteria);
 }
 
-/* Where requests come when they will, a window that has fewer is chance, and a real loss shows as a queue. */
+/* The most that the ratio of progress can be. Requests that come when they will are counted with Poisson's error,
+ * however well the pairs agree. */
+static double bound_progress(const Evidence *evidence, const Criteria *criteria)
+{
+    Interval gain = evidence_interval(evidence, MEASURE_PROGRESS);
+    double requests = evidence->arms[SIDE_FREE].progress * usec_to_seconds(WINDOW_USEC) * evidence_pairs(evidence);
+    return MAX(gain.high, criteria->is_open ? gain.ratio * exp(CHANCE_ERRORS * sqrt(2 / MAX(requests, 1))) : 0);
+}
+
+/* For those, a window that has fewer is likely chance, and a real loss shows as a queue. */
 static double guess_progress(const Evidence *evidence, const Criteria *criteria)
 {
-    return criteria->is_open ? evidence_interval(evidence, MEASURE_PROGRESS).high
-                             : guess(evidence, MEASURE_PROGRESS, 1);
+    return criteria->is_open ? bound_progress(evidence, criteria) : guess(evidence, MEASURE_PROGRESS, 1);
 }
 
 Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
@@ -154,11 +163,13 @@ Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
     Interval thrift = evidence_interval(evidence, MEASURE_THRIFT);
     Interval median = evidence_interval(evidence, MEASURE_MEDIAN);
     Interval tail = evidence_interval(evidence, MEASURE_TAIL);
+    /* A few tails can agree by chance, as most windows have no stall. */
+    double proved_tail = evidence->tests[MEASURE_TAIL].proved;
     double least = 1 - criteria->max_slowdown;
     double allowance = find_allowance(evidence, criteria);
     bool seems_late = guess_lateness(evidence, criteria, 1) > 1;
     bool is_harmless = (criteria->is_open ? guess_progress(evidence, criteria) : gain.low) >= least &&
-                       (!criteria->serves || (!seems_late && tail.low >= 1 / MAX(allowance, TAIL_MARGIN)));
+                       (!criteria->serves || (!seems_late && proved_tail >= 1 / MAX(allowance, TAIL_MARGIN)));
     /* Each control window brings migrations of its own. */
     bool saves_migrations =
         criteria->stock_migrations > 2 * evidence->arms[SIDE_HELD].migrations + criteria->threads / CONTROL_GAP_SECONDS;
@@ -190,7 +201,7 @@ bool evidence_is_doubted(const Evidence *evidence, const Criteria *criteria)
 
 double evidence_rest_seconds(const Evidence *evidence, const Criteria *criteria)
 {
-    bool is_hopeless = evidence_interval(evidence, MEASURE_PROGRESS).high < 1 - criteria->max_slowdown ||
+    bool is_hopeless = bound_progress(evidence, criteria) < 1 - criteria->max_slowdown ||
                        evidence_interval(evidence, MEASURE_TAIL).high < 1 / find_allowance(evidence, criteria) ||
                        evidence_conclude(evidence, criteria) == FINDING_NO_DIFFERENCE;
     double harm = MAX(1 / guess_progress(evidence, criteria), guess_lateness(evidence, criteria, 1));

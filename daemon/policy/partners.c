@@ -93,6 +93,7 @@ static void note_wakes(const Tick *tick, const ThreadTable *table)
         ThreadState *waker = thread_table_find(table, wake->waker);
         ThreadState *wakee = thread_table_find(table, wake->wakee);
         if (waker && wakee && waker != wakee) {
+            waker->talk.woke += wake->count;
             note_partner(waker, wakee, (float)wake->count);
             note_partner(wakee, waker, (float)wake->count);
         }
@@ -305,6 +306,7 @@ void partners_update(Partners *partners, const Tick *tick, const ThreadTable *ta
         relabelled |= thread->talk.cluster_size > 0 && thread->talk.label != label;
         thread->talk.label = label;
         thread->talk.cluster_want = 0;
+        thread->talk.woke = 0;
         thread->talk.client_wakes += thread->talk.has_answered ? (float)thread->sample->outside_wakes : 0;
     }
     note_wakes(tick, table);

@@ -28,6 +28,7 @@ typedef struct {
     bool cluster_grows;
     float client_wakes; /* a fading count of those from outside, once it has answered a request */
     bool has_answered;
+    uint32_t woke;           /* others, in this tick */
     float samples;           /* a fading count */
     uint64_t undecided_usec; /* when it was new, or last seemed to talk with too few samples to say with whom */
     Partner strongest[MAX_PARTNERS];

@@ -86,7 +86,9 @@ static void follow_free_load(const Service *service, const Tick *tick, Bands *ba
         note_stray(tracker, !known, load_excess(now, tracker->band->load) > band_width(now, tracker->band->load, cpus));
     bool has_lasted =
         before->seconds > 0 && load_distance(now, window_load(before)) <= band_width(now, window_load(before), cpus);
-    bool is_needed = service->assignment.is_on_trial || (has_lasted && service->assignment.reason == REASON_NEW_LOAD);
+    /* A presumed plan is free only in its pairs. */
+    bool is_needed = service->assignment.is_on_trial ? service->assignment.plan == service->proposal.presumed
+                                                     : has_lasted && service->assignment.reason == REASON_NEW_LOAD;
     if (tracker->band || window->lacks_wakes || !is_needed)
         return;
     Signal signal = window_serves(window) && !window->is_neighbour

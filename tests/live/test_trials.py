@@ -30,7 +30,7 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
     assert sorted(trial["threads"]) == sorted(load.tids)
     assert (trial["signal"], trial["home"].isdigit()) == ("messages", True)
     assert trial["interval"][0] <= trial["gain"] <= trial["interval"][1]
-    assert trial["kept"] == (trial["finding"] in ("gain", "lower_latency", "fewer_migrations"))
+    assert trial["kept"] == (trial["finding"] in ("gain", "lower_latency", "less_cpu", "fewer_migrations"))
     # Each turn is one write and one wake-up, and far more than a thousand fit in a second.
     assert min(arm["progress"] for arm in trial["arms"].values()) > 1000
 
@@ -40,10 +40,11 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
     actions = plbctl_json("history", "--runtime-dir", daemon.directory)["actions"]
     turns = [action["action"] for action in actions if (action["tid"], action["reason"]) == (load.tids[0], "trial")]
     # Each pair of windows has one switch.
+    turns = [turn for turn in turns if turn != "move"]
     assert turns[: trial["pairs"]] == (["hold", "release"] * trial["pairs"])[: trial["pairs"]]
 
     def logged():
-        results = re.findall(r" pairs, .*, so (\w+) \(", daemon.log)
+        results = re.findall(r" pairs, .*, so \w+ is (\w+) \(", daemon.log)
         return {"run": len(results), "kept": results.count("kept"), "rejected": results.count("rejected")}
 
     eventually(lambda: daemon.status()["trials"] == logged(), "the counts are those of the results in the log")

@@ -81,7 +81,7 @@ static void test_the_burden_of_proof_is_on_the_plan(void **state)
 static void test_a_server_that_gets_no_more_done_must_gain_with_no_worse_a_tail(void **state)
 {
     assert_int_equal(conclude(100, (Ratios){1}, server), FINDING_NO_DIFFERENCE);
-    assert_int_equal(conclude(5, (Ratios){1, .median = 0.6}, server), FINDING_UNDECIDED);
+    assert_int_equal(conclude(5, (Ratios){1, .median = 0.6, .tail = 0.3}, server), FINDING_UNDECIDED);
     assert_int_equal(conclude(50, (Ratios){1, .median = 0.6}, server), FINDING_LOWER_LATENCY);
     assert_int_equal(conclude(50, (Ratios){1, .cpu = 0.8}, server), FINDING_LESS_CPU);
     assert_int_equal(conclude(400, (Ratios){1, .cpu = 0.8, .median = 0.6, .tail = 1.1}, server), FINDING_LATENCY);
