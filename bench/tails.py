@@ -2,7 +2,7 @@
 """The 99th percentile over minutes, with plbd's trials in it, and in each second of a ramp.
 
 The arms take turns in blocks that have the same arrivals. plbd starts again for each, with the evidence that it has
-stored. So it tries a plan that has lost more often than one that keeps running would."""
+stored, and a plan that has lost begins its rest anew."""
 
 import random
 import time

@@ -58,8 +58,9 @@ bool band_holds(const Band *band, int cpus, const Window *window)
     LoadLevel load = window_load(window);
     /* A band of timed requests lasts through a window that has few. */
     bool is_timed = band->signal == SIGNAL_REQUESTS;
+    bool is_driven_alike = requests_are_open(&window->requests, band->is_open ? 2 : 0.5) == band->is_open;
     bool is_judged_alike = window->is_neighbour ? band->serves && !is_timed
-                           : is_timed           ? requests_are_timed(&window->requests)
+                           : is_timed           ? requests_are_timed(&window->requests) && is_driven_alike
                                                 : !band->serves && !window_serves(window);
     return band->cpus == cpus && (window->lacks_wakes || is_judged_alike) &&
            load_distance(band->load, load) <= band_width(band->load, load, cpus);

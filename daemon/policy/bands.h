@@ -13,6 +13,7 @@ typedef struct {
     bool serves;
     Signal signal;
     double migrations; /* a second, of all free windows: one just after a hold still has the hold's placement */
+    bool is_open;      /* of its requests: one caller can look just like such traffic, and gains far more */
     Evidence plans[PLAN_STOCK];
     uint64_t used, paired; /* by the store's clock */
 } Band;

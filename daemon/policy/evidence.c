@@ -20,6 +20,7 @@
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
 #define HOPELESS_REST_SECONDS 60
+/* The standard errors that a count can be off by chance. */
 #define CHANCE_ERRORS 3
 #define MAX_WIDENINGS 4
 /* The tail is the slowest requests, which lie around the 99th percentile. It takes so many samples to have one. */
@@ -128,11 +129,14 @@ double evidence_add(Evidence *evidence, const Window arms[SIDE_COUNT], double lo
     return criteria->is_open ? thrift : log_gain;
 }
 
-/* The factor by which its requests may take longer when it is held. */
+/* The factor by which its requests may take longer when it is held. That is only for a saving. */
 static double find_allowance(const Evidence *evidence, const Criteria *criteria)
 {
     double stock_seconds = histogram_quantile(&evidence->arms[SIDE_FREE].times, 0.99);
-    return fmax(fmin(1 + criteria->max_latency.over_stock, criteria->max_latency.seconds / stock_seconds), 1);
+    const LatencyLimit *limit = &criteria->max_latency;
+    bool may_spend = evidence->tests[MEASURE_THRIFT].pairs.mean > 0 &&
+                     !(histogram_quantile(&evidence->arms[SIDE_HELD].times, 0.99) > limit->seconds);
+    return may_spend ? fmax(fmin(1 + limit->over_stock, limit->seconds / stock_seconds), 1) : 1;
 }
 
 /* How many times slower than is allowed the plan makes requests, by a guess that is so many standard errors kind. */

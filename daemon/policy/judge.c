@@ -43,12 +43,11 @@ const TrialResult *judge_latest(const Service *service)
 static Criteria list_criteria(const Service *service, Plan plan)
 {
     const Band *band = service->tracker->band;
-    bool is_open = band->signal == SIGNAL_REQUESTS && traffic_is_open(&service->traffic);
     const Profile *profile = &service->profile;
     return (Criteria){plan,
                       band->signal,
                       band->serves,
-                      is_open,
+                      band->is_open,
                       service->threads,
                       band->migrations,
                       profile->max_slowdown,
@@ -141,6 +140,11 @@ static bool has_missed_its_requests(const Service *service)
     return service->assignment.plan == PLAN_INTERRUPT && 2 * held->at_home < held->timed + held->untimed;
 }
 
+static void rest(const Tick *tick, Evidence *evidence, Criteria criteria)
+{
+    evidence->due_usec = tick->now_usec + (uint64_t)(evidence_rest_seconds(evidence, &criteria) * USEC_PER_SEC);
+}
+
 static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision *decision)
 {
     g_autoptr(GPtrArray) subjects = g_ptr_array_new();
@@ -171,8 +175,8 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         note_result(tick, service, &criteria, is_joint);
         if (criteria.plan == PLAN_WIDTH && evidence_is_late(evidence, &criteria))
             evidence_widen(evidence);
-        double rest_seconds = tracker->draft.is_kept ? 0 : evidence_rest_seconds(evidence, &criteria);
-        evidence->due_usec = tick->now_usec + (uint64_t)(rest_seconds * USEC_PER_SEC);
+        rest(tick, evidence, criteria);
+        evidence->due_usec = tracker->draft.is_kept ? tick->now_usec : evidence->due_usec;
         tracker->control_usec = evidence_is_doubted(evidence, &criteria) ? 0 : tracker->control_usec;
     }
 }
@@ -190,7 +194,10 @@ static Plan find_due_plan(const Tick *tick, const Service *service, uint64_t con
                    ? tracker->in_force
                    : PLAN_STOCK;
     for (Plan plan = 0; tracker->band && plan < PLAN_STOCK; plan++) {
-        const Evidence *evidence = &tracker->band->plans[plan];
+        Evidence *evidence = &tracker->band->plans[plan];
+        /* Stored evidence has no time, so a plan that has lost rests from when its band is first met again. */
+        if (evidence->due_usec == 0 && evidence_pairs(evidence) > 0)
+            rest(tick, evidence, list_criteria(service, plan));
         double reserve = evidence_is_promising(evidence) ? RESERVE_FOR_NEW_PLANS : RESERVE_FOR_OLD_PLANS;
         if (service->proposal.plans[plan] && evidence->due_usec <= tick->now_usec && tick->credit > reserve)
             return plan;

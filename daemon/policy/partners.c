@@ -16,8 +16,7 @@
 #define JOIN_SHARE 0.15F
 /* What was together stays together on this many times less evidence, or a logger would follow whoever spoke last. */
 #define LOYALTY 4
-/* A CPU-bound thread whose partners run for less than this part of its own time does not wait for them.
- */
+/* A CPU-bound thread whose partners run for less than this part of its own time does not wait for them. */
 #define HELPERS_SHARE 0.1
 /* A cluster that had less than this part of its size at the last clustering is still being found. */
 #define GROWN_SHARE 0.75
@@ -318,7 +317,6 @@ void partners_update(Partners *partners, const Tick *tick, const ThreadTable *ta
     bool is_due = !is_unsampled && tick->now_usec >= partners->clustered_usec + period_usec;
     if (threads->len > 0 && (leaderless || relabelled || is_due))
         find_clusters(partners, tick, threads);
-    POINTERS_FOREACH (ThreadState, thread, threads) {
+    POINTERS_FOREACH (ThreadState, thread, threads)
         partners_leader(thread)->talk.cluster_want += thread->want;
-    }
 }

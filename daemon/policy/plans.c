@@ -12,6 +12,7 @@
 #define IDLE_WAKE_SECONDS 50e-6
 /* The share of its work that a group must seem to lose so, and by which it may seem to overfill one CPU. */
 #define LEAST_WAKE_LOSS 0.1
+/* One caller has under one request in the server, and light open traffic about as many. */
 #define MOST_REQUESTS_IN_TURN 2
 /* A risk that just reaches a threshold with these odds, which are the default's, speaks for one `lease`. */
 #define ONE_LEASE_ODDS 0.25
@@ -110,15 +111,15 @@ static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_cr
     Proposal *proposal = &group->service->proposal;
     Reason *motive = &group->prospect.motive;
     const Home *now = homes_around(&pool->homes, group->members->sample->cpu, HOME_DOMAIN);
-    bool needs_proof = proposal->is_judged && !service->key.is_cpu_bound;
-    bool is_server = needs_proof && traffic_is_open(&service->traffic) && group->quota == 0;
+    bool has_choice = proposal->is_judged && !service->key.is_cpu_bound;
+    bool is_server = has_choice && traffic_is_open(&service->traffic) && group->quota == 0;
     bool has_interrupt = is_server && service->groups->len == 1 && traffic_arrival_cpu(&service->traffic) >= 0;
-    bool may_gain = needs_proof && (group->quota > 0 || (is_server && group->size > 1) ||
-                                    find_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
+    bool may_gain = has_choice && (group->quota > 0 || (is_server && group->size > 1) ||
+                                   find_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
     bool is_at_risk = tick->now_usec < group->prospect.risk_until_usec;
     if (may_gain || is_at_risk)
         *motive = REASON_AT_RISK;
-    else if (needs_proof && now && (now->place.speed < 1 || cost_of_cache(group, now) > 0))
+    else if (has_choice && now && (now->place.speed < 1 || cost_of_cache(group, now) > 0))
         *motive = REASON_SPREAD;
     else
         *motive = is_crowded ? REASON_CROWDED : REASON_NONE;
@@ -130,7 +131,7 @@ static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_cr
     group->prospect.wanted_usec = tick->now_usec;
     bool has_no_wider_home = group->quota > 0 || pool->cpus->len == pool->homes.levels[HOME_DOMAIN]->len;
     bool is_for_one_cpu = may_fit_one_cpu(group) && (may_gain || has_no_wider_home);
-    if (needs_proof) {
+    if (has_choice) {
         proposal->plans[PLAN_CPUS] |= is_for_one_cpu;
         proposal->plans[PLAN_WIDTH] |= is_server && group->size > 1 && find_width(group, 1, 0) < (int)pool->cpus->len;
         proposal->plans[PLAN_CACHES] |= !is_for_one_cpu || !has_no_wider_home;
@@ -234,7 +235,7 @@ static Home *find_anchor(const Pool *pool, const Group *group)
     return is_anchored ? homes_around(&pool->homes, service->traffic.arrival_cpu, group->level) : NULL;
 }
 
-/* Within a pair, the home stays as it is. */
+/* Within a pair, a home beside the interrupt stays as it is. */
 static bool suits_its_plan(const Pool *pool, const Group *group)
 {
     const Assignment *assignment = &group->service->assignment;

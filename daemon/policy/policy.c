@@ -170,6 +170,13 @@ static void survey_pool(Policy *policy, Pool *pool)
     guard_check(tick, pool, policy->watched);
 }
 
+static void propose_plans(Policy *policy)
+{
+    services_add_requests(&policy->tick, policy->table);
+    POINTERS_FOREACH (Pool, pool, policy->pools)
+        plans_propose(&policy->tick, pool);
+}
+
 static void place_pool(Policy *policy, Pool *pool, bool is_overdue)
 {
     Tick *tick = &policy->tick;
@@ -226,9 +233,8 @@ const Decision *policy_decide(Policy *policy, const Snapshot *snapshot, const Ri
     bool overdue = is_overdue(policy);
     for (guint i = 0; i < policy->pools->len; i++)
         survey_pool(policy, policy->pools->pdata[i]);
-    services_add_requests(&policy->tick, policy->table);
-    for (guint i = 0; settings->policy != POLICY_IPC && i < policy->pools->len; i++)
-        plans_propose(&policy->tick, policy->pools->pdata[i]);
+    if (settings->policy != POLICY_IPC)
+        propose_plans(policy);
     judge_assign(policy->judge, &policy->tick, policy->pools, policy->services, &policy->decision);
     for (guint i = 0; i < policy->pools->len; i++)
         place_pool(policy, policy->pools->pdata[i], overdue);

@@ -11,6 +11,8 @@
 #define LEAST_HANDOFFS_PER_SECOND 2000
 /* The rest may be a replica's stream or the like. */
 #define LEAST_TIMED_SHARE 0.75
+/* A busy server finds most requests waiting. In a closed loop, under one in a hundred comes with such a wake-up. */
+#define LEAST_OUTSIDE_WAKES_PER_REQUEST 0.1
 /* Beyond this, a wake-up's cost is lost in the turn, and longer ones are no other load. */
 #define LONG_TURN_SECONDS 0.001
 
@@ -29,12 +31,18 @@ void requests_merge(Requests *requests, double keep, const Requests *more)
     histogram_merge(&requests->times, keep, &more->times);
     requests->timed = requests->timed * keep + more->timed;
     requests->untimed = requests->untimed * keep + more->untimed;
+    requests->outside_wakes = requests->outside_wakes * keep + more->outside_wakes;
     requests->at_home = requests->at_home * keep + more->at_home;
 }
 
 bool requests_are_timed(const Requests *requests)
 {
     return requests->timed >= LEAST_TIMED_SHARE * (requests->timed + requests->untimed);
+}
+
+bool requests_are_open(const Requests *requests, double leniency)
+{
+    return requests->outside_wakes * leniency > LEAST_OUTSIDE_WAKES_PER_REQUEST * (requests->timed + requests->untimed);
 }
 
 void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology, bool has_partners)

@@ -24,7 +24,8 @@ extern const char *const signal_names[SIGNAL_COUNT];
 typedef struct {
     Histogram times;
     double timed, untimed;
-    double at_home; /* those that arrived on a CPU that their replier was held on */
+    double outside_wakes; /* by a client or a timer, and followed by a send or a wake-up */
+    double at_home;       /* those that arrived on a CPU that their replier was held on */
 } Requests;
 
 /* Sums over a service's threads. Times are in seconds. */
@@ -59,6 +60,8 @@ void requests_add(Requests *requests, const RequestSample *sample, const ThreadS
 void requests_merge(Requests *requests, double keep, const Requests *more);
 /* Whether the times speak for them all. */
 bool requests_are_timed(const Requests *requests);
+/* Whether they come when they will, and so as many however fast they are answered. A `leniency` of 1 is none. */
+bool requests_are_open(const Requests *requests, double leniency);
 void window_add_thread(Window *window, const ThreadSample *thread, const Topology *topology, bool has_partners);
 Signal signal_choose(double messages_per_second, bool counts_instructions, double handoffs_per_second);
 /* Per second. */

@@ -83,7 +83,7 @@ static void join_service(const Tick *tick, Pool *pool, GHashTable *by_key, Group
     g_ptr_array_add(service->groups, group);
     /* A runtime's timers wake its threads from outside too, but nothing follows from those. */
     GROUP_FOREACH (member, group)
-        service->traffic.outside_wakes +=
+        service->traffic.latest.outside_wakes +=
             MIN(member->sample->outside_wakes, member->talk.woke + member->sample->messages);
     service->threads += group->size;
     group->service = service;

@@ -8,6 +8,8 @@
 #define HELD_BAND_FACTOR 1.3
 /* Above this share of its time, a home hides a queue rather than shows it. */
 #define FULL_SHARE 0.75
+/* The part of its logarithm that the jitter keeps after a steady window. */
+#define JITTER_KEEP 0.7
 #define MIGRATION_MEMORY_SECONDS 2.0
 
 static void add_tick(Window *window, const Service *service, const Tick *tick)
@@ -40,9 +42,9 @@ bool tracker_is_full(const Service *service, const Window *held)
     return home && held->run > FULL_SHARE * held->seconds * home->size * service->groups->len;
 }
 
-static void note_stray(Tracker *tracker, bool is_stray, bool has_risen)
+static void note_stray(Tracker *tracker, bool is_stray, bool counts_twice)
 {
-    tracker->strays = is_stray ? tracker->strays + 1 + has_risen : 0;
+    tracker->strays = is_stray ? tracker->strays + 1 + counts_twice : 0;
     if (tracker->strays < STRAYS_TO_LEAVE)
         return;
     tracker->band = NULL;
@@ -50,20 +52,25 @@ static void note_stray(Tracker *tracker, bool is_stray, bool has_risen)
 }
 
 /* A home changes how a load looks, so a held service only notices that its load has changed. It then goes back to
- * stock to find its band; and if that turns out to be the same, a pair settles it. */
+ * stock to find its band; and if that turns out to be the same, a pair settles it. A routine pair
+ * must not, or a peak that begins in it would pass for the usual load. */
 static void follow_held_load(const Service *service)
 {
     Tracker *tracker = service->tracker;
-    if (!tracker->band || service->assignment.is_on_trial || tracker->in_force == PLAN_STOCK ||
+    bool is_settling_it = service->assignment.is_on_trial && tracker->control_usec == 0;
+    if (!tracker->band || is_settling_it || tracker->in_force == PLAN_STOCK ||
         tracker->in_force == service->proposal.presumed)
         return;
     LoadLevel now = window_load(&tracker->open);
-    const Evidence *evidence = &tracker->band->plans[tracker->in_force];
+    Evidence *evidence = &tracker->band->plans[tracker->in_force];
     double width = CLAMP(pow(evidence->held_jitter, 2), HELD_BAND_FACTOR, BAND_FACTOR);
     /* With no CPU idle, stock has little more to give it, and its neighbours change how it looks. */
     width = service->pool->saturated ? band_width(now, evidence->held_load, count_cpus(service)) : width;
     bool has_risen = load_excess(now, evidence->held_load) > width && tracker_is_full(service, &tracker->open);
-    note_stray(tracker, load_distance(now, evidence->held_load) > width, has_risen);
+    double distance = load_distance(now, evidence->held_load);
+    /* One odd pair must not leave the width so great that a peak fits in it. */
+    evidence->held_jitter = CLAMP(distance, pow(evidence->held_jitter, JITTER_KEEP), evidence->held_jitter);
+    note_stray(tracker, distance > width, has_risen);
     tracker->control_usec = tracker->band ? tracker->control_usec : 0;
 }
 
@@ -76,14 +83,20 @@ static void follow_free_load(const Service *service, const Tick *tick, Bands *ba
     LoadLevel now = window_load(window);
     int cpus = count_cpus(service);
     bool is_stray = !tracker->band || !band_holds(tracker->band, cpus, window);
-    Band *known = is_stray ? bands_find(bands, service->key.name, cpus, window) : tracker->band;
+    /* Two bands can differ in nothing but what the probes see. */
+    Band *known = !is_stray             ? tracker->band
+                  : window->lacks_wakes ? NULL
+                                        : bands_find(bands, service->key.name, cpus, window);
     tracker->is_spoilt |= is_stray && tracker->band;
     tracker->band = known ?: tracker->band;
     if (known)
         known->migrations += (window->migrations / window->seconds - known->migrations) *
                              (1 - average_keep(window->seconds, MIGRATION_MEMORY_SECONDS));
+    /* A pair has only the one free window. */
     if (tracker->band)
-        note_stray(tracker, !known, load_excess(now, tracker->band->load) > band_width(now, tracker->band->load, cpus));
+        note_stray(tracker, !known,
+                   service->assignment.is_on_trial ||
+                       load_excess(now, tracker->band->load) > band_width(now, tracker->band->load, cpus));
     bool has_lasted =
         before->seconds > 0 && load_distance(now, window_load(before)) <= band_width(now, window_load(before), cpus);
     /* A presumed plan is free only in its pairs. */
@@ -95,9 +108,10 @@ static void follow_free_load(const Service *service, const Tick *tick, Bands *ba
                         ? SIGNAL_REQUESTS
                         : signal_choose(window->messages / window->seconds, tick->snapshot->has_pmu,
                                         window->handoffs / window->seconds);
-    tracker->band = bands_add(
-        bands, service->key.name,
-        &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds, .used = bands->clock});
+    tracker->band =
+        bands_add(bands, service->key.name,
+                  &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds,
+                          signal == SIGNAL_REQUESTS && requests_are_open(&window->requests, 1), .used = bands->clock});
 }
 
 void tracker_measure(const Service *service, const Tick *tick, Bands *bands, bool ends_step)
@@ -108,6 +122,9 @@ void tracker_measure(const Service *service, const Tick *tick, Bands *bands, boo
         return;
     add_tick(&tracker->open, service, tick);
     tracker->is_spoilt |= tracker->is_held && !service_has_home(service);
+    /* What was proved without a server beside it says nothing of that server's requests. */
+    if (tracker->band && !tracker->band->serves && tracker->open.is_neighbour)
+        tracker->band = NULL;
     if (service->assignment.is_on_trial ? !ends_step : tracker->open.seconds < usec_to_seconds(WINDOW_USEC))
         return;
     if (tracker->is_held)

@@ -7,8 +7,6 @@
 #define RECENT_SECONDS 5.0
 /* Nine requests in ten. */
 #define LEAST_ARRIVAL_LEAD 0.8
-/* A busy server finds most requests waiting. In a closed loop, under one in a hundred comes with such a wake-up. */
-#define LEAST_OUTSIDE_WAKES_PER_REQUEST 0.1
 
 void traffic_begin_tick(Traffic *traffic, const Tick *tick)
 {
@@ -16,7 +14,6 @@ void traffic_begin_tick(Traffic *traffic, const Tick *tick)
     traffic->latest = (Requests){0};
     float keep = tick_keep(tick, TRAFFIC_MEMORY_SECONDS);
     traffic->seconds = traffic->seconds * keep + (tick->snapshot->wakes_unsampled ? 0 : tick->seconds);
-    traffic->outside_wakes *= keep;
     traffic->requests *= keep;
     traffic->arrival_lead *= keep;
     for (Tier *tier = traffic->tiers; tier < traffic->tiers + MAX_TIERS; tier++)
@@ -59,7 +56,7 @@ bool traffic_is_served(const Traffic *traffic)
 
 bool traffic_is_open(const Traffic *traffic)
 {
-    return traffic_is_served(traffic) && traffic->outside_wakes > LEAST_OUTSIDE_WAKES_PER_REQUEST * traffic->requests;
+    return traffic_is_served(traffic) && requests_are_open(&traffic->recent, 1);
 }
 
 int traffic_arrival_cpu(const Traffic *traffic)

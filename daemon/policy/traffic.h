@@ -18,7 +18,7 @@ typedef struct {
     Requests recent; /* of those before it */
     Tier tiers[MAX_TIERS];
     double seconds; /* in which requests were sampled */
-    double requests, outside_wakes;
+    double requests;
     int arrival_cpu;
     double arrival_lead; /* of the requests that arrived there over all the others */
 } Traffic;
@@ -30,7 +30,6 @@ void traffic_add(Traffic *traffic, const RequestSample *sample, const ThreadSamp
 /* Being answered at a random moment. */
 double traffic_under_way(const Traffic *traffic);
 bool traffic_is_served(const Traffic *traffic);
-/* Whether its requests come when they will, and so as many however fast it is. */
 bool traffic_is_open(const Traffic *traffic);
-/* The CPU that nearly all of those arrive on; or -1. */
+/* The CPU that nearly all requests from outside arrive on; or -1. */
 int traffic_arrival_cpu(const Traffic *traffic);

@@ -87,6 +87,7 @@ static void write_service(gpointer name, gpointer own, gpointer array)
         json_set_int(entry, "cpus", band->cpus);
         write_fields(entry, band_fields, band);
         json_set_bool(entry, "serves", band->serves);
+        json_set_bool(entry, "open", band->is_open);
         json_set_text(entry, "signal", signal_names[band->signal]);
         json_object *plans = json_set_object(entry, "plans");
         for (Plan plan = 0; plan < PLAN_STOCK; plan++)
@@ -143,7 +144,8 @@ static bool read_evidence(const json_object *object, int version, Evidence *evid
 
 static bool read_band(const json_object *entry, int version, Bands *bands, GError **error)
 {
-    Band band = {(int)CLAMP(json_get_int(entry, "cpus"), 0, INT_MAX), .serves = json_get_bool(entry, "serves")};
+    Band band = {(int)CLAMP(json_get_int(entry, "cpus"), 0, INT_MAX), .serves = json_get_bool(entry, "serves"),
+                 .is_open = json_get_bool(entry, "open")};
     while (band.signal < SIGNAL_COUNT && !g_str_equal(signal_names[band.signal], json_get_text(entry, "signal")))
         band.signal++;
     if (band.signal == SIGNAL_COUNT || band.cpus == 0 || !json_get(entry, "service"))

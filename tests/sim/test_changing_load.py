@@ -52,3 +52,12 @@ def test_a_plan_for_one_connection_is_not_taken_for_many():
     run = simulate(TWO_CORES, threads=threads, step=10e-6, seconds=3, settings=["thresholds.min_age=0"])
     assert run.trials[0].finding == "gain"
     assert 2 < min(time for time in run.times("new_load", 0) if time > 2) < 2.5
+
+
+def test_the_proof_for_one_caller_does_not_speak_for_as_many_requests_at_their_own_rate():
+    threads = ring("a", 3, job=40e-6, jobs=0)
+    threads[0] |= {"phases": [{"at": 0, "jobs": 1}, {"at": 4, "jobs": 0, "rate": 5500}]}
+    run = simulate(machine(1, 4), threads=threads, step=10e-6, networked=True, warm_up=4.5, seconds=12)
+    assert (run.trials[0].finding, run.trials[0].time < 4) == ("gain", True)
+    assert next(trial for trial in run.trials if trial.time > 4).pairs < 5
+    assert not [time for time in run.times("faster") if time > 4.5]

@@ -120,3 +120,15 @@ def test_hogs_stay_free_for_as_long_as_a_server_that_cannot_be_timed_queues_besi
 def test_hogs_need_no_proof_beside_a_server_that_has_room_or_a_thread_that_only_polls(topology, neighbour):
     run = simulate(topology=topology, threads=neighbour + [hog()] * 3, step=50e-6, seconds=5)
     assert all(thread.held > 0.9 for thread in run.threads[1:])
+
+
+def test_a_proof_from_before_a_server_came_does_not_keep_hogs_in_its_way():
+    threads = [hog()] * 3 + pipeline("a", 1, 800e-6, 300, multiplexed=True, start=200)
+    run = simulate(topology=TWO_CORES, threads=threads, step=200e-6, noise=0, warm_up=202, seconds=230)
+    assert run.times("rotated")[0] < 200
+    assert all(thread.held < 0.5 for thread in run.threads[:3])
+
+
+def test_the_published_rule_takes_no_notice_of_requests():
+    run = simulate(**tiers(3000), settings=["balancer.policy=ipc"], seconds=3)
+    assert (run.trials, run.holds) == ([], [])

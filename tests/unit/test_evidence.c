@@ -104,6 +104,7 @@ static void test_efficiency_spends_the_tail_only_up_to_its_limit(void **state)
         Criteria efficient = server;
         efficient.max_latency = cases[i].limit;
         assert_int_equal(conclude(50, saving, efficient), cases[i].finding);
+        assert_int_equal(conclude(50, (Ratios){1, .cpu = 1.1, .median = 0.6, .tail = 1.5}, efficient), FINDING_LATENCY);
     }
 }
 
