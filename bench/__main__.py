@@ -69,7 +69,7 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         type=absolute,
         const=MEASURE_FIRST,
         metavar="RUNS",
-        help="measure for about 40 minutes, or take the results in this file, and write the manual's figures",
+        help="measure for about 45 minutes, or take the results in this file, and write the manual's figures",
     )
     choice("--show", type=absolute, metavar="RUNS", help="only print the tables of the results in this file")
     add("--part", action="append", choices=PARTS, help="default: all")
