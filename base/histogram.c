@@ -7,10 +7,14 @@
 #define LEAST_SECONDS 4e-6
 #define BUCKETS_PER_DOUBLING 4
 
+static double find_place(double seconds)
+{
+    return BUCKETS_PER_DOUBLING * log2(MAX(seconds / LEAST_SECONDS, 1));
+}
+
 void histogram_add(Histogram *histogram, double seconds, double count)
 {
-    double place = BUCKETS_PER_DOUBLING * log2(MAX(seconds / LEAST_SECONDS, 1));
-    histogram->counts[(int)MIN(place, HISTOGRAM_BUCKETS - 1)] += (float)count;
+    histogram->counts[(int)MIN(find_place(seconds), HISTOGRAM_BUCKETS - 1)] += (float)count;
     histogram->samples++;
 }
 
@@ -27,6 +31,15 @@ double histogram_total(const Histogram *histogram)
     for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
         total += histogram->counts[i];
     return total;
+}
+
+double histogram_share_above(const Histogram *histogram, double seconds)
+{
+    double place = find_place(seconds);
+    double above = 0;
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        above += histogram->counts[i] * CLAMP(i + 1 - place, 0, 1);
+    return above > 0 ? above / histogram_total(histogram) : 0;
 }
 
 /* The geometric mean of the times between two quantiles, with those of a bucket spread evenly over it. */

@@ -146,6 +146,15 @@ static double guess_lateness(const Evidence *evidence, const Criteria *criteria,
            find_allowance(evidence, criteria);
 }
 
+/* The share of held requests that are too slow for the 99th percentile, beyond the 1% that may be. A pair counts for
+ * only so much in the test of the tail, which therefore misses stalls that few windows have. */
+static double find_slow_excess(const Evidence *evidence, const Criteria *criteria)
+{
+    double stock_seconds = histogram_quantile(&evidence->arms[SIDE_FREE].times, 0.99);
+    double limit = stock_seconds * MAX(find_allowance(evidence, criteria), TAIL_MARGIN);
+    return isnan(limit) ? 0 : MAX(histogram_share_above(&evidence->arms[SIDE_HELD].times, limit) - 0.01, 0);
+}
+
 /* The most that the ratio of progress can be. Requests that come when they will are counted with Poisson's error,
  * however well the pairs agree. */
 static double bound_progress(const Evidence *evidence, const Criteria *criteria)
@@ -172,8 +181,10 @@ Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
     double least = 1 - criteria->max_slowdown;
     double allowance = find_allowance(evidence, criteria);
     bool seems_late = guess_lateness(evidence, criteria, 1) > 1;
-    bool is_harmless = (criteria->is_open ? guess_progress(evidence, criteria) : gain.low) >= least &&
-                       (!criteria->serves || (!seems_late && proved_tail >= 1 / MAX(allowance, TAIL_MARGIN)));
+    bool has_stalls = find_slow_excess(evidence, criteria) > 0;
+    bool is_harmless =
+        (criteria->is_open ? guess_progress(evidence, criteria) : gain.low) >= least &&
+        (!criteria->serves || (!seems_late && !has_stalls && proved_tail >= 1 / MAX(allowance, TAIL_MARGIN)));
     /* Each control window brings migrations of its own. */
     bool saves_migrations =
         criteria->stock_migrations > 2 * evidence->arms[SIDE_HELD].migrations + criteria->threads / CONTROL_GAP_SECONDS;
@@ -190,7 +201,7 @@ Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
         return FINDING_FEWER_MIGRATIONS;
     if (guess_progress(evidence, criteria) < least)
         return FINDING_LOSS;
-    if (seems_late)
+    if (seems_late || has_stalls)
         return FINDING_LATENCY;
     double hope = MAX(MAX(gain.high, thrift.high), criteria->serves ? median.high : 0);
     return hope < LEAST_SOUGHT_GAIN && !saves_migrations ? FINDING_NO_DIFFERENCE : FINDING_UNDECIDED;
@@ -209,7 +220,8 @@ double evidence_rest_seconds(const Evidence *evidence, const Criteria *criteria)
                        evidence_interval(evidence, MEASURE_TAIL).high < 1 / find_allowance(evidence, criteria) ||
                        evidence_conclude(evidence, criteria) == FINDING_NO_DIFFERENCE;
     double harm = MAX(1 / guess_progress(evidence, criteria), guess_lateness(evidence, criteria, 1));
-    return MAX(log(harm) * usec_to_seconds(WINDOW_USEC) / HARM_SHARE, is_hopeless * HOPELESS_REST_SECONDS);
+    return MAX(MAX(log(harm), find_slow_excess(evidence, criteria)) * usec_to_seconds(WINDOW_USEC) / HARM_SHARE,
+               is_hopeless * HOPELESS_REST_SECONDS);
 }
 
 bool evidence_is_promising(const Evidence *evidence)

@@ -115,6 +115,19 @@ static void test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_ti
     assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.005);
 }
 
+static void test_stalls_that_few_windows_have_count_against_the_tail(void **state)
+{
+    Evidence evidence = {0};
+    for (int i = 0; i < 10; i++) {
+        add_pairs(&evidence, 1, (Ratios){1, .median = 10, .tail = 3}, &server);
+        evidence.tests[MEASURE_MEDIAN] = evidence.tests[MEASURE_TAIL] = (Test){0};
+    }
+    add_pairs(&evidence, 100, (Ratios){1, .median = 0.6, .tail = 0.6}, &server);
+    assert_true(evidence_interval(&evidence, MEASURE_TAIL).low > 1);
+    assert_int_equal(evidence_conclude(&evidence, &server), FINDING_LATENCY);
+    assert_true(evidence_rest_seconds(&evidence, &server) > 1);
+}
+
 static void test_windows_with_few_requests_are_pooled_until_they_have_a_tail(void **state)
 {
     Evidence evidence = {0};
@@ -135,6 +148,7 @@ static void test_a_histogram_gives_quantiles_within_a_few_percent(void **state)
     assert_float_equal(histogram_quantile(&times, 0.5), 1e-3 * log(2), 0.02e-3);
     assert_float_equal(histogram_quantile(&times, 0.99), 1e-3 * log(100), 0.1e-3);
     assert_float_equal(histogram_tail(&times, 0.02), 4.83e-3, 0.1e-3);
+    assert_float_equal(histogram_share_above(&times, 3e-3), exp(-3), 0.003);
     histogram_add(&times, 1e9, 1e6);
     assert_true(histogram_quantile(&times, 0.5) > 3);
 }
@@ -272,6 +286,7 @@ int main(void)
         cmocka_unit_test(test_a_server_that_gets_no_more_done_must_gain_with_no_worse_a_tail),
         cmocka_unit_test(test_efficiency_spends_the_tail_only_up_to_its_limit),
         cmocka_unit_test(test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_time_to_spoil_a_p99),
+        cmocka_unit_test(test_stalls_that_few_windows_have_count_against_the_tail),
         cmocka_unit_test(test_windows_with_few_requests_are_pooled_until_they_have_a_tail),
         cmocka_unit_test(test_a_histogram_gives_quantiles_within_a_few_percent),
         cmocka_unit_test(test_no_amount_of_past_gain_excuses_a_loss),
