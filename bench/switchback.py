@@ -30,7 +30,7 @@ WASHOUT_SECONDS = 0.1
 # It varies, or every window would see the same part of the daemon's cycle of ticks.
 SETTLE_SECONDS = (3.5, 4.5)
 # At a fixed rate it takes longer to prove a tail, so the daemon first has up to this long, and keeps its evidence.
-LEARNING_SECONDS = 30
+LEARNING_SECONDS = 60
 INFORMED_SETTLE_SECONDS = (1.5, 2.5)
 # For the last requests of a window to end.
 DRAIN_SECONDS = 0.05

@@ -7,6 +7,9 @@
 #define CROWDED_SHARE 0.75
 /* Of a pool's CPU time, for freeing its threads and holding them again. */
 #define CONTROL_COST_SHARE 0.001
+/* Each change of arms holds up the requests that arrive meanwhile, which no window shows. Pairs that came back to back
+ * doubled pgbouncer's p99. */
+#define OPEN_PAIR_GAP_USEC (800 * USEC_PER_MSEC)
 #define HOMELESS_REST_USEC USEC_PER_SEC
 #define MISSED_REST_USEC (60 * USEC_PER_SEC)
 /* After so many steps a service that is still not in its arm loses its pair, so that it cannot stall all the others. */
@@ -176,6 +179,7 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         if (criteria.plan == PLAN_WIDTH && evidence_is_late(evidence, &criteria))
             evidence_widen(evidence);
         rest(tick, evidence, criteria);
+        tracker->rests_until_usec = tick->now_usec + criteria.is_open * OPEN_PAIR_GAP_USEC;
         evidence->due_usec = tracker->draft.is_kept ? tick->now_usec : evidence->due_usec;
         tracker->control_usec = evidence_is_doubted(evidence, &criteria) ? 0 : tracker->control_usec;
     }
@@ -193,7 +197,7 @@ static Plan find_due_plan(const Tick *tick, const Service *service, uint64_t con
                        (tracker->control_usec > 0 || tick->credit > RESERVE_FOR_NEW_PLANS)
                    ? tracker->in_force
                    : PLAN_STOCK;
-    for (Plan plan = 0; tracker->band && plan < PLAN_STOCK; plan++) {
+    for (Plan plan = 0; tracker->band && tracker->rests_until_usec <= tick->now_usec && plan < PLAN_STOCK; plan++) {
         Evidence *evidence = &tracker->band->plans[plan];
         /* Stored evidence has no time, so a plan that has lost rests from when its band is first met again. */
         if (evidence->due_usec == 0 && evidence_pairs(evidence) > 0)

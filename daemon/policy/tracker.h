@@ -12,7 +12,8 @@
 typedef struct Tracker {
     Band *band; /* NULL while its load is unknown */
     Plan in_force;
-    uint64_t control_usec; /* when that has its next pair; 0 if it is in doubt */
+    uint64_t control_usec;     /* when that has its next pair; 0 if it is in doubt */
+    uint64_t rests_until_usec; /* before any other has one */
 
     bool is_held;
     uint64_t arm_began_usec;

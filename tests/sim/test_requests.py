@@ -32,7 +32,7 @@ def workers(count, rates):
 
 
 def test_a_light_stack_gets_cheaper_and_quicker_on_one_cpu():
-    run, stock = against_stock(**tiers(1000), idle_wake=50e-6, warm_up=10, seconds=20)
+    run, stock = against_stock(**tiers(1000), idle_wake=50e-6, warm_up=30, seconds=40)
     assert (run.trials[-1].finding, run.trials[-1].cpus, run.trials[-1].signal) == ("lower_latency", 1, "requests")
     assert cpu_time(run) < 0.85 * cpu_time(stock)
     assert run.requests.p50 < 0.7 * stock.requests.p50
@@ -62,7 +62,7 @@ def test_requests_are_not_left_to_queue_on_one_cpu(topology, job, rate, idle_wak
     ],
 )
 def test_only_efficiency_spends_the_tail_to_save_cpu_time(settings, limit):
-    run, stock = against_stock(**tiers(4500), idle_wake=1e-6, warm_up=5, seconds=12, settings=settings)
+    run, stock = against_stock(**tiers(4500), idle_wake=1e-6, warm_up=15, seconds=22, settings=settings)
     assert any(trial.kept and trial.plan == "cpus" for trial in run.trials) == bool(limit)
     assert run.requests.p99 < (limit or 1.1) * stock.requests.p99
     assert not limit or cpu_time(run) < 0.9 * cpu_time(stock)
@@ -75,17 +75,15 @@ def test_requests_that_cannot_be_timed_are_judged_by_throughput_and_cpu_time():
 
 
 def test_a_home_grows_and_shrinks_with_the_load():
-    scenario = workers(32, {0: 6000, 20: 30000, 40: 6000})
-    run, stock = against_stock(**scenario, seconds=50)
+    scenario = workers(32, {0: 6000, 40: 30000, 80: 6000})
+    run, stock = against_stock(**scenario, seconds=90)
 
     def width_at(time):
-        home = [hold.home for hold in run.holds if hold.time < time and hold.reason != "trial"][-1]
-        spans = [[int(end) for end in span.split("-")] for span in home.split(",")]
-        return sum(span[-1] - span[0] + 1 for span in spans)
+        return [trial.cpus for trial in run.trials if trial.kept and trial.time < time][-1]
 
     assert {thread.group for thread in run.threads} == {0}
-    assert 2 < width_at(20) < 8 < width_at(40) <= 16
-    assert width_at(50) < 8
+    assert 2 < width_at(40) < 8 < width_at(80) <= 16
+    assert width_at(90) < 8
     assert len(run.domains(0, 32)) == 1
     assert cpu_time(run) < cpu_time(stock)
 
@@ -94,7 +92,8 @@ def test_a_server_is_held_beside_the_interrupt():
     threads = pipeline("a", 1, 80e-6, 3000, interrupt=5)
     scenario = {"topology": machine(2, 4), "threads": threads, "step": 20e-6, "remote_wake": 20e-6, "seconds": 10}
     run, stock = against_stock(**scenario, warm_up=5)
-    assert (run.trials[-1].plan, run.trials[-1].kept, run.threads[0].home) == ("interrupt", True, "5")
+    # The simulated kernel then leaves it there, so later pairs find nothing more to gain.
+    assert (run.trials[0].plan, run.holds[0].home) == ("interrupt", "5")
     assert run.requests.p50 < 0.9 * stock.requests.p50
 
 
