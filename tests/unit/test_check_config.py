@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import ROOT, SAMPLES, plbctl, plbctl_json
+from support import PLBCTL, ROOT, SAMPLES, plbctl, plbctl_json
 
 CLEAN = (SAMPLES / "settings-v1.conf").read_text()
 SHIPPED = ROOT / "systemd" / "plbd.conf"
@@ -173,3 +173,22 @@ def test_the_manual_explains_every_reason():
     table = (ROOT / "docs/decisions.md").read_text().split("## Reasons")[1]
     rows = [line.split("|")[1] for line in table.splitlines() if "| `" in line]
     assert re.findall(r"`(\w+)`", "".join(rows)) == reasons
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("5 ms", "5ms"), ("0.25ms", "250us"), ("12.5 %", "12.5%"), ("", "50%")])
+def test_max_latency_is_a_time_or_a_percentage(write, typed, meant):
+    path = write(f"[balancer]\ngoal = Efficiency\n[thresholds]\nmax_latency = {typed}\n")
+    assert effective(path)["thresholds"]["max_latency"] == meant
+    assert "no effect" not in plbctl("check-config", path).stderr
+
+
+@pytest.mark.parametrize("typed", ["5", "0ms", "-1%", "900%", "2 times"])
+def test_a_max_latency_that_is_neither_is_refused(write, typed):
+    path = write(f"[thresholds]\nmax_latency = {typed}\n")
+    done = subprocess.run([PLBCTL, "check-config", path], capture_output=True, text=True)
+    assert (done.returncode != 0, "give a time such as 5ms" in done.stderr) == (True, True)
+
+
+def test_max_latency_without_its_goal_draws_a_warning(write):
+    path = write("[rule pooler]\nunit = pgbouncer\nmax_latency = 2ms\n")
+    assert "max_latency has no effect without" in plbctl("check-config", path).stderr
