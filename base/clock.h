@@ -28,6 +28,13 @@ static inline double usec_to_seconds(uint64_t usec)
     return (double)usec / (double)USEC_PER_SEC;
 }
 
+/* At most a year, so that a sum of times cannot overflow. What is negative or no number gives 0. */
+static inline uint64_t seconds_to_usec(double seconds)
+{
+    const double year = 365 * 24 * 3600;
+    return seconds > 0 ? (uint64_t)((seconds < year ? seconds : year) * (double)USEC_PER_SEC) : 0;
+}
+
 /* How far a counter has advanced; 0 if it went back. */
 static inline uint64_t advance(uint64_t from, uint64_t to)
 {

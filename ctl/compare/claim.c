@@ -25,7 +25,7 @@ bool claim_file(Claim *claim, const char *directory, const Scope *scope, bool *s
     return claim->is_filed;
 }
 
-bool claim_renew(const Claim *claim, GError **error)
+bool claim_is_alive(const Claim *claim, GError **error)
 {
     for (int i = 0; i < claim->scope.pid_count; i++) {
         ProcStat root;
@@ -33,7 +33,12 @@ bool claim_renew(const Claim *claim, GError **error)
             return fail(error, "process %d has exited, so there is no result: it must outlast the comparison",
                         claim->scope.pids[i]);
     }
-    return !claim->is_filed || send_claim(claim->directory, &claim->scope, error);
+    return true;
+}
+
+bool claim_renew(const Claim *claim, GError **error)
+{
+    return claim_is_alive(claim, error) && (!claim->is_filed || send_claim(claim->directory, &claim->scope, error));
 }
 
 void claim_withdraw(Claim *claim)

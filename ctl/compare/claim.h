@@ -12,7 +12,9 @@ typedef struct {
 
 /* Does nothing if the scope has no root, or no service runs. */
 bool claim_file(Claim *claim, const char *directory, const Scope *scope, bool *service_runs, GError **error);
-/* Call every second or so, or it lapses. Fails too if one of the processes has exited. */
+/* Fails if one of the processes has exited. */
+bool claim_is_alive(const Claim *claim, GError **error);
+/* Call every second or so, or it lapses. Fails too unless it is alive. */
 bool claim_renew(const Claim *claim, GError **error);
 void claim_withdraw(Claim *claim);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Claim, claim_withdraw)

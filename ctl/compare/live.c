@@ -193,6 +193,12 @@ static bool compare_scope(Live *live, Comparison *comparison, GError **error)
         private_daemon_start(&daemon, &(DaemonPlan){subject->scope, subject->origin, live->directory}, error);
     g_autoptr(json_object) status = started ? client_ask(live->directory, "status", error) : NULL;
     bool compared = status && switch_by_turns(live, comparison, status, error);
+    /* The daemon ends with the last of its processes, so their exit is the cause of whatever then failed. */
+    g_autoptr(GError) cause = NULL;
+    if (!compared && !claim_is_alive(&live->claim, &cause)) {
+        g_clear_error(error);
+        g_propagate_error(error, g_steal_pointer(&cause));
+    }
     activity_add_counts(&comparison->activity, live->status, NULL);
     private_daemon_stop(&daemon, live->directory);
     return compared;

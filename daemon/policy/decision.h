@@ -33,13 +33,23 @@ typedef struct {
     const TrialResult *trial; /* its service's latest; or NULL */
 } Outcome;
 
-/* A service that answers requests. */
+/* A pair that has just ended, with both windows whole and under one load. */
+typedef struct {
+    const char *service;
+    Criteria criteria;
+    bool is_control; /* its plan was in force already */
+    double log_gain; /* of the service's own progress, held over free */
+    Window arms[SIDE_COUNT];
+} Pair;
+
 typedef struct {
     const char *name;
     int threads;
-    Plan plan; /* that is in force */
+    Plan plan;    /* that is in force */
+    bool is_held; /* from now on; in a pair, that follows the window */
+    bool is_on_trial;
     const Traffic *traffic;
-} Server;
+} ServiceState;
 
 /* For a CPU in some home: the CPU outside that home whose idleness would mean lost opportunity. */
 typedef struct {
@@ -54,7 +64,8 @@ typedef struct {
     GArray *outcomes;         /* Outcome, one for each thread of the snapshot */
     GArray *watches;          /* Watch, by CPU number */
     GArray *results;          /* TrialResult: those that have just changed */
-    GArray *servers;          /* Server */
+    GArray *pairs;            /* Pair */
+    GArray *services;         /* ServiceState */
     uint64_t trial_tick_usec; /* when a running pair needs the next tick; 0 if none runs */
     double won_seconds;       /* the CPU time that the held windows of a pair which has just ended gained, or lost */
     bool dormant;             /* nothing is held, or busy enough to be */

@@ -133,7 +133,7 @@ static void plan_control(Judge *judge, const Tick *tick, const Service *service)
         !service->key.is_cpu_bound && !pool->saturated && tracker_is_full(service, &service->tracker->arms[SIDE_HELD]);
     double paid_gap = 2 * ACTION_SECONDS * pool->members->len / (CONTROL_COST_SHARE * pool->cpus->len);
     double gap = MAX(CONTROL_GAP_SECONDS / (1 + is_full), paid_gap) * g_rand_double_range(judge->coin, 0.75, 1.25);
-    service->tracker->control_usec = tick->now_usec + (uint64_t)(gap * USEC_PER_SEC);
+    service->tracker->control_usec = tick->now_usec + seconds_to_usec(gap);
 }
 
 /* The kernel moves a free client away from a server that is put beside it. */
@@ -145,7 +145,7 @@ static bool has_missed_its_requests(const Service *service)
 
 static void rest(const Tick *tick, Evidence *evidence, Criteria criteria)
 {
-    evidence->due_usec = tick->now_usec + (uint64_t)(evidence_rest_seconds(evidence, &criteria) * USEC_PER_SEC);
+    evidence->due_usec = tick->now_usec + seconds_to_usec(evidence_rest_seconds(evidence, &criteria));
 }
 
 static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision *decision)
@@ -172,6 +172,10 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         /* Copies of a service share their evidence, and their pairs at one time are not independent. */
         if (tracker->band->paired != judge->bands->clock)
             gain = evidence_add(evidence, tracker->arms, gain, &criteria, tracker->in_force == criteria.plan);
+        g_array_append_vals(decision->pairs,
+                            &(Pair){service->key.name, criteria, tracker->in_force == criteria.plan, tracker->log_gain,
+                                    .arms = {tracker->arms[SIDE_HELD], tracker->arms[SIDE_FREE]}},
+                            1);
         decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run;
         tracker->band->paired = judge->bands->clock;
         judge->bands->changes++;
@@ -214,7 +218,7 @@ static void enrol(Judge *judge, const Tick *tick, const Pool *pool, bool has_con
 {
     bool is_joint = pool->want > CROWDED_SHARE * pool->capacity;
     bool is_held_first = g_rand_boolean(judge->coin);
-    uint64_t soon_usec = tick->now_usec + has_control * (uint64_t)(CONTROL_GAP_SECONDS / 2 * USEC_PER_SEC);
+    uint64_t soon_usec = tick->now_usec + has_control * seconds_to_usec(CONTROL_GAP_SECONDS / 2);
     POINTERS_FOREACH (Service, service, pool->services) {
         Plan plan = find_due_plan(tick, service, soon_usec);
         if (plan == PLAN_STOCK || (is_joint && has_control != (plan == service->tracker->in_force)))
@@ -314,10 +318,10 @@ void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *services, De
         }
         tracker_set_arm(tracker, tick, has_home && !assignment->is_paused);
         goes_on |= assignment->is_on_trial;
-        if (traffic_is_served(&service->traffic))
-            g_array_append_vals(decision->servers,
-                                &(Server){service->key.name, service->threads, tracker->in_force, &service->traffic},
-                                1);
+        g_array_append_vals(decision->services,
+                            &(ServiceState){service->key.name, service->threads, tracker->in_force, tracker->is_held,
+                                            assignment->is_on_trial, &service->traffic},
+                            1);
         decision->has_news |= tracker->strays > 0 && service->proposal.plans[PLAN_CPUS];
         /* A run of pairs has one result, and only one that is news counts as another trial. */
         const TrialResult *draft = &tracker->draft;

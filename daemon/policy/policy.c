@@ -53,7 +53,8 @@ Policy *policy_new(const Topology *topology, Bands *bands)
         .decision.outcomes = array_new(Outcome),
         .decision.watches = g_array_set_size(array_new(Watch), topology->places->len),
         .decision.results = array_new(TrialResult),
-        .decision.servers = array_new(Server),
+        .decision.pairs = array_new(Pair),
+        .decision.services = array_new(ServiceState),
         .holds = array_new(Action),
         .watched = array_new(Watch),
     };
@@ -74,7 +75,8 @@ void policy_free(Policy *policy)
     g_array_unref(policy->decision.outcomes);
     g_array_unref(policy->decision.watches);
     g_array_unref(policy->decision.results);
-    g_array_unref(policy->decision.servers);
+    g_array_unref(policy->decision.pairs);
+    g_array_unref(policy->decision.services);
     g_array_unref(policy->holds);
     g_array_unref(policy->watched);
     g_free(policy);
@@ -94,7 +96,8 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
     decision->won_seconds = 0;
     g_array_set_size(decision->actions, 0);
     g_array_set_size(decision->results, 0);
-    g_array_set_size(decision->servers, 0);
+    g_array_set_size(decision->pairs, 0);
+    g_array_set_size(decision->services, 0);
     g_array_set_size(policy->holds, 0);
     g_ptr_array_set_size(policy->services, 0);
     g_array_append_vals(g_array_set_size(policy->watched, 0), decision->watches->data, decision->watches->len);
@@ -115,7 +118,9 @@ static void begin_tick(Policy *policy, const Snapshot *snapshot, const Settings 
 
 static Pool *find_pool(Policy *policy, const ThreadSample *sample)
 {
-    if (!sample->allowed || (sample->traits & (TRAIT_OWN_MASK | TRAIT_REALTIME)))
+    /* All of a thread's CPUs can have gone offline since its mask was read. */
+    if (!sample->allowed || !cpuset_overlaps(sample->allowed, &policy->tick.topology->online) ||
+        (sample->traits & (TRAIT_OWN_MASK | TRAIT_REALTIME)))
         return NULL;
     Pool *pool = g_hash_table_lookup(policy->pools_by_mask, sample->allowed);
     if (!pool) {

@@ -97,8 +97,10 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
 
 void trial_report_list_servers(json_object *array, const Engine *engine)
 {
-    for (guint i = 0; engine->decision && i < engine->decision->servers->len; i++) {
-        const Server *server = &g_array_index(engine->decision->servers, Server, i);
+    for (guint i = 0; engine->decision && i < engine->decision->services->len; i++) {
+        const ServiceState *server = &g_array_index(engine->decision->services, ServiceState, i);
+        if (!traffic_is_served(server->traffic))
+            continue;
         const Traffic *traffic = server->traffic;
         bool is_timed = requests_are_timed(&traffic->recent);
         json_object *entry = json_append_object(array);

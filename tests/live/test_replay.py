@@ -52,6 +52,12 @@ def test_every_action_is_taken_to_succeed(mode):
     assert "refused" not in summary["actions"]
 
 
+def test_threads_whose_cpus_are_all_offline_are_left_alone(rows, save):
+    for row in rows[1:]:
+        row[rows[0].index("allowed")] = "7"
+    assert replay(save(rows))["log"] == []
+
+
 def test_settings_and_thread_rules_apply(tmp_path):
     assert replay(SAMPLE, "balancer.mode=off")["actions"] == {}
     config = tmp_path / "plbd.conf"
