@@ -3,7 +3,7 @@ top = include_directories('..')
 base = declare_dependency(
   link_with: static_library('base',
     'cgroup.c', 'cpuset.c', 'error.c', 'features.c', 'file.c', 'histogram.c', 'json.c', 'log.c', 'pod.c', 'proc.c',
-    'proc_source.c', 'scope.c', 'sequence.c', 'snapshot.c', 'text.c', 'thread.c',
+    'proc_source.c', 'scope.c', 'sequence.c', 'snapshot.c', 'stint.c', 'text.c', 'thread.c',
     dependencies: base_needs, include_directories: top, implicit_include_directories: false),
   dependencies: base_needs,
   include_directories: top,

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/stint.h"
 #include "kpatch/probe_state.h"
 
 /* Eight times the kernel's usual rate, and not in step with its ticks. */
@@ -42,6 +43,7 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
 
 void probe_keep_attached(struct bpf_link **link, const struct bpf_program *program, bool wanted)
 {
+    stint_end_if_long();
     if (!wanted)
         g_clear_pointer(link, bpf_link__destroy);
     else if (!*link && bpf_program__autoload(program) && !(*link = bpf_program__attach(program)))

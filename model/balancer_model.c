@@ -64,6 +64,8 @@ static bool quantise(const Predictor *network, const float *mean, const float *s
 BalancerModel *balancer_model_parse(const char *text, size_t length, GError **error)
 {
     g_autoptr(json_object) root = json_parse_format(text, length, BALANCER_MODEL_FORMAT, LATEST_VERSION, error);
+    if (!root)
+        g_prefix_error(error, NOT_A_MODEL);
     g_autoptr(BalancerModel) model = g_new0(BalancerModel, 1);
     g_auto(Predictor) network = {0};
     float mean[DECISION_INPUTS] = {0};

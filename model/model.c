@@ -74,6 +74,8 @@ Model *model_parse(const char *text, size_t length, GError **error)
 {
     g_autoptr(json_object) root = json_parse_format(text, length, MODEL_FORMAT, LATEST_VERSION, error);
     g_autoptr(Model) model = g_new0(Model, 1);
+    if (!root)
+        g_prefix_error(error, NOT_A_MODEL);
     if (!root || !read_inputs(root, model, error))
         return NULL;
     for (int target = 0; target < TARGET_COUNT; target++)

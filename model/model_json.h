@@ -4,6 +4,8 @@
 
 #include "model/model.h"
 
+#define NOT_A_MODEL "give a model that plb-model has made, as "
+
 /* Exactly `count` numbers, none of them huge. `what` is for the message. */
 bool model_json_numbers(const json_object *array, size_t count, const char *what, float *numbers, GError **error);
 /* `mean` and `scale`, for `count` inputs. */

@@ -12,6 +12,7 @@ endif
 executable('score', 'unit/score.c', dependencies: [model, kpatch])
 
 foreach name, needs : {
+  'clock': base,
   'compare': ctl,
   'cpuset': base,
   'evidence': service,

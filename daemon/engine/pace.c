@@ -34,9 +34,11 @@ static uint64_t keep_accounts(Pacer *pacer, const Snapshot *snapshot, const Deci
     double probes = 0;
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
         busy += cpu->mean_queue > 0 ? 1 - MIN(snapshot_share(snapshot, cpu->idle_ns), 1) : 0;
-        /* About three programs run for a switch with its wake-up, and as many for a packet with its send. */
-        probes += 3 * PROBE_SECONDS * (double)(cpu->switches + cpu->packets);
+        /* So many programs run for a switch with its wake-up, and for a packet. */
+        probes += PROBE_SECONDS * (double)(3 * cpu->switches + 5 * cpu->packets);
     }
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
+        probes += PROBE_SECONDS * thread->messages;
     busy = MAX(busy, LEAST_BUSY_CPUS);
     double tick = TICK_SECONDS + TICK_SECONDS_PER_THREAD * snapshot->threads->len;
     double cost = pacer->is_spending ? tick + probes + ACTION_SECONDS * decision->actions->len : 0;

@@ -58,7 +58,8 @@ bool band_holds(const Band *band, int cpus, const Window *window)
     LoadLevel load = window_load(window);
     /* A band of timed requests lasts through a window that has few. */
     bool is_timed = band->signal == SIGNAL_REQUESTS;
-    bool is_driven_alike = requests_are_open(&window->requests, band->is_open ? 2 : 0.5) == band->is_open;
+    bool is_driven_alike =
+        window->requests.timed == 0 || requests_are_open(&window->requests, band->is_open ? 2 : 0.5) == band->is_open;
     bool is_judged_alike = window->is_neighbour ? band->serves && !is_timed
                            : is_timed           ? requests_are_timed(&window->requests) && is_driven_alike
                                                 : !band->serves && !window_serves(window);

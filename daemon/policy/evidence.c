@@ -19,7 +19,6 @@
 #define HARM_SHARE 0.001
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
-#define HOPELESS_REST_SECONDS 60
 /* The standard errors that a count can be off by chance. */
 #define CHANCE_ERRORS 3
 #define MAX_WIDENINGS 4

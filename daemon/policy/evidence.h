@@ -8,6 +8,8 @@
 
 /* A kept plan is free for one window in this time, which is 1% of it. */
 #define CONTROL_GAP_SECONDS 10.0
+/* For a plan of which more pairs are unlikely to show anything else. */
+#define HOPELESS_REST_SECONDS 60
 
 /* A whole placement for a service. Of those that are kept, the first is in force. */
 typedef enum {

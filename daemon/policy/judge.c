@@ -7,11 +7,7 @@
 #define CROWDED_SHARE 0.75
 /* Of a pool's CPU time, for freeing its threads and holding them again. */
 #define CONTROL_COST_SHARE 0.001
-/* Each change of arms holds up the requests that arrive meanwhile, which no window shows. Pairs that came back to back
- * doubled pgbouncer's p99. */
-#define OPEN_PAIR_GAP_USEC (800 * USEC_PER_MSEC)
 #define HOMELESS_REST_USEC USEC_PER_SEC
-#define MISSED_REST_USEC (60 * USEC_PER_SEC)
 /* After so many steps a service that is still not in its arm loses its pair, so that it cannot stall all the others. */
 #define MAX_SETTLING_STEPS 200
 
@@ -148,6 +144,16 @@ static void rest(const Tick *tick, Evidence *evidence, Criteria criteria)
     evidence->due_usec = tick->now_usec + seconds_to_usec(evidence_rest_seconds(evidence, &criteria));
 }
 
+/* Stored evidence has no time, so a plan that has lost rests from when its band is first met again. */
+static void visit_band(const Judge *judge, const Tick *tick, const Service *service)
+{
+    Band *band = service->tracker->band;
+    band->used = judge->bands->clock;
+    for (Plan plan = 0; plan < PLAN_STOCK; plan++)
+        if (band->plans[plan].due_usec == 0 && evidence_pairs(&band->plans[plan]) > 0)
+            rest(tick, &band->plans[plan], list_criteria(service, plan));
+}
+
 static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision *decision)
 {
     g_autoptr(GPtrArray) subjects = g_ptr_array_new();
@@ -156,7 +162,8 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
             plan_control(judge, tick, service);
         bool is_whole = service->assignment.is_on_trial && tracker_weigh_pair(service->tracker);
         if (is_whole && has_missed_its_requests(service))
-            service->tracker->band->plans[PLAN_INTERRUPT].due_usec = tick->now_usec + MISSED_REST_USEC;
+            service->tracker->band->plans[PLAN_INTERRUPT].due_usec =
+                tick->now_usec + seconds_to_usec(HOPELESS_REST_SECONDS);
         else if (is_whole)
             g_ptr_array_add(subjects, service);
         service->assignment.is_on_trial = false;
@@ -183,7 +190,6 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         if (criteria.plan == PLAN_WIDTH && evidence_is_late(evidence, &criteria))
             evidence_widen(evidence);
         rest(tick, evidence, criteria);
-        tracker->rests_until_usec = tick->now_usec + criteria.is_open * OPEN_PAIR_GAP_USEC;
         evidence->due_usec = tracker->draft.is_kept ? tick->now_usec : evidence->due_usec;
         tracker->control_usec = evidence_is_doubted(evidence, &criteria) ? 0 : tracker->control_usec;
     }
@@ -201,11 +207,8 @@ static Plan find_due_plan(const Tick *tick, const Service *service, uint64_t con
                        (tracker->control_usec > 0 || tick->credit > RESERVE_FOR_NEW_PLANS)
                    ? tracker->in_force
                    : PLAN_STOCK;
-    for (Plan plan = 0; tracker->band && tracker->rests_until_usec <= tick->now_usec && plan < PLAN_STOCK; plan++) {
-        Evidence *evidence = &tracker->band->plans[plan];
-        /* Stored evidence has no time, so a plan that has lost rests from when its band is first met again. */
-        if (evidence->due_usec == 0 && evidence_pairs(evidence) > 0)
-            rest(tick, evidence, list_criteria(service, plan));
+    for (Plan plan = 0; tracker->band && plan < PLAN_STOCK; plan++) {
+        const Evidence *evidence = &tracker->band->plans[plan];
         double reserve = evidence_is_promising(evidence) ? RESERVE_FOR_NEW_PLANS : RESERVE_FOR_OLD_PLANS;
         if (service->proposal.plans[plan] && evidence->due_usec <= tick->now_usec && tick->credit > reserve)
             return plan;
@@ -270,9 +273,10 @@ void judge_assign(Judge *judge, const Tick *tick, const GPtrArray *pools, const 
             tracker_measure(service, tick, judge->bands, ends_step);
         Band *band = service->tracker->band;
         if (band)
-            band->used = judge->bands->clock;
+            visit_band(judge, tick, service);
+        /* A peak that trips the guard says nothing of the load before it. */
         if (band && service->assignment.plan == PLAN_WIDTH && service->tracker->is_held &&
-            group_at(service->groups, 0)->reason == REASON_STRANDED)
+            group_at(service->groups, 0)->reason == REASON_STRANDED && !tracker_is_above_band(service->tracker))
             evidence_widen(&band->plans[PLAN_WIDTH]);
         bool is_late = judge->is_settling && !is_in_place(service);
         service->tracker->is_spoilt |= is_late && judge->settling_steps >= MAX_SETTLING_STEPS;

@@ -7,9 +7,6 @@
 
 /* So much of a cluster's work must be in threads that may be held, and half of that once it is. */
 #define LEAST_HELD_SHARE 0.75
-/* The most that a wake-up of an idle CPU costs, as on a virtual machine. It only proposes; the judge finds the truth.
- */
-#define IDLE_WAKE_SECONDS 50e-6
 /* The share of its work that a group must seem to lose so, and by which it may seem to overfill one CPU. */
 #define LEAST_WAKE_LOSS 0.1
 /* One caller has under one request in the server, and light open traffic about as many. */
@@ -83,18 +80,12 @@ static void follow_risk(const Tick *tick, Group *group)
     prospect->risk_until_usec = MAX(prospect->risk_until_usec, tick->now_usec + span_usec + 1);
 }
 
-/* What the group may lose by waking idle CPUs, and win back on fewer. More than half would be a wild guess. */
-static double find_wake_loss(const Group *group)
-{
-    return group->size > 1 ? MIN(group->sleeps * IDLE_WAKE_SECONDS, group->load.share / 2) : 0;
-}
-
 /* With several requests under way its threads work side by side, and that work is not for waking each other. */
 static bool may_fit_one_cpu(const Group *group)
 {
     const Service *service = group->service;
     bool takes_turns = traffic_under_way(&service->traffic) < MOST_REQUESTS_IN_TURN * service->groups->len;
-    double need = group->load.share - takes_turns * find_wake_loss(group);
+    double need = group->load.share - takes_turns * group_wake_loss(group);
     return group->quota > 0 ? group->quota <= 1 : need <= 1 + LEAST_WAKE_LOSS;
 }
 
@@ -115,7 +106,7 @@ static void propose(const Tick *tick, const Pool *pool, Group *group, bool is_cr
     bool is_server = has_choice && traffic_is_open(&service->traffic) && group->quota == 0;
     bool has_interrupt = is_server && service->groups->len == 1 && traffic_arrival_cpu(&service->traffic) >= 0;
     bool may_gain = has_choice && (group->quota > 0 || (is_server && group->size > 1) ||
-                                   find_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
+                                   group_wake_loss(group) > LEAST_WAKE_LOSS * group->load.share);
     bool is_at_risk = tick->now_usec < group->prospect.risk_until_usec;
     if (may_gain || is_at_risk)
         *motive = REASON_AT_RISK;

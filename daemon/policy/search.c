@@ -174,7 +174,9 @@ static bool has_room(const Pool *pool, const Group *group, const Home *home)
             spare = MIN(spare, around->size - around->standing.load.want);
         room += MAX(spare, 0);
     }
-    return pool->saturated || room >= group->load.want * (1 - OVERFILL);
+    /* Only beside the source of its requests is a neighbour sure to stay. */
+    double saving = group_is_packed(group) && !group->is_anchored ? group_wake_loss(group) : 0;
+    return pool->saturated || room >= (group->load.want - saving) * (1 - OVERFILL);
 }
 
 Home *search_find_home(const Tick *tick, Pool *pool, const Group *group, Home *wish, Reason *obstacle)

@@ -42,6 +42,12 @@ bool tracker_is_full(const Service *service, const Window *held)
     return home && held->run > FULL_SHARE * held->seconds * home->size * service->groups->len;
 }
 
+bool tracker_is_above_band(const Tracker *tracker)
+{
+    const Window *latest = tracker->open.seconds > 0 ? &tracker->open : &tracker->arms[SIDE_HELD];
+    return latest->seconds > 0 && load_excess(window_load(latest), tracker->band->load) > BAND_FACTOR;
+}
+
 static void note_stray(Tracker *tracker, bool is_stray, bool counts_twice)
 {
     tracker->strays = is_stray ? tracker->strays + 1 + counts_twice : 0;

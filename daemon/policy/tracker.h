@@ -12,8 +12,7 @@
 typedef struct Tracker {
     Band *band; /* NULL while its load is unknown */
     Plan in_force;
-    uint64_t control_usec;     /* when that has its next pair; 0 if it is in doubt */
-    uint64_t rests_until_usec; /* before any other has one */
+    uint64_t control_usec; /* when that has its next pair; 0 if it is in doubt */
 
     bool is_held;
     uint64_t arm_began_usec;
@@ -36,6 +35,8 @@ void tracker_measure(const Service *service, const Tick *tick, Bands *bands, boo
 /* Call in each tick, with the arm that the service is in from now on. */
 void tracker_set_arm(Tracker *tracker, const Tick *tick, bool is_held);
 bool tracker_is_full(const Service *service, const Window *held);
+/* Whether the load of a held service has just risen out of its band. */
+bool tracker_is_above_band(const Tracker *tracker);
 void tracker_begin_pair(Tracker *tracker, bool is_joint, bool is_free_first);
 /* Sets `log_gain`. False if the pair's windows were not both whole, and under the load that it began with. */
 bool tracker_weigh_pair(Tracker *tracker);

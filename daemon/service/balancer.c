@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/proc.h"
+#include "base/stint.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/service/trial_report.h"
 #include "daemon/settings/changes.h"
@@ -332,6 +333,8 @@ static void act(Balancer *balancer)
             log_action(action);
         balancer->actions[action->reason]++;
         if (action->home)
+            stint_end_if_long();
+        if (action->home)
             hold(balancer, action);
         else
             release(balancer, action->thread, action->reason);
@@ -403,6 +406,7 @@ static void read_threads(Balancer *balancer, Snapshot *snapshot)
     sources_sample(balancer->sources, snapshot);
     const GArray *changes = thread_info_update(balancer->thread_info, snapshot, setup->settings, balancer->leases);
     ARRAY_FOREACH (MaskChange, change, changes) {
+        stint_end_if_long();
         if (change->has_other_cpuset)
             lease_release(balancer->leases, change->thread);
         lease_check_mask(balancer->leases, change->thread);
@@ -438,6 +442,15 @@ static void take_snapshot(Balancer *balancer)
     sources_count(balancer->sources, snapshot);
 }
 
+/* Callers that wait for each answer send nothing while we are in their way, so few of their requests are held up. */
+static bool has_open_traffic(const Decision *decision)
+{
+    for (guint i = 0; decision && i < decision->services->len; i++)
+        if (traffic_is_open(g_array_index(decision->services, ServiceState, i).traffic))
+            return true;
+    return false;
+}
+
 bool balancer_tick(Balancer *balancer, GError **error)
 {
     Topology *topology = cpu_watch_follow(&balancer->cpus, &balancer->setup, balancer->leases, clock_now_usec());
@@ -446,6 +459,7 @@ bool balancer_tick(Balancer *balancer, GError **error)
     balancer_attend(balancer);
     if (!balancer->backlog)
         lease_maintain(balancer->leases);
+    stints_begin(has_open_traffic(balancer->engine->decision));
     take_snapshot(balancer);
     decide(balancer);
     bool was_watching = lease_any_watched(balancer->leases);
@@ -457,6 +471,7 @@ bool balancer_tick(Balancer *balancer, GError **error)
     lease_renew(balancer->leases);
     unit_stats_add(balancer->unit_stats, balancer->snapshot, balancer->engine->decision);
     arm_sources(balancer);
+    stints_end();
     balancer->ticks++;
     return record(balancer, error);
 }

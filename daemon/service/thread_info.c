@@ -6,6 +6,7 @@
 #include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/proc.h"
+#include "base/stint.h"
 #include "daemon/lease/hold.h"
 #include "daemon/service/programs.h"
 #include "daemon/settings/rules.h"
@@ -225,6 +226,7 @@ static CgroupFacts *acquire_cgroup(ThreadInfo *info, pid_t tid)
 
 static void examine(ThreadInfo *info, ThreadFacts *thread, const ThreadSample *sample)
 {
+    stint_end_if_long();
     ProcStatus status = {0};
     CgroupFacts *cgroup = proc_read_status(sample->id.tid, &status) ? acquire_cgroup(info, sample->id.tid) : NULL;
     drop_thread(thread, NULL);

@@ -71,6 +71,11 @@ def barrier(name, count, job=200e-6, spin=100e-6):
     return ring(name, count, job, jobs=count, barrier=True, spin=spin, silent=True)
 
 
+def cpus_of(home):
+    spans = [[int(end) for end in span.split("-")] for span in home.split(",")]
+    return {cpu for span in spans for cpu in range(span[0], span[-1] + 1)}
+
+
 def on_one_cpu(threads):
     return [{**thread, "pinned": "0"} for thread in threads]
 

@@ -3,7 +3,7 @@
 
 import pytest
 
-from sim.scenario import OFF, TWO_CORES, bursty, hog, machine, pipeline, simulate
+from sim.scenario import OFF, TWO_CORES, bursty, cpus_of, hog, machine, pipeline, simulate
 
 EFFICIENCY = ["balancer.goal=efficiency"]
 
@@ -83,9 +83,19 @@ def test_a_home_grows_and_shrinks_with_the_load():
 
     assert {thread.group for thread in run.threads} == {0}
     assert 2 < width_at(40) < 8 < width_at(80) <= 16
-    assert width_at(90) < 8
     assert len(run.domains(0, 32)) == 1
+    assert len(cpus_of(run.threads[0].home)) <= width_at(40) + 1
+    # The peak has not cost it what it knew of the light load.
+    assert not [trial for trial in run.trials if trial.time > 80 and trial.pairs <= 8]
     assert cpu_time(run) < cpu_time(stock)
+
+
+def test_a_stack_that_fits_one_cpu_only_without_its_wake_ups_is_tried_beside_light_neighbours():
+    neighbours = [bursty(0.3, 0.001, allowed=str(cpu)) for cpu in range(2)]
+    threads = pipeline("a", 3, 20e-6, 9000) + neighbours
+    run = simulate(topology=TWO_CORES, threads=threads, step=5e-6, remote_wake=35e-6, seconds=3)
+    # These neighbours cannot move away, which the requests then show.
+    assert [(trial.plan, trial.finding) for trial in run.trials] == [("cpus", "latency")]
 
 
 def test_a_server_is_held_beside_the_interrupt():

@@ -4,18 +4,13 @@
 import pytest
 
 from machines import cache, core, pieces, write_xml
-from sim.scenario import OFF, TWO_CORES, bursty, hog, machine, ring, simulate
+from sim.scenario import OFF, TWO_CORES, bursty, cpus_of, hog, machine, ring, simulate
 
 TRAIT_VCPU = 1 << 14
 
 
 def homes(run):
     return {thread.home for thread in run.threads}
-
-
-def cpus_of(home):
-    spans = [[int(end) for end in span.split("-")] for span in home.split(",")]
-    return {cpu for span in spans for cpu in range(span[0], span[-1] + 1)}
 
 
 def two_caches(path, megabytes):

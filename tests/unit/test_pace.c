@@ -14,6 +14,7 @@ typedef struct {
     guint threads;
     bool is_holding;
     Decision decision;
+    double messages_per_second; /* of each thread */
 } Host;
 
 typedef struct {
@@ -30,6 +31,8 @@ static void tick(Pacer *pacer, Snapshot *snapshot, uint64_t span_usec, Host host
     snapshot->unsettled = host.is_holding;
     snapshot->wakes_unsampled = pacer->probes != PROBES_ALL;
     g_array_set_size(snapshot->threads, host.threads);
+    ARRAY_FOREACH (ThreadSample, thread, snapshot->threads)
+        thread->messages = (uint32_t)(host.messages_per_second * usec_to_seconds(span_usec));
     ARRAY_FOREACH (CpuSample, cpu, snapshot->cpus) {
         cpu->mean_queue = (float)host.busy;
         cpu->idle_ns = (uint64_t)((1 - host.busy) * (double)span_usec * NSEC_PER_USEC);
@@ -72,6 +75,13 @@ static void test_endless_news_is_followed_only_as_far_as_the_budget_goes(void **
     assert_float_equal(watch_for_ten_minutes(host).ticks, 20, 0.1);
 }
 
+static void test_messages_that_need_no_switch_or_packet_are_paid_for_too(void **state)
+{
+    Host host = {1, 500, 3, .decision.has_news = true, .messages_per_second = 500000};
+    /* The probes then take 7.5% of the two CPUs, and the budget is 0.3%. */
+    assert_true(watch_for_ten_minutes(host).shares[PROBES_ALL] < 0.06);
+}
+
 static void test_many_threads_or_little_work_lengthen_the_rest(void **state)
 {
     assert_float_equal(watch_for_ten_minutes((Host){1, 100, 3, true}).ticks, 8, 0.1);
@@ -100,6 +110,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_probes_that_cost_little_stay_and_dear_ones_come_only_for_a_look),
         cmocka_unit_test(test_endless_news_is_followed_only_as_far_as_the_budget_goes),
+        cmocka_unit_test(test_messages_that_need_no_switch_or_packet_are_paid_for_too),
         cmocka_unit_test(test_many_threads_or_little_work_lengthen_the_rest),
         cmocka_unit_test(test_a_daemon_that_is_roused_looks_for_a_while_before_it_sleeps_again),
     };
