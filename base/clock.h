@@ -28,6 +28,12 @@ static inline double usec_to_seconds(uint64_t usec)
     return (double)usec / (double)USEC_PER_SEC;
 }
 
+/* Since 1970. */
+static inline double clock_wall_seconds(void)
+{
+    return usec_to_seconds(clock_read_usec(CLOCK_REALTIME));
+}
+
 /* At most a year, so that a sum of times cannot overflow. What is negative or no number gives 0. */
 static inline uint64_t seconds_to_usec(double seconds)
 {

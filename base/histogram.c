@@ -33,6 +33,14 @@ double histogram_total(const Histogram *histogram)
     return total;
 }
 
+double histogram_sum(const Histogram *histogram)
+{
+    double sum = 0;
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        sum += histogram->counts[i] * LEAST_SECONDS * exp2((i + 0.5) / BUCKETS_PER_DOUBLING);
+    return sum;
+}
+
 double histogram_share_above(const Histogram *histogram, double seconds)
 {
     double place = find_place(seconds);

@@ -14,6 +14,8 @@ void histogram_add(Histogram *histogram, double seconds, double count);
 /* Keeps this share of what it had. */
 void histogram_merge(Histogram *histogram, double keep, const Histogram *more);
 double histogram_total(const Histogram *histogram);
+/* Of the times, each taken to be in the middle of its bucket. */
+double histogram_sum(const Histogram *histogram);
 /* 0 if it is empty. */
 double histogram_share_above(const Histogram *histogram, double seconds);
 /* The time that this share is within. NAN if it is empty, as below. */

@@ -83,3 +83,10 @@ char *text_next_field(char **cursor)
         *(*cursor)++ = '\0';
     return field;
 }
+
+char *text_extract(const char *pattern, const char *text)
+{
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}

@@ -18,5 +18,8 @@ bool text_to_u64(const char *text, uint64_t max, uint64_t *value);
 /* The candidate with the fewest edits from `word`, or NULL if the NULL-terminated list is empty. */
 const char *text_nearest(const char *word, const char *const *candidates);
 
+/* The first group of the first match of a regular expression, in valid UTF-8; or NULL. */
+char *text_extract(const char *pattern, const char *text);
+
 /* Cuts the next field off `*cursor` in place, at spaces. NULL at the end. */
 char *text_next_field(char **cursor);

@@ -10,6 +10,7 @@ from bench import (
     calibration,
     daemon_cost,
     dial,
+    gains,
     inference_cost,
     machine,
     manual,
@@ -38,6 +39,7 @@ PARTS = (
     "mask-reads",
     "requests",
     "tails",
+    "gains",
     "fairness",
     "policy",
     "simulated",
@@ -137,6 +139,7 @@ def run_parts(options: argparse.Namespace) -> None:
         "mask-reads": mask_reads.reads(),
         "requests": requests.lines(),
         "tails": tails.lines(budget.seconds),
+        "gains": gains.lines(),
         "fairness": daemon_cost.fairness(),
     }
     for part, lines in tables.items():

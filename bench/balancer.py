@@ -35,14 +35,14 @@ class Daemon:
     pid: int
     directory: Path
 
-    def ask(self, command: str) -> dict[str, Any]:
+    def ask(self, command: str, **members: object) -> dict[str, Any]:
         """Starting plbctl would take longer than the pause between two windows."""
         with socket.socket(socket.AF_UNIX) as stream, stream.makefile() as reply:
             try:
                 stream.connect(str(self.directory / "control.sock"))
             except OSError as error:
                 raise SystemExit(f"plbd does not answer: {error}\n{(self.directory / 'log').read_text()}") from None
-            stream.sendall(json.dumps({"command": command}).encode() + b"\n")
+            stream.sendall(json.dumps({"command": command, **members}).encode() + b"\n")
             return dict(json.load(reply))
 
     def trials(self) -> list[Trial]:

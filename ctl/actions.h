@@ -4,5 +4,5 @@
 
 #include "base/json.h"
 
-/* The last `limit` of a JSON array, under a heading. */
-void actions_print(const json_object *actions, size_t limit);
+/* The last `limit` of a JSON array, under a heading, with the trials' results between them. Those may be NULL. */
+void actions_print(const json_object *actions, const json_object *results, size_t limit);

@@ -87,3 +87,10 @@ json_object *client_send(const char *directory, json_object *request, GError **e
         fail(error, "%s", json_get_text(reply, "error"));
     return NULL;
 }
+
+json_object *client_suspend(const char *directory, const char *cpus, GError **error)
+{
+    g_autoptr(json_object) request = client_request("suspend");
+    json_set_text(request, "cpus", cpus);
+    return client_send(directory, request, error);
+}

@@ -9,3 +9,5 @@ json_object *client_ask(const char *directory, const char *command, GError **err
 /* The same in two steps, for a request that has more members. */
 json_object *client_request(const char *command);
 json_object *client_send(const char *directory, json_object *request, GError **error);
+/* Suspends the daemon for a few seconds. With `cpus`, it pins its scope there meanwhile. Gives its status. */
+json_object *client_suspend(const char *directory, const char *cpus, GError **error);

@@ -20,6 +20,7 @@ Command command_check_config;
 Command command_compare;
 Command command_doctor;
 Command command_explain;
+Command command_gains;
 Command command_history;
 Command command_metrics;
 Command command_model;

@@ -7,6 +7,7 @@
 #include "ctl/compare/page.h"
 #include "ctl/compare/report.h"
 #include "ctl/compare/runs.h"
+#include "ctl/html.h"
 #include "ctl/priority.h"
 #include "ctl/units.h"
 #include "daemon/settings/value.h"
@@ -27,6 +28,7 @@ typedef struct {
     GArray *goals;       /* GivenGoal */
     char *directory;
     char *page_path;
+    char *static_cpus;
 } CompareOptions;
 
 static void compare_options_clear(CompareOptions *options)
@@ -41,6 +43,7 @@ static void compare_options_clear(CompareOptions *options)
     g_array_unref(options->goals);
     g_free(options->directory);
     g_free(options->page_path);
+    g_free(options->static_cpus);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CompareOptions, compare_options_clear)
@@ -72,9 +75,11 @@ static bool parse_options(Call *call, CompareOptions *options, GError **error)
         {"metric-command", 0, 0, G_OPTION_ARG_FILENAME, &options->metric_command,
          "With --live, run this in each window; it prints NAME=NUMBER, or what --metric finds", "CMD"},
         {"metric-goal", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, add_goal,
-         "Which is better; by default lower for a time, else higher", "higher|lower"},
+         "Which is better; needed unless the figure is a time or a throughput", "higher|lower"},
         {"runs", 0, 0, G_OPTION_ARG_FILENAME, &options->runs,
          "How many pairs to measure (" G_STRINGIFY(DEFAULT_PAIRS) ", and more where they help)", "N"},
+        {"static", 0, 0, G_OPTION_ARG_FILENAME, &options->static_cpus, "Add a third arm, pinned to these as by taskset",
+         "CPUS"},
         {"html", 0, 0, G_OPTION_ARG_FILENAME, &options->page_path, "Write a page with plots too", "FILE"},
         {0},
     };
@@ -134,51 +139,38 @@ static bool choose_schedule(const CompareOptions *options, Schedule *schedule, G
     uint64_t duration_usec = 0;
     if (options->runs && (!text_to_u64(options->runs, MAX_PAIRS, &pairs) || pairs == 0))
         return fail_usage(error, "--runs %.40s is out of range: give 1 to %d", options->runs, MAX_PAIRS);
-    *schedule = (Schedule){.pairs = (unsigned)pairs ?: DEFAULT_PAIRS, .is_open_ended = pairs == 0};
+    int arms = PAIRED_ARMS + (options->static_cpus != NULL);
+    *schedule = (Schedule){.pairs = (unsigned)pairs ?: DEFAULT_PAIRS, .is_open_ended = pairs == 0, .arms = arms};
     if (!options->duration)
         return true;
     if (!duration_parse(options->duration, &duration_usec, error)) {
         g_prefix_error(error, "--live %.40s ", options->duration);
         return false;
     }
-    *schedule = schedule_plan(duration_usec, (unsigned)pairs, options->metric_command != NULL);
-    unsigned windows = ARM_COUNT * schedule->pairs;
+    *schedule = schedule_plan(duration_usec, (unsigned)pairs, arms, options->metric_command != NULL);
+    unsigned windows = (unsigned)arms * schedule->pairs;
     return schedule->slot_usec >= MIN_WINDOW_USEC ||
            fail_usage(error, "--live %.40s is too short for %u windows: give at least %gs, or fewer --runs",
                       options->duration, windows, usec_to_seconds(windows * MIN_WINDOW_USEC));
 }
 
-/* Before the comparison, which may be long; and an earlier page is not touched. */
-static bool check_writable(const char *path, GError **error)
+/* Spelt as the kernel does, for taskset. */
+static bool check_static_cpus(CompareOptions *options, const Subject *subject, GError **error)
 {
-    g_autofree char *folder = g_path_get_dirname(path);
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
-        return fail(error, "cannot write %s: it is a directory", path);
-    return access(access(path, F_OK) == 0 ? path : folder, W_OK) == 0 || fail_errno(error, "cannot write %s", path);
-}
-
-static char *name_subject(const Subject *subject)
-{
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_autofree char *command = subject->command ? g_strjoinv(" ", subject->command) : NULL;
-    if (command)
-        g_strv_builder_add(builder, command);
-    for (int i = 0; i < subject->scope.cgroup_count; i++)
-        g_strv_builder_add(builder, subject->scope.cgroups[i]);
-    for (int i = 0; i < subject->scope.pid_count; i++) {
-        ProcStat root;
-        g_strv_builder_add(builder, proc_read_stat(subject->scope.pids[i], &root) ? root.name : "a process");
+    CpuSet cpus = {0};
+    CpuSet online = {0};
+    if (subject_is_service(subject))
+        return fail_usage(error, "--static would pin the whole machine: give --pid, --unit or --cgroup");
+    if (!cpuset_parse(options->static_cpus, &cpus, error)) {
+        g_prefix_error(error, "--static %.40s ", options->static_cpus);
+        return false;
     }
-    g_auto(GStrv) parts = g_strv_builder_end(builder);
-    return parts[0] ? g_strjoinv(" + ", parts) : g_strdup("the running service's scope");
-}
-
-static bool write_page(const Comparison *comparison, const char *path, GError **error)
-{
-    g_autofree char *subject = name_subject(&comparison->subject);
-    g_autoptr(GString) page = page_render(comparison, subject);
-    g_autoptr(FILE) file = fopen(path, "we");
-    return (file && fputs(page->str, file) >= 0 && fflush(file) == 0) || fail_errno(error, "cannot write %s", path);
+    proc_read_online_cpus(&online);
+    if (!cpuset_overlaps(&cpus, &online))
+        return fail_usage(error, "--static %.40s names no CPU that is online", options->static_cpus);
+    g_free(options->static_cpus);
+    options->static_cpus = cpuset_format(&cpus);
+    return true;
 }
 
 bool command_compare(Call *call, GError **error)
@@ -189,10 +181,12 @@ bool command_compare(Call *call, GError **error)
     Schedule schedule = {0};
     if (!parse_options(call, &options, error) || !choose_schedule(&options, &schedule, error) ||
         !choose_subject(call, &options, &subject, error) ||
-        (options.page_path && !check_writable(options.page_path, error)))
+        (options.static_cpus && !check_static_cpus(&options, &subject, error)) ||
+        (options.page_path && !html_check_writable(options.page_path, error)))
         return false;
+    subject.static_cpus = options.static_cpus;
     g_autoptr(Comparison) comparison = comparison_new(&subject, schedule);
-    for (int arm = 0; options.page_path && arm < ARM_COUNT; arm++)
+    for (int arm = 0; options.page_path && arm < PAIRED_ARMS; arm++)
         comparison->timelines[arm] = timeline_new();
     priority_raise();
     jobs_begin();
@@ -203,5 +197,6 @@ bool command_compare(Call *call, GError **error)
         puts(json_pretty(report));
     else
         report_print(comparison);
-    return !options.page_path || write_page(comparison, options.page_path, error);
+    g_autoptr(GString) page = options.page_path ? page_render(comparison) : NULL;
+    return !page || html_write(page, options.page_path, error);
 }

@@ -80,32 +80,50 @@ static void check_service(json_object *checks, const char *directory)
     check_accelerator(checks, json_get(status, "accelerator"));
 }
 
-static bool any_takes_turns(const json_object *workloads)
+/* A guest's idle CPU can poll for a while before it stops. One that does not is dear to wake. */
+static void check_halt_polling(json_object *checks, const char *root)
+{
+    char text[32];
+    if (file_read_start(text, sizeof text, "%s/sys/module/haltpoll/parameters/guest_halt_poll_ns", root) > 0 &&
+        g_ascii_strtoull(text, NULL, 10) == 0)
+        findings_add(checks, "halt polling", STATE_NOTE,
+                     "optional: try haltpoll.guest_halt_poll_ns=200000 too, which may win some of the same",
+                     "off, so an idle CPU is dear to wake; that is the cost which plbd saves");
+}
+
+static bool any_has(const json_object *workloads, const char *key)
 {
     JSON_FOREACH (workload, workloads)
-        if (json_get_bool(workload, "takes_turns"))
+        if (json_get_bool(workload, key))
             return true;
     return false;
 }
 
+/* The words follow the results in docs/performance.md. */
 static void judge(json_object *report, const Topology *topology, bool has_bpf, bool replaced, bool virtual)
 {
-    const char *outlook = "likely";
-    const char *why = "there are several last-level caches, so threads that talk gain from sharing one";
+    const json_object *workloads = json_get(report, "workloads");
+    const char *outlook = "uncertain";
+    const char *why = "that depends on the work, and none that plbd is known to help was seen";
     if (!topology || topology->cores->len < 2 || replaced) {
         outlook = "no";
         why = "mend the problems above first";
     } else if (!has_bpf) {
         outlook = "unlikely";
         why = "without BPF it cannot see which threads talk, or keep programs from reading its masks";
-    } else if (any_takes_turns(json_get(report, "workloads"))) {
-        why = "threads here take turns, and on one CPU they need not wake an idle one at each turn";
-    } else if (virtual) {
-        outlook = "uncertain";
-        why = "this is a virtual machine, whose caches may be invented, and whose CPUs the host may move";
-    } else if (topology->level != LEVEL_L3 || topology->domains->len < 2) {
-        outlook = "uncertain";
-        why = "the domains are not separate L3 caches, so a migration between them may cost little";
+    } else if (any_has(workloads, "takes_turns")) {
+        outlook = virtual ? "likely" : "uncertain";
+        why = virtual
+                  ? "threads here take turns, as with one caller, and every such service in our benchmark gained"
+                  : "threads here take turns, which gained much in a virtual machine; bare metal has not been measured";
+    } else if (any_has(workloads, "open_traffic")) {
+        why = "requests here come at their own rate. In our benchmark about half of such services gained, and only "
+              "under a light load";
+    } else if (topology->level == LEVEL_L3 && topology->domains->len > 1 && !virtual) {
+        why = "threads that talk may gain from sharing one of the last-level caches, but we have only simulated that";
+    } else if (json_length(workloads) > 0) {
+        outlook = "unlikely";
+        why = "the threads here work side by side, and in our benchmark few such loads gained";
     }
     json_set_text(report, "outlook", outlook);
     json_set_text(report, "reason", why);
@@ -158,6 +176,7 @@ bool command_doctor(Call *call, GError **error)
     g_autoptr(Topology) topology = check_domains(checks, &origin);
     bool has_bpf = findings_add_offers(checks);
     bool replaced = findings_add_rivals(checks, root ?: "/");
+    check_halt_polling(checks, root ?: "/");
     check_service(checks, directory ?: runtime_default_directory());
     if (topology && watch_usec > 0)
         workloads_describe(json_set_array(report, "workloads"), topology, watch_usec);

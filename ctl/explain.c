@@ -83,7 +83,7 @@ static void print_thread(const json_object *thread)
         printf("%-13snone: %s\n", "Lease:", json_get_text(thread, "meaning"));
     if (json_length(json_get(thread, "history")) > 0) {
         putchar('\n');
-        actions_print(json_get(thread, "history"), SHOWN_ACTIONS);
+        actions_print(json_get(thread, "history"), NULL, SHOWN_ACTIONS);
     }
 }
 

@@ -51,8 +51,8 @@ bool command_history(Call *call, GError **error)
         puts(json_pretty(reply));
         return true;
     }
-    if (json_length(json_get(reply, "actions")) > 0)
-        actions_print(json_get(reply, "actions"), SIZE_MAX);
+    if (json_length(json_get(reply, "actions")) + json_length(json_get(reply, "results")) > 0)
+        actions_print(json_get(reply, "actions"), json_get(reply, "results"), SIZE_MAX);
     else
         printf("No %sactions since plbd started. plbctl status shows why threads are left alone.\n",
                since || unit ? "such " : "");

@@ -18,6 +18,8 @@ static const struct {
     {"compare", command_compare, "(-- COMMAND... | --live DURATION)",
      "Measure a workload with and without plbd, and recommend", "sudo plbctl compare --live 2min --unit redis"},
     {"status", command_status, "", "Show what a running plbd sees and holds", "plbctl status --json"},
+    {"gains", command_gains, "", "Show what holding has gained or lost for each service",
+     "sudo plbctl gains --since 7d"},
     {"top", command_top, "", "Watch its domains and threads", "sudo plbctl top --sort migrations"},
     {"explain", command_explain, "(TID | NAME)", "Say why a thread, a process, a unit or a pod is or is not held",
      "sudo plbctl explain redis-server"},

@@ -9,6 +9,7 @@
 
 /* However many ask over HTTP, the daemon is asked no more often. */
 #define STATUS_LIFETIME_USEC (500 * USEC_PER_MSEC)
+#define ARM_LABELS "service arm"
 #define CONTAINER_LABELS "namespace pod container"
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     double scale;       /* 0 for 1 */
     const char *help;
     const char *equals; /* for a text: the metric is 1 if the text is this, and else 0 */
+    bool is_histogram;  /* the value has `buckets`, by their bounds, `sum` and `count` */
 } Metric;
 
 /* A name that ends in _total is a counter's. */
@@ -68,9 +70,46 @@ static const Metric metrics[] = {
      "Time that they waited for a CPU."},
     {"container_migrations_total", "containers.*.migrations", CONTAINER_LABELS, 0, "Their migrations."},
     {"container_held_threads", "containers.*.held_threads", CONTAINER_LABELS, 0, "How many of them are held now."},
+    {"service_held_seconds_total", "service_totals.*.held_seconds", "service", 0,
+     "Time for which a plan held a service."},
+    {"service_cpu_seconds_total", "service_totals.*.cpu_seconds", "service", 0,
+     "Its CPU time meanwhile, by its control windows."},
+    {"service_stock_cpu_seconds_total", "service_totals.*.stock_cpu_seconds", "service", 0,
+     "The CPU time that the same work would have taken free."},
+    {"service_trial_seconds_total", "service_totals.*.trial_seconds", "service", 0,
+     "Time for which it was held on trial."},
+    {"service_trial_stock_seconds_total", "service_totals.*.trial_stock_seconds", "service", 0,
+     "The time that the same work would have taken free."},
+    {"service_trial_cpu_seconds_total", "service_totals.*.trial_cpu_seconds", "service", 0,
+     "Its CPU time while it was held on trial."},
+    {"service_trial_stock_cpu_seconds_total", "service_totals.*.trial_stock_cpu_seconds", "service", 0,
+     "The CPU time that the same work would have taken free."},
+    {"control_seconds_total", "arm_totals.*.seconds", ARM_LABELS, 0,
+     "Length of a service's control windows in an arm."},
+    {"control_progress_total", "arm_totals.*.progress", ARM_LABELS, 0,
+     "Its progress in them, in seconds at the mean pace of the two arms."},
+    {"control_cpu_seconds_total", "arm_totals.*.cpu_seconds", ARM_LABELS, 0, "Its CPU time in them."},
+    {"control_migrations_total", "arm_totals.*.migrations", ARM_LABELS, 0, "Its migrations in them."},
+    {"control_request_seconds", "arm_totals.*.times", ARM_LABELS, 0, "Its requests' times in the server in them.",
+     .is_histogram = true},
 };
 
-typedef void SampleHook(const Metric *metric, json_object *labels, double value, void *context);
+typedef void SampleHook(const char *name, json_object *labels, double value, void *context);
+
+static void emit_histogram(const Metric *metric, json_object *histogram, json_object *labels, SampleHook *hook,
+                           void *context)
+{
+    g_autofree char *bucket = g_strconcat(metric->name, "_bucket", NULL);
+    json_object_object_foreach (json_get(histogram, "buckets"), bound, count) {
+        json_set_text(labels, "le", bound);
+        hook(bucket, labels, json_object_get_double(count), context);
+    }
+    json_object_object_del(labels, "le");
+    for (const char *const *key = (const char *const[]){"sum", "count", NULL}; *key; key++) {
+        g_autofree char *name = g_strjoin("_", metric->name, *key, NULL);
+        hook(name, labels, json_get_number(histogram, *key), context);
+    }
+}
 
 static void emit_leaf(const Metric *metric, json_object *root, char **keys, json_object *labels, SampleHook *hook,
                       void *context)
@@ -79,9 +118,13 @@ static void emit_leaf(const Metric *metric, json_object *root, char **keys, json
         root = json_get(root, *keys);
     if (!root)
         return;
+    if (metric->is_histogram) {
+        emit_histogram(metric, root, labels, hook, context);
+        return;
+    }
     double value =
         metric->equals ? g_str_equal(json_object_get_string(root), metric->equals) : json_object_get_double(root);
-    hook(metric, labels, value * (metric->scale ?: 1), context);
+    hook(metric->name, labels, value * (metric->scale ?: 1), context);
 }
 
 /* What is not measured has no sample. */
@@ -109,9 +152,9 @@ static void for_each_sample(const Metric *metric, json_object *status, SampleHoo
     }
 }
 
-static void append_sample(const Metric *metric, json_object *labels, double value, void *text)
+static void append_sample(const char *name, json_object *labels, double value, void *text)
 {
-    g_string_append_printf(text, "plbd_%s", metric->name);
+    g_string_append_printf(text, "plbd_%s", name);
     char separator = '{';
     json_object_object_foreach (labels, label, label_value) {
         /* The daemon has already replaced control characters and invalid UTF-8. */
@@ -121,12 +164,12 @@ static void append_sample(const Metric *metric, json_object *labels, double valu
         g_string_append_printf(text, "%c%s=\"%s\"", separator, label, escaped->str);
         separator = ',';
     }
-    g_string_append_printf(text, "%s %.15g\n", metric->labels ? "}" : "", value);
+    g_string_append_printf(text, "%s %.15g\n", separator == ',' ? "}" : "", value);
 }
 
-static void add_json_sample(const Metric *metric, json_object *labels, double value, void *array)
+static void add_json_sample(const char *suffix, json_object *labels, double value, void *array)
 {
-    g_autofree char *name = g_strconcat("plbd_", metric->name, NULL);
+    g_autofree char *name = g_strconcat("plbd_", suffix, NULL);
     json_object *sample = json_append_object(array);
     json_set_text(sample, "name", name);
     json_object *copy = NULL;
@@ -141,7 +184,10 @@ static void append_family(GString *text, const Metric *metric, json_object *stat
     for_each_sample(metric, status, append_sample, samples);
     if (samples->len > 0)
         g_string_append_printf(text, "# HELP plbd_%s %s\n# TYPE plbd_%s %s\n%s", metric->name, metric->help,
-                               metric->name, g_str_has_suffix(metric->name, "_total") ? "counter" : "gauge",
+                               metric->name,
+                               metric->is_histogram                       ? "histogram"
+                               : g_str_has_suffix(metric->name, "_total") ? "counter"
+                                                                          : "gauge",
                                samples->str);
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/client.h"
 #include "ctl/command.h"
+#include "ctl/gains/text.h"
 #include "ctl/summary.h"
 
 #define MAX_SHOWN 20
@@ -35,6 +36,15 @@ static void print_servers(const json_object *servers)
         else
             puts("not timed, as its connections are not one request and one reply at a time");
     }
+}
+
+static void print_gains(const json_object *gains)
+{
+    if (json_get_int(gains, "held_services") == 0)
+        return;
+    g_autofree char *saving = gains_format_saving(json_get_number(gains, "cpu_hours_saved"));
+    printf("%-13s%s in the last day; services held: %s, of which at a loss: %s. See plbctl gains.\n", "Gains:", saving,
+           json_get_text(gains, "held_services"), json_get_text(gains, "losing_services"));
 }
 
 static void print_cpu_time(json_object *shares)
@@ -116,6 +126,7 @@ bool command_status(Call *call, GError **error)
         printf("%-13s%s\n", "Standing by:", json_get_text(status, "standby"));
     else if (json_get_bool(status, "suspended"))
         printf("%-13sby plbctl compare --live; it resumes by itself\n", "Suspended:");
+    print_gains(json_get(status, "gains"));
     summary_print(stdout, status);
     print_servers(json_get(status, "servers"));
     print_health(status);

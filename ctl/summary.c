@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/summary.h"
 
+#include "daemon/policy/evidence.h"
+
 /* Lists the members that are not zero, as in "3 wakeup, 1 forced". */
 static void print_counts(FILE *stream, const char *label, json_object *counts)
 {
@@ -25,15 +27,31 @@ static void print_source(FILE *stream, const char *label, const json_object *sou
     fprintf(stream, "%-13s%s%s%s%s\n", label, json_get_text(sources, key), *lack ? " (" : "", lack, *lack ? ")" : "");
 }
 
+char *summary_format_ratio(double ratio, const json_object *interval)
+{
+    double low = json_object_get_double(json_at(interval, 0));
+    double high = json_object_get_double(json_at(interval, 1));
+    return g_strdup_printf("x%.2f (%.2f to %.2f)", ratio, low, high);
+}
+
+/* An interval that reaches from a loss to its upper limit says nothing. */
 char *summary_format_gain(const json_object *trial)
 {
     const json_object *interval = json_get(trial, "interval");
-    double ends[2] = {0};
-    for (size_t i = 0; i < MIN(json_length(interval), 2); i++)
-        ends[i] = json_object_get_double(json_object_array_get_idx(interval, i));
-    if (ends[1] >= 100)
-        return g_strdup_printf("x%.2f (%.2f and up)", json_get_number(trial, "gain"), ends[0]);
-    return g_strdup_printf("x%.2f (%.2f to %.2f)", json_get_number(trial, "gain"), ends[0], ends[1]);
+    double low = json_object_get_double(json_at(interval, 0));
+    if (json_object_get_double(json_at(interval, 1)) < MAX_RATIO)
+        return summary_format_ratio(json_get_number(trial, "gain"), interval);
+    return low >= 1 ? g_strdup_printf("x%.2f (%.2f and up)", json_get_number(trial, "gain"), low)
+                    : g_strdup(NOT_YET_KNOWN);
+}
+
+char *summary_format_result(const json_object *trial)
+{
+    const char *finding = json_get_text(trial, "finding");
+    if (json_get_bool(trial, "kept"))
+        return g_strconcat("kept: ", finding, NULL);
+    return g_strconcat(
+        g_str_equal(finding, finding_names[FINDING_UNDECIDED]) ? "not kept yet: " : "rejected: ", finding, NULL);
 }
 
 char *summary_format_scope(const json_object *scope)

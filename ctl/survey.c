@@ -7,20 +7,25 @@
 #include "base/proc.h"
 #include "base/proc_source.h"
 #include "base/text.h"
+#include "daemon/policy/progress.h"
 #include "kpatch/probe.h"
 
 #define SAMPLE_USEC (100 * USEC_PER_MSEC)
 #define LEAST_CPUS 0.05
 #define LEAST_WAKEUPS 100
 #define LEAST_MIGRATIONS 1
+#define LEAST_REQUESTS 10
 /* Of the quieter side's wake-ups. Less is a logger or a health check, and joins nobody. */
 #define LEAST_LINK_SHARE 0.05
 #define TURN_TAKING_WAKEUPS 5000
+#define TURN_TAKING_SLACK_CPUS 0.35
 
 typedef struct Account {
     Party party;
     double run_seconds;
     double migrations;
+    double requests;
+    double outside_wakeups;
     double wakeups;       /* that it gave or got */
     GHashTable *wakees;   /* Account -> the count of wake-ups that it gave */
     struct Account *peer; /* one step towards the account that stands for its workload; or NULL */
@@ -88,6 +93,12 @@ static void take_snapshot(Survey *survey, const Snapshot *snapshot)
         g_hash_table_insert(survey->by_tid, GINT_TO_POINTER(thread->id.tid), account);
         account->run_seconds += (double)thread->run_ns / 1e9;
         account->migrations += (double)thread_all_migrations(thread);
+        account->outside_wakeups += thread->outside_wakes;
+    }
+    ARRAY_FOREACH (RequestSample, request, snapshot->requests) {
+        Account *replier = g_hash_table_lookup(survey->by_tid, GINT_TO_POINTER(request->tid));
+        if (replier)
+            replier->requests += request->count;
     }
     ARRAY_FOREACH (Wake, wake, snapshot->wakes) {
         Account *waker = g_hash_table_lookup(survey->by_tid, GINT_TO_POINTER(wake->waker));
@@ -176,7 +187,10 @@ static Workload sum_workload(const GList *accounts, const Account *head, double 
         if (find_head(account) != head || (!party.is_unit && !proc_read_stat(party.pid, &stat)))
             continue;
         party.name = g_strdup(party.name);
+        party.answers = account->requests >= LEAST_REQUESTS * seconds;
         g_array_append_val(workload.parties, party);
+        workload.requests = MAX(workload.requests, party.answers * account->requests / seconds);
+        workload.outside_wakeups += account->outside_wakeups / seconds;
         workload.cpus += account->run_seconds / seconds;
         workload.wakeups += account->wakeups / 2 / seconds;
         workload.migrations += account->migrations / seconds;
@@ -213,7 +227,7 @@ GArray *survey_workloads(const Topology *topology, uint64_t usec)
         Workload workload = sum_workload(accounts, item->data, seconds);
         workload.wakeups = sees_wakeups ? workload.wakeups : NAN;
         if (workload.cpus >= LEAST_CPUS &&
-            (workload.wakeups >= LEAST_WAKEUPS || workload.migrations >= LEAST_MIGRATIONS))
+            (workload.wakeups >= LEAST_WAKEUPS || workload.requests > 0 || workload.migrations >= LEAST_MIGRATIONS))
             g_array_append_val(workloads, workload);
         else
             clear_workload(&workload);
@@ -222,9 +236,21 @@ GArray *survey_workloads(const Topology *topology, uint64_t usec)
     return workloads;
 }
 
+bool workload_has_open_traffic(const Workload *workload)
+{
+    return workload->requests > 0 &&
+           requests_are_open(&(Requests){.timed = workload->requests, .outside_wakes = workload->outside_wakeups}, 1);
+}
+
 bool workload_takes_turns(const Workload *workload)
 {
-    return workload->wakeups >= TURN_TAKING_WAKEUPS && fabs(workload->cpus - 1) <= 0.5;
+    return workload->wakeups >= TURN_TAKING_WAKEUPS && fabs(workload->cpus - 1) <= TURN_TAKING_SLACK_CPUS &&
+           !workload_has_open_traffic(workload);
+}
+
+bool workload_has_as_client(const Workload *workload, const Party *party)
+{
+    return workload->requests > 0 && !party->answers;
 }
 
 void party_append_option(const Party *party, GString *command)

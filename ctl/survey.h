@@ -9,7 +9,8 @@
 typedef struct {
     char *name;
     bool is_unit;
-    pid_t pid; /* of a unit, one of its busy processes */
+    pid_t pid;    /* of a unit, one of its busy processes */
+    bool answers; /* requests, on sockets that it has accepted */
 } Party;
 
 /* Parties that wake each other, or one by itself. The figures are per second. */
@@ -18,11 +19,17 @@ typedef struct {
     double cpus;
     double wakeups; /* of its threads by each other; NAN without BPF */
     double migrations;
+    double requests;        /* that the busiest of its parties answers */
+    double outside_wakeups; /* by timers and by the network */
 } Workload;
 
 /* A GArray of Workload: those that are busy and talk or migrate, the most talkative first. */
 GArray *survey_workloads(const Topology *topology, uint64_t usec);
-/* Whether its threads talk, and keep about one CPU busy between them, as those do that take turns. */
+/* Whether it has servers whose requests come at their own rate. */
+bool workload_has_open_traffic(const Workload *workload);
+/* Whether its threads wait for each other, with about one of them at work at a time. */
 bool workload_takes_turns(const Workload *workload);
+/* Whether the party answers nothing where others do, as a load generator does. */
+bool workload_has_as_client(const Workload *workload, const Party *party);
 /* Appends " --unit NAME" or " --pid PID", quoted for a shell. */
 void party_append_option(const Party *party, GString *command);

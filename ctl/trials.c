@@ -8,11 +8,11 @@ static void print_group(const json_object *group)
 {
     const json_object *arms = json_get(group, "arms");
     g_autofree char *gain = summary_format_gain(group);
-    printf("%8s %-15s %7zu  %-9s %-12s %9.3g %9.3g  %-21s %5.0f s  %s: %s\n", json_get_text(group, "group"),
+    g_autofree char *result = summary_format_result(group);
+    printf("%8s %-15s %7zu  %-9s %-12s %9.3g %9.3g  %-21s %5.0f s  %s\n", json_get_text(group, "group"),
            json_get_text(group, "name"), json_length(json_get(group, "threads")), json_get_text(group, "home"),
            json_get_text(group, "signal"), json_get_number(json_get(arms, "held"), "progress"),
-           json_get_number(json_get(arms, "free"), "progress"), gain, json_get_number(group, "seconds_ago"),
-           json_get_bool(group, "kept") ? "kept" : "rejected", json_get_text(group, "finding"));
+           json_get_number(json_get(arms, "free"), "progress"), gain, json_get_number(group, "seconds_ago"), result);
     if (json_get(group, "tail"))
         printf("%8s plan %s: CPU x%.2f; in the server, median x%.2f and tail x%.2f\n", "", json_get_text(group, "plan"),
                json_get_number(group, "cpu"), json_get_number(group, "delay"), json_get_number(group, "tail"));

@@ -21,6 +21,12 @@ engine = declare_dependency(
   dependencies: [policy, model],
 )
 
+gains = declare_dependency(
+  link_with: static_library('gains', 'gains/ledger.c', 'gains/ledger_file.c', 'gains/period.c', 'gains/report.c',
+    dependencies: policy),
+  dependencies: policy,
+)
+
 lease = declare_dependency(
   link_with: static_library('lease',
     'lease/hold.c', 'lease/holds.c', 'lease/hotplug_restore.c', 'lease/inherited_masks.c', 'lease/journal.c',
@@ -30,11 +36,11 @@ lease = declare_dependency(
   dependencies: [kpatch, dependency('threads')],
 )
 
-service_needs = [engine, lease, kpatch, pmu, offload, dependency('libsystemd', version: '>= 248'), dependency('threads')]
+service_needs = [engine, gains, lease, kpatch, pmu, offload, dependency('libsystemd', version: '>= 248'), dependency('threads')]
 service = declare_dependency(
   link_with: static_library('service',
     'service/action_log.c', 'service/balancer.c', 'service/commands.c', 'service/control.c', 'service/crashes.c',
-    'service/explain.c', 'service/loop.c', 'service/program.c', 'service/programs.c', 'service/request.c',
+    'service/explain.c', 'service/loop.c', 'service/pinning.c', 'service/program.c', 'service/programs.c', 'service/request.c',
     'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c',
     'service/cpu_manager.c', 'service/cpu_watch.c', 'service/evidence_file.c', 'service/settings_watch.c',
     'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',

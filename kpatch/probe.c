@@ -14,6 +14,8 @@
 /* Wake-ups are sampled this often on each CPU, or more seldom where that would pass the rate for the machine. */
 #define MIN_WAKE_SAMPLE_NS 250000
 #define MAX_WAKE_SAMPLES_PER_SECOND 20000
+/* A probe that only measures has long windows, and its ring is emptied only once a second. */
+#define MEASURING_SAMPLE_FACTOR 12
 
 G_STATIC_ASSERT(PROBE_MAX_CGROUPS == SCOPE_MAX_ROOTS);
 
@@ -51,6 +53,7 @@ static bool load(Probe *probe, const Scope *scope, GError **error)
     bpf->rodata->preference_expiry_offset = (__u64)kernel.preference_expiry_offset;
     uint64_t online = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     bpf->rodata->wake_sample_ns = MAX(MIN_WAKE_SAMPLE_NS, online * 1000000000 / MAX_WAKE_SAMPLES_PER_SECOND);
+    bpf->rodata->wake_sample_ns *= probe_only_measures(probe) ? MEASURING_SAMPLE_FACTOR : 1;
     bpf_map__set_max_entries(bpf->maps.cpus, (__u32)probe->cpu_limit);
     bpf_map__set_max_entries(bpf->maps.events, PROBE_RING_BYTES);
     bpf_map__set_max_entries(bpf->maps.tree, scope->pid_count > 0 ? PROBE_MAX_PROCESSES : 1);
@@ -218,7 +221,7 @@ uint64_t probe_lost_threads(const Probe *probe)
 WorkTotals probe_work_totals(const Probe *probe)
 {
     const struct sched__bss *shared = probe->bpf->bss;
-    WorkTotals totals = {shared->exited_wait_ns, shared->exited_user_ns, shared->exited_writes};
+    WorkTotals totals = {shared->exited_run_ns, shared->exited_wait_ns, shared->exited_user_ns, shared->exited_writes};
     for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
         totals.messages += probe->cpus[cpu].sends;
     return totals;

@@ -45,6 +45,7 @@ typedef struct {
 } ThreadSighting;
 
 typedef struct {
+    uint64_t run_ns;
     uint64_t wait_ns;
     uint64_t user_ns;
     uint64_t messages;
@@ -79,7 +80,8 @@ void probe_time_bursts(Probe *probe, int idle_cpu);
 uint32_t probe_spills(const Probe *probe);
 /* While `dormant`, wake-ups go unsampled, and a thread that turns busy rings the alarm. */
 void probe_arm(Probe *probe, bool report_births, bool dormant);
-/* Whether modes may go on being sampled; or, by a probe that only measures, sends on sockets be counted. */
+/* Whether modes may go on being sampled; or, by a probe that only measures, sends on sockets be counted and requests
+ * timed. */
 void probe_measure_trial(Probe *probe, bool wanted);
 /* Until that ends, samples more often whether threads on the CPU are in user mode, if the kernel allows it. */
 void probe_sample_modes(Probe *probe, int cpu);
@@ -93,6 +95,8 @@ void probe_report_decisions(Probe *probe);
 /* Of a probe that only measures: gathers each ThreadMove, and a ThreadSighting at each exit. The arrays are complete
  * after the next call, which may pass NULL for both. */
 void probe_track(Probe *probe, GArray *moves, GArray *exits);
+/* Of a probe that only measures: moves each RequestSample so far to the array. Its `tid` is that of the process. */
+void probe_take_requests(Probe *probe, GArray *requests);
 /* How many decisions, moves and exits there was no room for. */
 uint64_t probe_lost_reports(const Probe *probe);
 

@@ -22,6 +22,7 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     struct sched *bpf = probe->bpf;
     bool holds = !probe_only_measures(probe);
     bool follows_packets = holds && kernel->has_packet_tracepoints;
+    bool times_tcp = kernel->has_packet_tracepoints && kernel->has_tcp_tracepoint;
     bpf_program__set_autoload(bpf->progs.on_switch, holds);
     bpf_program__set_autoload(bpf->progs.on_waking, holds);
     bpf_program__set_autoload(bpf->progs.on_packet_queued, follows_packets);
@@ -31,9 +32,9 @@ void probe_choose_hot(Probe *probe, const KernelInfo *kernel)
     bpf_program__set_autoload(bpf->progs.on_transmit, kernel->has_packet_tracepoints && !kernel->has_send_tracepoint);
     bpf_program__set_autoload(bpf->progs.on_mode_sample, holds);
     bpf_program__set_autoload(bpf->progs.on_burst_timer, holds);
-    bpf_program__set_autoload(bpf->progs.on_segment, follows_packets && kernel->has_tcp_tracepoint);
-    bpf_program__set_autoload(bpf->progs.on_segment_sent, follows_packets && kernel->has_tcp_tracepoint);
-    bpf_program__set_autoload(bpf->progs.on_unix_data, holds && kernel->has_unix_tracepoint);
+    bpf_program__set_autoload(bpf->progs.on_segment, times_tcp);
+    bpf_program__set_autoload(bpf->progs.on_segment_sent, times_tcp);
+    bpf_program__set_autoload(bpf->progs.on_unix_data, kernel->has_unix_tracepoint);
     bpf_program__set_autoattach(bpf->progs.on_segment, false);
     bpf_program__set_autoattach(bpf->progs.on_segment_sent, false);
     bpf_program__set_autoattach(bpf->progs.on_unix_data, false);
@@ -96,8 +97,10 @@ bool probe_trace_switches(Probe *probe, bool wanted)
 
 void probe_measure_trial(Probe *probe, bool wanted)
 {
-    if (probe_only_measures(probe))
+    if (probe_only_measures(probe)) {
         count_sends(probe, wanted);
+        time_requests(probe, wanted);
+    }
     if (!wanted)
         g_hash_table_remove_all(probe->mode_samplers);
 }

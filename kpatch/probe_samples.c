@@ -195,6 +195,12 @@ static void hand_over(GArray *from, GArray *to)
     g_array_set_size(from, 0);
 }
 
+void probe_take_requests(Probe *probe, GArray *requests)
+{
+    probe_drain(probe);
+    hand_over(probe->requests, requests);
+}
+
 void probe_sample(Probe *probe, Snapshot *snapshot)
 {
     const struct sched__bss *shared = probe->bpf->bss;

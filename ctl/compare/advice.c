@@ -17,8 +17,9 @@ const char *const advice_names[ADVICE_COUNT] = {"enable", "optional", "leave off
 static void append_rerun(GString *text, const Comparison *comparison, size_t pairs)
 {
     const Series *time = &comparison->figures[FIGURE_SECONDS];
-    double pair_seconds = comparison_is_live(comparison) ? 2 * usec_to_seconds(comparison->schedule.slot_usec)
-                                                         : time->readings[ARM_OFF][0] + time->readings[ARM_ON][0];
+    double pair_seconds = comparison_is_live(comparison)
+                              ? comparison->schedule.arms * usec_to_seconds(comparison->schedule.slot_usec)
+                              : time->readings[ARM_OFF][0] + time->readings[ARM_ON][0];
     double seconds = (double)pairs * pair_seconds;
     g_autofree char *length =
         seconds > 120 ? g_strdup_printf("%.0fmin", ceil(seconds / 60)) : g_strdup_printf("%.0fs", ceil(seconds));
@@ -94,10 +95,6 @@ static bool append_obstacle(GString *text, const Comparison *comparison, const J
                         "The command takes the same time in every run.\nIf it runs for a fixed time, judge it by a "
                         "figure that it prints, as in --metric 'tps = ([0-9.]+)'.\nIf its work is fixed, plbd "
                         "does not speed it up.");
-    else if (comparison->partner_names->len > 0)
-        g_string_append_printf(text,
-                               "These threads talk to %s, and plbd gains most by placing partners together.\nAdd%s",
-                               comparison->partner_names->str, comparison->partner_options->str);
     else if (activity->trials_kept + activity->trials_rejected == 0 && activity_share(activity, REASON_TRIAL) > 0)
         g_string_append(text, "plbd's first trial had no time to end: it needs a few seconds in each run or window.");
     else if (!comparison->has_meter && geteuid() != 0 && judgement->outcome != OUTCOME_FEWER_MIGRATIONS)
@@ -123,7 +120,7 @@ static void append_why_not(GString *text, const Comparison *comparison, const Ju
     } else {
         g_string_append(text, "plbd gains nothing here.");
     }
-    if (comparison->signal && kept_any && outcome != OUTCOME_WORSE)
+    if (comparison->signal && !comparison->is_judged_by_requests && kept_any && outcome != OUTCOME_WORSE)
         g_string_append(text,
                         "\nAt a fixed rate of requests progress cannot rise: --metric-command can judge by latency.");
     if (comparison->subject.command && scope_is_system(&comparison->subject.scope))
@@ -135,10 +132,15 @@ static AdviceKind choose(GString *text, const Comparison *comparison, const Judg
 {
     Outcome outcome = judgement->outcome;
     bool kept_any = activity_kept_any(&comparison->activity);
+    if (comparison->failures && kept_any && outcome != OUTCOME_WORSE) {
+        g_string_append_printf(text, "Requests failed, so the figures prove nothing: \"%s\". Mend that first.",
+                               comparison->failures);
+        return ADVICE_MEASURE_AGAIN;
+    }
     if (outcome == OUTCOME_BETTER && kept_any) {
-        g_string_append(text, "plbd speeds this up.\n");
+        g_string_append(text, "plbd helps under this load.\n");
         if (judgement->pairs_needed > 0) {
-            g_string_append(text, "Another of your figures is still open. ");
+            g_string_append(text, "Another figure is still open. ");
             append_rerun(text, comparison, judgement->pairs_needed);
             g_string_append_c(text, '\n');
         }
@@ -150,7 +152,7 @@ static AdviceKind choose(GString *text, const Comparison *comparison, const Judg
     if (outcome == OUTCOME_FEWER_MIGRATIONS && kept_any) {
         g_string_append(text,
                         "plbd removes migrations here, and gains no speed. Use it only if those matter to you.\n");
-        if (comparison->signal)
+        if (comparison->signal && !comparison->is_judged_by_requests)
             g_string_append(text, "Progress does not show latency: check that first, with --metric-command.\n");
         append_how_to_enable(text, comparison);
         return ADVICE_OPTIONAL;
@@ -166,10 +168,30 @@ static AdviceKind choose(GString *text, const Comparison *comparison, const Judg
     return ADVICE_LEAVE_OFF;
 }
 
+/* Whether taskset would do in place of a daemon. */
+static void append_static(GString *text, const Comparison *comparison, const Judgement *judgement)
+{
+    const char *cpus = comparison->subject.static_cpus;
+    if (!judgement->static_gains)
+        g_string_append_printf(text, "\nPinning to CPUs %s showed no gain.", cpus);
+    else if (judgement->static_outcome == OUTCOME_BETTER)
+        g_string_append_printf(text, "\nPinning to CPUs %s gains too, but less than plbd.", cpus);
+    else
+        g_string_append_printf(text,
+                               "\nPinning to CPUs %s gains, and plbd was not shown to do better. If the load never "
+                               "rises, taskset needs no daemon; it cannot give way to a peak.",
+                               cpus);
+}
+
 Advice advice_make(const Comparison *comparison, const Judgement *judgement)
 {
     Advice advice = {.text = g_string_new(NULL)};
     advice.kind = choose(advice.text, comparison, judgement);
+    if (comparison->partner_names->len > 0 && advice.kind != ADVICE_ENABLE)
+        g_string_append_printf(advice.text, "\nThese threads talk to %s. To try them together, add%s",
+                               comparison->partner_names->str, comparison->partner_options->str);
+    if (comparison->subject.static_cpus && !comparison->failures)
+        append_static(advice.text, comparison, judgement);
     if (judgement->takes_same_time && !judgement->is_fixed_length)
         g_string_append(advice.text,
                         "\nThe command takes the same time in every run. If that time is fixed, judge it by --metric.");
@@ -178,7 +200,7 @@ Advice advice_make(const Comparison *comparison, const Judgement *judgement)
     bool balances = advice.kind != ADVICE_LEAVE_OFF;
     if (!balances)
         g_string_append(advice.text, "\nWhere plbd runs for other work, the settings below keep it away from this.");
-    advice.settings = drop_in_format(&comparison->subject, balances, balances && !comparison->service_runs);
+    advice.settings = drop_in_format(comparison, balances, balances && !comparison->service_runs);
     return advice;
 }
 

@@ -6,14 +6,16 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/policy/progress.h"
 
-const char *const arm_names[ARM_COUNT] = {"off", "on"};
+const char *const arm_names[ARM_COUNT] = {"off", "on", "static"};
 
 static void series_init(Series *series, const char *name, Goal goal, bool counts)
 {
     *series = (Series){text_safe(name), goal, counts};
-    for (int pair = 0; pair < MAX_PAIRS; pair++)
-        series->readings[ARM_OFF][pair] = series->readings[ARM_ON][pair] = NAN;
+    for (int arm = 0; arm < ARM_COUNT; arm++)
+        for (int pair = 0; pair < MAX_PAIRS; pair++)
+            series->readings[arm][pair] = NAN;
 }
 
 static void series_clear(Series *series)
@@ -37,7 +39,7 @@ Comparison *comparison_new(const Subject *subject, Schedule schedule)
     for (unsigned pair = 0; pair < schedule.pairs; pair++) {
         int other = g_random_int_range(0, (int)pair + 1);
         comparison->first[pair] = comparison->first[other];
-        comparison->first[other] = (Arm)((pair + parity) % ARM_COUNT);
+        comparison->first[other] = (Arm)((pair + parity) % PAIRED_ARMS);
     }
     Series *figures = comparison->figures;
     series_init(&figures[FIGURE_MIGRATIONS], "Migrations", GOAL_UNSET, true);
@@ -46,9 +48,15 @@ Comparison *comparison_new(const Subject *subject, Schedule schedule)
     series_init(&figures[FIGURE_IPC], "IPC", GOAL_UNSET, false);
     series_init(&figures[FIGURE_WAIT], "Run-queue wait (s)", GOAL_UNSET, false);
     series_init(&figures[FIGURE_PROGRESS], "Progress a second", GOAL_HIGHER, false);
+    series_init(&figures[FIGURE_REQUESTS], "Requests a second", GOAL_HIGHER, false);
+    series_init(&figures[FIGURE_CPU], "CPU a request (us)", GOAL_LOWER, false);
+    series_init(&figures[FIGURE_P50], "p50 in server (us)", GOAL_LOWER, false);
+    series_init(&figures[FIGURE_P99], "p99 in server (us)", GOAL_LOWER, false);
+    figures[FIGURE_CPU].may_skip = figures[FIGURE_P50].may_skip = figures[FIGURE_P99].may_skip = true;
     if (comparison_is_live(comparison))
         figures[FIGURE_SECONDS].lack = g_strdup("windows have a fixed length");
     comparison->metrics = g_ptr_array_new_with_free_func(series_free);
+    comparison->programs = g_ptr_array_new_with_free_func(g_free);
     comparison->partner_names = g_string_new(NULL);
     comparison->partner_options = g_string_new(NULL);
     activity_init(&comparison->activity);
@@ -59,9 +67,12 @@ void comparison_free(Comparison *comparison)
 {
     for (int figure = 0; figure < FIGURE_COUNT; figure++)
         series_clear(&comparison->figures[figure]);
-    for (int arm = 0; arm < ARM_COUNT; arm++)
+    for (int arm = 0; arm < PAIRED_ARMS; arm++)
         g_clear_pointer(&comparison->timelines[arm], timeline_free);
     g_ptr_array_unref(comparison->metrics);
+    g_ptr_array_unref(comparison->programs);
+    g_free(comparison->server);
+    g_free(comparison->failures);
     g_string_free(comparison->partner_names, TRUE);
     g_string_free(comparison->partner_options, TRUE);
     activity_clear(&comparison->activity);
@@ -72,8 +83,17 @@ Series *comparison_add_metric(Comparison *comparison, const char *name, Goal goa
 {
     Series *series = g_new(Series, 1);
     series_init(series, name, goal ?: metric_goal_by_name(name), false);
+    series->may_skip = true;
     g_ptr_array_add(comparison->metrics, series);
     return series;
+}
+
+/* A guess would turn a gain into a loss. */
+static bool check_goal(const Series *series, GError **error)
+{
+    return series->goal != GOAL_UNSET ||
+           fail_usage(error, "nothing says whether the figure \"%.40s\" is better higher or lower: give --metric-goal",
+                      series->name);
 }
 
 static bool read_by_patterns(Comparison *comparison, unsigned pair, Arm arm, const char *output, GError **error)
@@ -83,10 +103,16 @@ static bool read_by_patterns(Comparison *comparison, unsigned pair, Arm arm, con
         double value = NAN;
         if (!metric_pattern_find(pattern, output, &value, error))
             return false;
-        if (i == comparison->metrics->len)
-            comparison_add_metric(comparison, pattern->name, metric_pattern_goal(pattern))->unit =
-                *pattern->unit ? pattern->unit : NULL;
-        ((Series *)comparison->metrics->pdata[i])->readings[arm][pair] = value;
+        Series *series = i < comparison->metrics->len ? comparison->metrics->pdata[i]
+                                                      : comparison_add_metric(comparison, pattern->name, pattern->goal);
+        series->readings[arm][pair] = value;
+        /* A NaN shows neither. */
+        if (isnan(value))
+            continue;
+        series->unit = *pattern->unit ? pattern->unit : NULL;
+        series->goal = pattern->goal;
+        if (!check_goal(series, error))
+            return false;
     }
     return true;
 }
@@ -106,15 +132,17 @@ bool comparison_read_metrics(Comparison *comparison, unsigned pair, Arm arm, con
     g_autoptr(GArray) printed = metric_parse_lines(output, error);
     if (!printed)
         return false;
+    bool has_main = false;
     ARRAY_FOREACH (NamedFigure, figure, printed) {
         Goal goal = comparison->metrics->len == 0 ? comparison->subject.printed_goal : GOAL_UNSET;
         Series *series = find_metric(comparison, figure->name) ?: comparison_add_metric(comparison, figure->name, goal);
         series->readings[arm][pair] = figure->value;
+        has_main |= series == comparison->metrics->pdata[0];
     }
-    Series *main_metric = comparison->metrics->pdata[0];
-    main_metric->goal = main_metric->goal ?: GOAL_HIGHER;
-    return !isnan(main_metric->readings[arm][pair]) ||
-           fail(error, "the metric command printed %s, and now does not: print it every time", main_metric->name);
+    const Series *main_metric = comparison->metrics->pdata[0];
+    return has_main
+               ? check_goal(main_metric, error)
+               : fail(error, "the metric command printed %s, and now does not: print it every time", main_metric->name);
 }
 
 void comparison_derive_progress(Comparison *comparison)
@@ -123,10 +151,18 @@ void comparison_derive_progress(Comparison *comparison)
     for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++)
         work_add(&off, &comparison->work[ARM_OFF][pair]);
     comparison->signal = progress_choose_signal(&off);
-    for (int arm = 0; arm < ARM_COUNT; arm++)
-        for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++)
-            comparison->figures[FIGURE_PROGRESS].readings[arm][pair] =
-                progress_per_second(&comparison->work[arm][pair], comparison->signal);
+    comparison->is_judged_by_requests = window_serves(
+        &(Window){off.seconds, .requests = {.timed = off.timed_requests, .untimed = off.untimed_requests}});
+    Series *figures = comparison->figures;
+    for (int arm = 0; arm < comparison->schedule.arms; arm++) {
+        for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++) {
+            const Work *work = &comparison->work[arm][pair];
+            double requests = work->timed_requests + work->untimed_requests;
+            figures[FIGURE_PROGRESS].readings[arm][pair] = progress_per_second(work, comparison->signal);
+            figures[FIGURE_REQUESTS].readings[arm][pair] = requests / work->seconds;
+            figures[FIGURE_CPU].readings[arm][pair] = requests > 0 ? 1e6 * work->run_seconds / requests : NAN;
+        }
+    }
 }
 
 GPtrArray *comparison_list_deciding(const Comparison *comparison)
@@ -135,6 +171,8 @@ GPtrArray *comparison_list_deciding(const Comparison *comparison)
     for (guint i = 0; i < comparison->metrics->len; i++)
         if (((const Series *)comparison->metrics->pdata[i])->goal != GOAL_UNSET)
             g_ptr_array_add(deciding, comparison->metrics->pdata[i]);
+    for (Figure figure = FIGURE_REQUESTS; comparison->is_judged_by_requests && figure < FIGURE_COUNT; figure++)
+        g_ptr_array_add(deciding, (gpointer)&comparison->figures[figure]);
     Figure speed = comparison_is_live(comparison) ? FIGURE_PROGRESS : FIGURE_SECONDS;
     if (deciding->len == 0)
         g_ptr_array_add(deciding, (gpointer)&comparison->figures[speed]);
@@ -170,8 +208,11 @@ bool comparison_run(Comparison *comparison, ComparisonStep *step, void *context,
 {
     for (; comparison->pairs_run < comparison->schedule.pairs; comparison->pairs_run++) {
         unsigned pair = comparison->pairs_run;
-        for (unsigned turn = 0; turn < ARM_COUNT; turn++) {
-            Arm arm = (Arm)((comparison->first[pair] + turn) % ARM_COUNT);
+        /* The static arm goes before the pair and after it by turns, so that the pair stays together. */
+        bool begins_static = comparison->schedule.arms > PAIRED_ARMS && pair % 2 == 1;
+        for (int turn = -begins_static; turn < comparison->schedule.arms - begins_static; turn++) {
+            Arm arm = turn < 0 || turn == PAIRED_ARMS ? ARM_STATIC
+                                                      : (Arm)(((int)comparison->first[pair] + turn) % PAIRED_ARMS);
             log_info("pair %u of %u: %s", pair + 1, comparison->schedule.pairs, arm_names[arm]);
             if (!step(comparison, pair, arm, context, error))
                 return false;

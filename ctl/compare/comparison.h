@@ -14,8 +14,12 @@
 typedef enum {
     ARM_OFF,
     ARM_ON,
+    ARM_STATIC,
     ARM_COUNT,
 } Arm;
+
+/* Those that every comparison has. */
+#define PAIRED_ARMS 2
 
 typedef enum {
     FIGURE_MIGRATIONS,
@@ -24,6 +28,10 @@ typedef enum {
     FIGURE_IPC,
     FIGURE_WAIT,
     FIGURE_PROGRESS,
+    FIGURE_REQUESTS, /* these four stand in for the progress of a server */
+    FIGURE_CPU,
+    FIGURE_P50,
+    FIGURE_P99,
     FIGURE_COUNT,
 } Figure;
 
@@ -34,8 +42,9 @@ typedef struct {
     char *name;
     Goal goal;
     bool counts;
-    const char *unit;                      /* as a command printed it; or NULL */
-    char *lack;                            /* why it is not measured, where that is known */
+    bool may_skip;    /* a pair that lacks a reading is dropped; else the whole figure is not measured */
+    const char *unit; /* as a command printed it; or NULL */
+    char *lack;       /* why it is not measured, where that is known */
     double readings[ARM_COUNT][MAX_PAIRS]; /* NAN where it is not */
 } Series;
 
@@ -47,6 +56,7 @@ typedef struct {
     const char *metric_command;    /* or NULL */
     GPtrArray *patterns;           /* MetricPattern */
     Goal printed_goal;             /* for the metric command's last figure, if there is no pattern */
+    const char *static_cpus;       /* or NULL */
 } Subject;
 
 typedef struct {
@@ -58,13 +68,17 @@ typedef struct {
     Series figures[FIGURE_COUNT];
     GPtrArray *metrics; /* Series: the user's own figures, the main one first */
     Work work[ARM_COUNT][MAX_PAIRS];
-    const char *signal;                       /* that progress is measured by; or NULL */
+    const char *signal; /* that progress is measured by; or NULL */
+    char *server;       /* the program whose requests were timed; or NULL */
+    bool is_judged_by_requests;
     double own_seconds[ARM_COUNT][MAX_PAIRS]; /* a command's time, without perf's and plbd's start and stop */
     bool has_meter;
     double by_cause[ARM_COUNT][CAUSE_COUNT]; /* the meter's migrations, summed over the pairs */
-    Timeline *timelines[ARM_COUNT];          /* of the first pair; NULL unless they are wanted */
+    Timeline *timelines[PAIRED_ARMS];        /* of the first pair; NULL unless they are wanted */
     Activity activity;
 
+    GPtrArray *programs; /* the names of those that did the command's work */
+    char *failures;      /* the first line in which a load tool reported any; or NULL */
     bool service_runs;
     const char *idle_mode;    /* observe or off, if that keeps plbd from holding anything; or NULL */
     GString *partner_names;   /* of those outside the scope that its threads talk to */
@@ -95,10 +109,10 @@ static inline const char *series_lack(const Series *series)
 Series *comparison_add_metric(Comparison *comparison, const char *name, Goal goal);
 /* Takes the user's figures from what the command, or the metric command, has printed. */
 bool comparison_read_metrics(Comparison *comparison, unsigned pair, Arm arm, const char *output, GError **error);
-/* Turns the work of every window into readings of progress. */
+/* Turns the work of every window into readings of progress, or of requests where those are timed. */
 void comparison_derive_progress(Comparison *comparison);
-/* The Series that decide: the user's that have a goal, or else the progress or the time. The array does not own them.
- */
+/* The Series that decide: the user's that have a goal, or else the requests', the progress or the time. The array does
+ * not own them. */
 GPtrArray *comparison_list_deciding(const Comparison *comparison);
 /* Says at once if this mode keeps plbd from holding threads. */
 void comparison_note_mode(Comparison *comparison, const char *mode, bool some_rule_balances);

@@ -11,6 +11,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "base/words.h"
+#include "ctl/compare/failures.h"
 #include "ctl/compare/perf_stat.h"
 #include "ctl/review.h"
 #include "daemon/lease/runtime.h"
@@ -184,7 +185,11 @@ static void take_readings(Comparison *comparison, unsigned pair, Arm arm, const 
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         comparison->by_cause[arm][cause] += metered->by_cause[cause] * scale;
     comparison->work[arm][pair] =
-        (Work){metered->seconds, metered->messages, metered->user_seconds, run->counts.user_instructions};
+        (Work){metered->seconds,     metered->messages,       metered->user_seconds,    run->counts.user_instructions,
+               metered->run_seconds, metered->requests.timed, metered->requests.untimed};
+    figures[FIGURE_P50].readings[arm][pair] = 1e6 * histogram_quantile(&metered->requests.times, 0.5);
+    figures[FIGURE_P99].readings[arm][pair] = 1e6 * histogram_quantile(&metered->requests.times, 0.99);
+    comparison->server = comparison->server ?: metered->server ? text_safe(metered->server) : NULL;
     comparison->own_seconds[arm][pair] = run->seconds;
     if (comparison->has_meter && isnan(metered->wait_seconds + metered->messages + metered->user_seconds)) {
         set_lack(comparison, FIGURE_WAIT, "threads left the scope, and took their totals along");
@@ -202,6 +207,7 @@ static bool take_output(const Instruments *instruments, Comparison *comparison, 
     if (comparison->subject.patterns->len > 0)
         fwrite(output->str, 1, output->len, stderr);
     g_autofree char *text = g_utf8_make_valid(output->str, (gssize)output->len);
+    comparison->failures = comparison->failures ?: failures_find(text);
     return !succeeded || comparison_read_metrics(comparison, pair, arm, text, error);
 }
 
@@ -211,7 +217,7 @@ bool instruments_measure(Instruments *instruments, Comparison *comparison, unsig
     const char *wrapper = comparison->subject.patterns->len > 0 ? WRAPPER(KEEP_OUTPUT " 2>&1")
                           : has_metrics(comparison)             ? WRAPPER(KEEP_OUTPUT)
                                                                 : WRAPPER("");
-    Timeline *timeline = pair == 0 ? comparison->timelines[arm] : NULL;
+    Timeline *timeline = pair == 0 && arm < PAIRED_ARMS ? comparison->timelines[arm] : NULL;
     Run run;
     MeterReading before = meter_begin(instruments->meter, timeline);
     if (!run_counted(instruments, wrapper, command, &run, error))

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+
 /* An interval that includes no change says "no difference" only if it lies within this much of that. */
 #define NEGLIGIBLE_CHANGE 0.05
 /* Runs within this much of each other take the same time: a part of it, or else the steps of a program's timer. */
@@ -21,13 +23,26 @@ const char *const outcome_names[OUTCOME_COUNT] = {
 /* What the deciding figures show between them. */
 typedef struct {
     GString *text;
+    Arm base, arm;
     bool better, worse, unsettled, measured, may_gain;
     size_t pairs_needed;
 } Evidence;
 
+Estimate series_compare(const Series *series, unsigned pairs, Arm base, Arm arm)
+{
+    double whole[PAIRED_ARMS][MAX_PAIRS];
+    size_t count = 0;
+    for (unsigned pair = 0; pair < pairs; pair++) {
+        whole[0][count] = series->readings[base][pair];
+        whole[1][count] = series->readings[arm][pair];
+        count += !series->may_skip || !isnan(whole[0][count] + whole[1][count]);
+    }
+    return estimate_paired(whole[0], whole[1], count, series->counts);
+}
+
 Estimate series_estimate(const Series *series, unsigned pairs)
 {
-    return estimate_paired(series->readings[ARM_OFF], series->readings[ARM_ON], pairs, series->counts);
+    return series_compare(series, pairs, ARM_OFF, ARM_ON);
 }
 
 static bool takes_the_same_time(const Comparison *comparison)
@@ -36,7 +51,7 @@ static bool takes_the_same_time(const Comparison *comparison)
         return false;
     double shortest = INFINITY;
     double longest = 0;
-    for (int arm = 0; arm < ARM_COUNT; arm++) {
+    for (int arm = 0; arm < PAIRED_ARMS; arm++) {
         for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++) {
             shortest = fmin(shortest, comparison->own_seconds[arm][pair]);
             longest = fmax(longest, comparison->own_seconds[arm][pair]);
@@ -50,7 +65,7 @@ static void weigh(Evidence *evidence, const Comparison *comparison, const Series
     const char *name = series->name == comparison->figures[FIGURE_SECONDS].name ? "the command's time"
                        : series == &comparison->figures[FIGURE_PROGRESS]        ? "progress"
                                                                                 : series->name;
-    Estimate estimate = series_estimate(series, comparison->schedule.pairs);
+    Estimate estimate = series_compare(series, comparison->schedule.pairs, evidence->base, evidence->arm);
     GString *text = evidence->text;
     g_string_append_printf(text, "%s%s ", text->len ? "; " : "", name);
     bool is_zero = estimate.off == 0 && estimate.shift == SHIFT_NONE;
@@ -70,8 +85,8 @@ static void weigh(Evidence *evidence, const Comparison *comparison, const Series
     } else {
         evidence->unsettled = true;
         evidence->may_gain |= (series->goal == GOAL_HIGHER ? estimate.high - 1 : 1 - estimate.low) > NEGLIGIBLE_CHANGE;
-        size_t needed = estimate_pairs_needed(&estimate, comparison->schedule.pairs, NEGLIGIBLE_CHANGE);
-        evidence->pairs_needed = MAX(evidence->pairs_needed, needed);
+        size_t needed = estimate_pairs_needed(&estimate, estimate.pairs, NEGLIGIBLE_CHANGE);
+        evidence->pairs_needed = MAX(evidence->pairs_needed, needed * comparison->schedule.pairs / estimate.pairs);
         g_string_append_printf(text, "may be anywhere from %+.0f%% to %+.0f%%", 100 * (estimate.low - 1),
                                100 * (estimate.high - 1));
     }
@@ -118,7 +133,7 @@ static void weigh_own_time(Evidence *evidence, const Comparison *comparison)
 
 static void judge_by_figures(Judgement *judgement, const Comparison *comparison)
 {
-    Evidence evidence = {g_string_new(NULL)};
+    Evidence evidence = {g_string_new(NULL), ARM_OFF, ARM_ON};
     g_autoptr(GPtrArray) deciding = comparison_list_deciding(comparison);
     if (judgement->takes_same_time)
         weigh_own_time(&evidence, comparison);
@@ -131,6 +146,23 @@ static void judge_by_figures(Judgement *judgement, const Comparison *comparison)
     judgement->reason = g_string_free(evidence.text, FALSE);
     judgement->pairs_needed = evidence.pairs_needed;
     judgement->rules_out_gain = evidence.measured && !evidence.better && !evidence.may_gain;
+}
+
+static Outcome weigh_arms(const Comparison *comparison, Arm base, Arm arm, GString *text)
+{
+    Evidence evidence = {text, base, arm};
+    g_autoptr(GPtrArray) deciding = comparison_list_deciding(comparison);
+    POINTERS_FOREACH (const Series, series, deciding)
+        weigh(&evidence, comparison, series);
+    return conclude(&evidence, SHIFT_NONE);
+}
+
+static void judge_static(Judgement *judgement, const Comparison *comparison)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    judgement->static_outcome = weigh_arms(comparison, ARM_STATIC, ARM_ON, text);
+    judgement->static_reason = g_strdup(text->str);
+    judgement->static_gains = weigh_arms(comparison, ARM_OFF, ARM_STATIC, text) == OUTCOME_BETTER;
 }
 
 Judgement judgement_make(const Comparison *comparison)
@@ -149,10 +181,13 @@ Judgement judgement_make(const Comparison *comparison)
     } else {
         judge_by_figures(&judgement, comparison);
     }
+    if (comparison->subject.static_cpus)
+        judge_static(&judgement, comparison);
     return judgement;
 }
 
 void judgement_clear(Judgement *judgement)
 {
     g_free(judgement->reason);
+    g_free(judgement->static_reason);
 }

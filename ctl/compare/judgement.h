@@ -25,8 +25,15 @@ typedef struct {
     bool takes_same_time; /* the command is judged by a time that hardly changes */
     bool is_fixed_length; /* and that time is whole seconds, as a timer's is */
     bool rules_out_gain;  /* beyond a negligible one, whatever else is still open */
+    /* Of plbd against the static arm, if there is one. */
+    Outcome static_outcome;
+    char *static_reason;
+    bool static_gains; /* over "off" */
 } Judgement;
 
+/* Of one arm over another. */
+Estimate series_compare(const Series *series, unsigned pairs, Arm base, Arm arm);
+/* Of "on" over "off". */
 Estimate series_estimate(const Series *series, unsigned pairs);
 Judgement judgement_make(const Comparison *comparison);
 void judgement_clear(Judgement *judgement);

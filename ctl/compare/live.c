@@ -24,6 +24,7 @@ typedef struct {
     int64_t daemon_pid;
     int64_t suspensions;
     bool suspended;
+    const char *pinned_cpus; /* or NULL */
 } Live;
 
 static void live_clear(Live *live)
@@ -41,10 +42,12 @@ static bool keep_state(void *context, GError **error)
     Live *live = context;
     if (!claim_renew(&live->claim, error))
         return false;
+    meter_attend(live->instruments.meter);
     json_object_put(live->status);
-    const json_object *status = live->status =
-        client_ask(live->directory, live->suspended ? "suspend" : "resume", error);
-    if (!status && !scope_is_system(&live->claim.scope)) {
+    const json_object *status = live->status = live->suspended
+                                                   ? client_suspend(live->directory, live->pinned_cpus, error)
+                                                   : client_ask(live->directory, "resume", error);
+    if (!status && !scope_is_system(&live->claim.scope) && !live->pinned_cpus) {
         g_clear_error(error);
         return fail(error, "plbd has died or hangs, so there is no result");
     }
@@ -74,18 +77,31 @@ static bool take_activity(const Live *live, Comparison *comparison, unsigned pai
     return true;
 }
 
+/* Those leases are not plbd's own. */
+static bool pin(Live *live, Comparison *comparison, GError **error)
+{
+    int64_t taken = json_get_int(json_get(live->status, "leases"), "taken");
+    live->pinned_cpus = comparison->subject.static_cpus;
+    if (!keep_state(live, error))
+        return false;
+    comparison->activity.leases_taken -= json_get_int(json_get(live->status, "leases"), "taken") - taken;
+    return true;
+}
+
 static bool measure_window(Comparison *comparison, unsigned pair, Arm arm, void *context, GError **error)
 {
     Live *live = context;
     const Schedule *schedule = &comparison->schedule;
-    live->suspensions += arm == ARM_OFF && !live->suspended;
-    live->suspended = arm == ARM_OFF;
-    if (!keep_state(live, error))
+    live->suspensions += arm != ARM_ON && !live->suspended;
+    live->suspended = arm != ARM_ON;
+    live->pinned_cpus = NULL;
+    if (!keep_state(live, error) || (arm == ARM_STATIC && !pin(live, comparison, error)))
         return false;
     uint64_t now_usec = clock_now_usec();
     uint64_t settle_usec = schedule_window_start(schedule, live->began_usec, live->slot++, now_usec) - now_usec;
-    if (!jobs_sleep(&live->instruments.jobs, settle_usec, error))
+    if (!jobs_sleep(&live->instruments.jobs, settle_usec, error) || !keep_state(live, error))
         return false;
+    double daemon_seconds = json_get_number(live->status, "cpu_usec") / USEC_PER_SEC;
 
     g_autofree char *seconds = g_strdup_printf("%.9g", usec_to_seconds(schedule->window_usec));
     const char *script = "sleep $0 & PLB_WINDOW_SECONDS=$0 /bin/sh -c \"$1\"; status=$?; wait; exit $status";
@@ -94,6 +110,10 @@ static bool measure_window(Comparison *comparison, unsigned pair, Arm arm, void 
     if (!instruments_measure(&live->instruments, comparison, pair, arm, (char **)window, &exit_status, error) ||
         !keep_state(live, error))
         return false;
+    /* The daemon's CPU time counts against it. */
+    if (arm == ARM_ON)
+        comparison->work[arm][pair].run_seconds +=
+            json_get_number(live->status, "cpu_usec") / USEC_PER_SEC - daemon_seconds;
     if (exit_status != 0)
         return fail(error, "the metric command failed with exit status %d in pair %u", exit_status, pair + 1);
     double taken = comparison->own_seconds[arm][pair];
@@ -103,7 +123,7 @@ static bool measure_window(Comparison *comparison, unsigned pair, Arm arm, void 
             "the metric command took %.1f s, so this will run late: have it take $PLB_WINDOW_SECONDS, which is %s",
             taken, seconds);
     }
-    return arm == ARM_OFF || take_activity(live, comparison, pair, error);
+    return arm != ARM_ON || take_activity(live, comparison, pair, error);
 }
 
 static bool switch_by_turns(Live *live, Comparison *comparison, const json_object *first_status, GError **error)
@@ -164,7 +184,8 @@ static void find_partners(Comparison *comparison, const Topology *topology)
         ARRAY_FOREACH (Party, party, workload->parties)
             is_concerned |= scope_contains(scope, party->pid);
         ARRAY_FOREACH (Party, party, workload->parties) {
-            if (!is_concerned || scope_contains(scope, party->pid))
+            /* A load generator beside its server would show a gain that real clients do not get. */
+            if (!is_concerned || scope_contains(scope, party->pid) || workload_has_as_client(workload, party))
                 continue;
             g_string_append_printf(comparison->partner_names, "%s%s", comparison->partner_names->len ? " and " : "",
                                    party->name);
@@ -209,6 +230,6 @@ bool live_compare(Comparison *comparison, GError **error)
     const Subject *subject = &comparison->subject;
     g_auto(Live) live = {.directory = subject->service_directory, .began_usec = clock_now_usec()};
     if (!subject->metric_command)
-        log_info("no metric was given, so plbd's own progress signal decides");
+        log_info("no metric was given, so the requests' times decide, or else plbd's own progress signal");
     return (scope_is_system(&subject->scope) ? compare_service : compare_scope)(&live, comparison, error);
 }

@@ -7,10 +7,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
+#include "ctl/compare/tiers.h"
 
 struct Meter {
     Scope scope;
     Probe *probe;
+    Tiers tiers;
     uint64_t lost_reports; /* at the beginning */
 };
 
@@ -30,22 +32,24 @@ static GArray *draw_places(const json_object *domains)
     return places;
 }
 
-Meter *meter_open(const Scope *scope, const json_object *topology, bool counts_sends, GError **error)
+Meter *meter_open(const Scope *scope, const json_object *topology, bool follows_sockets, GError **error)
 {
     Probe *probe = probe_open(scope, &(ProbeOptions){0}, error);
     if (!probe)
         return NULL;
     g_autoptr(GArray) places = draw_places(json_get(topology, "domains"));
     probe_set_places(probe, places);
-    probe_measure_trial(probe, counts_sends);
+    probe_measure_trial(probe, follows_sockets);
     Meter *meter = g_new(Meter, 1);
     *meter = (Meter){*scope, probe};
+    tiers_init(&meter->tiers);
     return meter;
 }
 
 void meter_close(Meter *meter)
 {
     probe_close(meter->probe);
+    tiers_clear(&meter->tiers);
     g_free(meter);
 }
 
@@ -62,6 +66,7 @@ static bool sight(pid_t tid, ThreadSighting *sighting, WorkTotals *totals)
     *sighting = (ThreadSighting){tid, clock_now_usec(), stat.cpu, stat.id.start_ticks * USEC_PER_TICK,
                                  strtoull(text, &rest, 10)};
     memcpy(sighting->name, stat.name, sizeof sighting->name);
+    totals->run_ns += sighting->run_ns;
     totals->wait_ns += strtoull(rest, NULL, 10);
     totals->user_ns += stat.user_ticks * USEC_PER_TICK * NSEC_PER_USEC;
     if (file_read_start(text, sizeof text, "/proc/%d/task/%d/io", tid, tid) > 0)
@@ -89,10 +94,20 @@ static MeterReading take_reading(const Meter *meter, GArray *sightings)
         .wait_seconds = (double)(living.wait_ns + rest.wait_ns) / 1e9,
         .user_seconds = (double)(living.user_ns + rest.user_ns) / 1e9,
         .messages = (double)(living.messages + rest.messages),
+        .run_seconds = (double)(living.run_ns + rest.run_ns) / 1e9,
     };
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         reading.by_cause[cause] = (double)migrations.by_cause[cause];
     return reading;
+}
+
+void meter_attend(Meter *meter)
+{
+    if (!meter)
+        return;
+    g_autoptr(GArray) samples = array_new(RequestSample);
+    probe_take_requests(meter->probe, samples);
+    tiers_add(&meter->tiers, samples);
 }
 
 MeterReading meter_begin(Meter *meter, Timeline *timeline)
@@ -103,6 +118,8 @@ MeterReading meter_begin(Meter *meter, Timeline *timeline)
             probe_track(meter->probe, timeline->moves, timeline->after);
         meter->lost_reports = probe_lost_reports(meter->probe);
         reading = take_reading(meter, timeline ? timeline->before : NULL);
+        meter_attend(meter);
+        tiers_take(&meter->tiers);
     }
     uint64_t now_usec = clock_now_usec();
     if (timeline)
@@ -120,9 +137,12 @@ static double growth(double before, double after)
 MeterReading meter_end(Meter *meter, const MeterReading *before, Timeline *timeline)
 {
     uint64_t now_usec = clock_now_usec();
-    MeterReading change = {usec_to_seconds(now_usec) - before->seconds, NAN, NAN, NAN, NAN, NAN};
+    MeterReading change = {usec_to_seconds(now_usec) - before->seconds, NAN, NAN, NAN, NAN, NAN, NAN};
     if (!meter)
         return change;
+    meter_attend(meter);
+    change.requests = tiers_take(&meter->tiers);
+    change.server = meter->tiers.front;
     if (timeline) {
         timeline->ended_usec = now_usec;
         probe_track(meter->probe, NULL, NULL);
@@ -138,6 +158,7 @@ MeterReading meter_end(Meter *meter, const MeterReading *before, Timeline *timel
     change.crossings = MIN(after.crossings - before->crossings, change.migrations);
     change.wait_seconds = growth(before->wait_seconds, after.wait_seconds);
     change.user_seconds = growth(before->user_seconds, after.user_seconds);
+    change.run_seconds = growth(before->run_seconds, after.run_seconds);
     change.messages = growth(before->messages, after.messages);
     return change;
 }

@@ -4,5 +4,5 @@
 
 #include "ctl/compare/comparison.h"
 
-/* `subject` says what was compared. */
-GString *page_render(const Comparison *comparison, const char *subject);
+/* For html_write(). */
+GString *page_render(const Comparison *comparison);

@@ -4,11 +4,8 @@
 
 #include "ctl/compare/comparison.h"
 
-/* Appends text from anywhere, so that it stays text. */
-void html_append_text(GString *page, const char *raw);
-
 void plot_causes(GString *page, const Comparison *comparison);
 /* Each arm's readings, with their mean and its 95% interval. */
-void plot_readings(GString *page, const Series *series, unsigned pairs);
+void plot_readings(GString *page, const Series *series, const Schedule *schedule);
 /* A row for each thread, with both arms side by side on one scale of time, and its leases. */
-void plot_timelines(GString *page, Timeline *const timelines[ARM_COUNT]);
+void plot_timelines(GString *page, Timeline *const timelines[PAIRED_ARMS]);

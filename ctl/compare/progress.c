@@ -11,6 +11,9 @@ void work_add(Work *sum, const Work *more)
     sum->messages += more->messages;
     sum->user_seconds += more->user_seconds;
     sum->user_instructions += more->user_instructions;
+    sum->run_seconds += more->run_seconds;
+    sum->timed_requests += more->timed_requests;
+    sum->untimed_requests += more->untimed_requests;
 }
 
 const char *progress_choose_signal(const Work *off)

@@ -8,6 +8,8 @@ typedef struct {
     double messages;
     double user_seconds;
     double user_instructions;
+    double run_seconds;
+    double timed_requests, untimed_requests;
 } Work;
 
 void work_add(Work *sum, const Work *more);

@@ -7,11 +7,19 @@
 #include "ctl/compare/advice.h"
 
 #define LABEL_WIDTH 12
+#define NOTABLE_WAIT_RATIO 1.2
 
 static const char *const figure_keys[FIGURE_COUNT] = {
-    [FIGURE_MIGRATIONS] = "migrations", [FIGURE_CROSSINGS] = "cross_cache_migrations",
-    [FIGURE_SECONDS] = "seconds",       [FIGURE_IPC] = "ipc",
-    [FIGURE_WAIT] = "wait_seconds",     [FIGURE_PROGRESS] = "progress",
+    [FIGURE_MIGRATIONS] = "migrations",
+    [FIGURE_CROSSINGS] = "cross_cache_migrations",
+    [FIGURE_SECONDS] = "seconds",
+    [FIGURE_IPC] = "ipc",
+    [FIGURE_WAIT] = "wait_seconds",
+    [FIGURE_PROGRESS] = "progress",
+    [FIGURE_REQUESTS] = "requests_per_second",
+    [FIGURE_CPU] = "cpu_usec_per_request",
+    [FIGURE_P50] = "p50_usec",
+    [FIGURE_P99] = "p99_usec",
 };
 
 static const char *goal_name(const Series *series)
@@ -24,19 +32,34 @@ static bool uses_progress(const Comparison *comparison)
     return comparison_is_live(comparison) && comparison->metrics->len == 0;
 }
 
-static json_object *describe_series(json_object *object, const Series *series, unsigned pairs)
+static void set_range(json_object *object, const char *key, double low, double high)
 {
+    json_object *range = json_set_array(object, key);
+    json_object_array_add(range, json_new_number(low));
+    json_object_array_add(range, json_new_number(high));
+}
+
+static json_object *describe_series(json_object *object, const Series *series, const Schedule *schedule)
+{
+    unsigned pairs = schedule->pairs;
     Estimate result = series_estimate(series, pairs);
     json_set_number(object, "off", result.off);
     json_set_number(object, "on", result.on);
     json_set_number(object, "ratio", result.ratio);
-    json_object *interval = json_set_array(object, "interval");
-    json_object_array_add(interval, json_new_number(result.low));
-    json_object_array_add(interval, json_new_number(result.high));
+    set_range(object, "interval", result.low, result.high);
+    if (series->may_skip)
+        json_set_int(object, "dropped_pairs", (int64_t)(pairs - result.pairs));
+    if (schedule->arms > PAIRED_ARMS) {
+        Estimate pinned = series_compare(series, pairs, ARM_OFF, ARM_STATIC);
+        json_object *entry = json_set_object(object, "static");
+        json_set_number(entry, "value", pinned.on);
+        json_set_number(entry, "ratio", pinned.ratio);
+        set_range(entry, "interval", pinned.low, pinned.high);
+    }
     if (isnan(result.off))
         json_set_text(object, "not_measured", series_lack(series));
     json_object *readings = json_set_object(object, "readings");
-    for (int arm = 0; arm < ARM_COUNT; arm++) {
+    for (int arm = 0; arm < schedule->arms; arm++) {
         json_object *values = json_set_array(readings, arm_names[arm]);
         for (unsigned pair = 0; pair < pairs; pair++)
             json_object_array_add(values, json_new_number(series->readings[arm][pair]));
@@ -48,14 +71,16 @@ static void describe_figures(json_object *report, const Comparison *comparison)
 {
     unsigned pairs = comparison->schedule.pairs;
     for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-        if (figure != FIGURE_PROGRESS || uses_progress(comparison))
-            describe_series(json_set_object(report, figure_keys[figure]), &comparison->figures[figure], pairs);
+        if (figure < FIGURE_PROGRESS ||
+            (figure == FIGURE_PROGRESS ? uses_progress(comparison) : comparison->is_judged_by_requests))
+            describe_series(json_set_object(report, figure_keys[figure]), &comparison->figures[figure],
+                            &comparison->schedule);
     if (uses_progress(comparison))
         json_set_text(json_get(report, "progress"), "signal", comparison->signal);
     json_object *metrics = json_set_array(report, "metrics");
     for (guint i = 0; i < comparison->metrics->len; i++) {
         const Series *series = comparison->metrics->pdata[i];
-        json_object *metric = describe_series(json_append_object(metrics), series, pairs);
+        json_object *metric = describe_series(json_append_object(metrics), series, &comparison->schedule);
         json_set_text(metric, "name", series->name);
         json_set_text(metric, "unit", series->unit);
         json_set_text(metric, "goal", goal_name(series));
@@ -65,7 +90,7 @@ static void describe_figures(json_object *report, const Comparison *comparison)
     json_object *causes = comparison->has_meter ? json_set_object(report, "migrations_by_cause") : NULL;
     for (int cause = 0; causes && cause < CAUSE_COUNT; cause++) {
         json_object *means = json_set_object(causes, migration_cause_names[cause]);
-        for (int arm = 0; arm < ARM_COUNT; arm++)
+        for (int arm = 0; arm < comparison->schedule.arms; arm++)
             json_set_number(means, arm_names[arm], comparison->by_cause[arm][cause] / pairs);
     }
 }
@@ -84,11 +109,39 @@ static void describe_activity(json_object *report, const Activity *activity)
             json_set_number(reasons, reason_names[reason], activity_share(activity, reason));
 }
 
+typedef struct {
+    double least, most;
+} Range;
+
+/* Of the "off" arm's runs or windows: the CPUs that were busy, or the requests a second. */
+static Range find_load(const Comparison *comparison, bool in_requests)
+{
+    Range range = {NAN, NAN};
+    for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++) {
+        const Work *work = &comparison->work[ARM_OFF][pair];
+        double load = in_requests ? comparison->figures[FIGURE_REQUESTS].readings[ARM_OFF][pair]
+                                  : work->run_seconds / work->seconds;
+        range = (Range){fmin(range.least, load), fmax(range.most, load)};
+    }
+    return range;
+}
+
+static void describe_load(json_object *load, const Comparison *comparison)
+{
+    Range cpus = find_load(comparison, false);
+    Range requests = comparison->is_judged_by_requests ? find_load(comparison, true) : (Range){NAN, NAN};
+    set_range(load, "cpus", cpus.least, cpus.most);
+    set_range(load, "requests_per_second", requests.least, requests.most);
+}
+
 json_object *report_describe(const Comparison *comparison)
 {
     json_object *report = json_object_new_object();
     describe_figures(report, comparison);
     describe_activity(report, &comparison->activity);
+    describe_load(json_set_object(report, "load"), comparison);
+    json_set_text(report, "server", comparison->is_judged_by_requests ? comparison->server : NULL);
+    json_set_text(report, "failures", comparison->failures);
     json_set_int(report, "runs", comparison->schedule.pairs);
     if (comparison_is_live(comparison))
         json_set_number(report, "window_seconds", usec_to_seconds(comparison->schedule.window_usec));
@@ -99,12 +152,19 @@ json_object *report_describe(const Comparison *comparison)
     g_auto(Judgement) judgement = judgement_make(comparison);
     g_auto(Advice) advice = advice_make(comparison, &judgement);
     json_set_text(report, "judged_by",
-                  comparison->metrics->len > 0 ? "metrics"
-                  : uses_progress(comparison)  ? "progress"
-                                               : "seconds");
+                  comparison->metrics->len > 0        ? "metrics"
+                  : comparison->is_judged_by_requests ? "requests"
+                  : uses_progress(comparison)         ? "progress"
+                                                      : "seconds");
     json_set_text(report, "verdict", outcome_names[judgement.outcome]);
     json_set_text(report, "reason", judgement.reason);
     json_set_number(report, "runs_needed", judgement.pairs_needed > 0 ? (double)judgement.pairs_needed : NAN);
+    if (comparison->subject.static_cpus) {
+        json_object *pinned = json_set_object(report, "static");
+        json_set_text(pinned, "cpus", comparison->subject.static_cpus);
+        json_set_text(pinned, "verdict", outcome_names[judgement.static_outcome]);
+        json_set_text(pinned, "reason", judgement.static_reason);
+    }
     json_object *recommendation = json_set_object(report, "recommendation");
     json_set_text(recommendation, "action", advice_names[advice.kind]);
     json_object_object_add(recommendation, "text", json_object_new_string(advice.text->str));
@@ -113,9 +173,9 @@ json_object *report_describe(const Comparison *comparison)
     return report;
 }
 
-static void append_series(GString *table, const Series *series, unsigned pairs, bool with_goal)
+static void append_series(GString *table, const Series *series, unsigned pairs, Arm arm, bool with_goal)
 {
-    Estimate result = series_estimate(series, pairs);
+    Estimate result = series_compare(series, pairs, ARM_OFF, arm);
     g_autofree char *label = series->unit ? g_strdup_printf("%s (%s)", series->name, series->unit) : NULL;
     g_string_append_printf(table, "%-20s", label ?: series->name);
     if (isnan(result.off)) {
@@ -132,6 +192,8 @@ static void append_series(GString *table, const Series *series, unsigned pairs, 
         g_string_append_printf(table, "  (%s is better)", goal_name(series));
     else if (with_goal)
         g_string_append(table, "  (not judged)");
+    if (result.pairs < pairs)
+        g_string_append_printf(table, "  (%zu of the pairs dropped, for want of a figure)", pairs - result.pairs);
     g_string_append_c(table, '\n');
 }
 
@@ -162,30 +224,61 @@ static void append_activity(GString *table, const Activity *activity)
     }
 }
 
-GString *report_table(const Comparison *comparison)
+static void append_figures(GString *table, const Comparison *comparison, Arm arm)
 {
     unsigned pairs = comparison->schedule.pairs;
     bool is_live = comparison_is_live(comparison);
-    GString *table = g_string_new(NULL);
     g_string_append_printf(table, "%-20s%12s %12s %9s  %s\n", is_live ? "Mean of a window" : "Mean of a run", "off",
-                           "on", "change", "95% interval");
+                           arm_names[arm], "change", "95% interval");
     for (guint i = 0; i < comparison->metrics->len; i++)
-        append_series(table, comparison->metrics->pdata[i], pairs, true);
-    if (uses_progress(comparison))
-        append_series(table, &comparison->figures[FIGURE_PROGRESS], pairs, false);
+        append_series(table, comparison->metrics->pdata[i], pairs, arm, true);
+    for (Figure figure = FIGURE_REQUESTS; comparison->is_judged_by_requests && figure < FIGURE_COUNT; figure++)
+        append_series(table, &comparison->figures[figure], pairs, arm, false);
+    if (uses_progress(comparison) && !comparison->is_judged_by_requests)
+        append_series(table, &comparison->figures[FIGURE_PROGRESS], pairs, arm, false);
     for (Figure figure = 0; figure < FIGURE_PROGRESS; figure++)
         if (figure != FIGURE_SECONDS || !is_live)
-            append_series(table, &comparison->figures[figure], pairs, false);
+            append_series(table, &comparison->figures[figure], pairs, arm, false);
     g_string_append_c(table, '\n');
-    if (is_live)
+}
+
+static void append_load(GString *table, const Comparison *comparison)
+{
+    Range cpus = find_load(comparison, false);
+    Range requests = find_load(comparison, true);
+    g_autofree char *rates = comparison->is_judged_by_requests
+                                 ? g_strdup_printf(" and %.0f to %.0f requests a second", requests.least, requests.most)
+                                 : NULL;
+    if (!isnan(cpus.least))
+        append_entry(table, "Load:", "%.2f to %.2f CPUs%s, with plbd off. Nothing is known of other loads.", cpus.least,
+                     cpus.most, rates ?: "");
+}
+
+GString *report_table(const Comparison *comparison)
+{
+    unsigned pairs = comparison->schedule.pairs;
+    GString *table = g_string_new(NULL);
+    for (Arm arm = ARM_ON; (int)arm < comparison->schedule.arms; arm++)
+        append_figures(table, comparison, arm);
+    if (comparison_is_live(comparison))
         append_entry(table, "Pairs:", "%u, in windows of %g s", pairs,
                      usec_to_seconds(comparison->schedule.window_usec));
     else
         append_entry(table, "Pairs:", "%u", pairs);
-    if (comparison->signal)
+    append_load(table, comparison);
+    if (comparison->is_judged_by_requests)
+        append_entry(table,
+                     "Judged by:", "the requests that %s answers. Their times leave out the network and the client.",
+                     comparison->server);
+    else if (comparison->signal)
         append_entry(table, "Judged by:", "plbd's own progress signal, as no metric was given: %s",
                      progress_describe(comparison->signal));
     append_activity(table, &comparison->activity);
+    if (activity_kept_any(&comparison->activity) &&
+        series_estimate(&comparison->figures[FIGURE_WAIT], pairs).ratio > NOTABLE_WAIT_RATIO)
+        append_entry(table, "Wait:",
+                     "threads that take turns on one CPU count as waiting while a partner runs. "
+                     "That takes the place of sleep, so the wait decides nothing.");
     return table;
 }
 
@@ -195,6 +288,8 @@ void report_print(const Comparison *comparison)
     g_auto(Judgement) judgement = judgement_make(comparison);
     g_auto(Advice) advice = advice_make(comparison, &judgement);
     append_entry(text, "Verdict:", "%s (%s)", outcome_names[judgement.outcome], judgement.reason);
+    if (judgement.static_reason)
+        append_entry(text, "Over static:", "%s (%s)", outcome_names[judgement.static_outcome], judgement.static_reason);
     g_string_append_printf(text, "\nRecommendation: %s\n%s\n", advice_names[advice.kind], advice.text->str);
     printf("%s%s%s", text->str, advice.settings ? "\n" : "", advice.settings ?: "");
 }

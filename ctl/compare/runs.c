@@ -3,9 +3,12 @@
 
 #include "base/error.h"
 #include "base/words.h"
+#include "ctl/client.h"
 #include "ctl/compare/claim.h"
+#include "ctl/compare/drop_in.h"
 #include "ctl/compare/instruments.h"
 #include "ctl/compare/judgement.h"
+#include "ctl/private_daemon.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/settings/options.h"
 
@@ -14,6 +17,11 @@
 typedef struct {
     Instruments *instruments;
     char **commands[ARM_COUNT];
+    Comparison *comparison;
+    const Claim *roots;
+    Arm arm;        /* that is running */
+    int beats;      /* since it began; at the first, the command has not started yet */
+    bool is_pinned; /* the roots are, by a plbd of our own */
 } Runs;
 
 /* A whole plbctl run is measured, so that the daemon's start, work and stop all count against it. */
@@ -28,6 +36,26 @@ static char **balanced_command(const Instruments *instruments, const char *self,
     g_strv_builder_add(words, "--");
     words_add_all(words, (const char **)subject->command);
     return g_strv_builder_end(words);
+}
+
+static char **pinned_command(const Subject *subject)
+{
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    words_add(words, "taskset", "-c", subject->static_cpus);
+    words_add_all(words, (const char **)subject->command);
+    return g_strv_builder_end(words);
+}
+
+static bool attend(void *context, GError **error)
+{
+    Runs *runs = context;
+    /* The first word of the command can be a wrapper, such as env. */
+    if (runs->arm == ARM_OFF && runs->beats++ > 0)
+        drop_in_note_programs(runs->comparison->programs, runs->instruments->jobs.latest, false);
+    g_autoptr(json_object) status =
+        runs->is_pinned ? client_suspend(runs->instruments->directory, runs->comparison->subject.static_cpus, error)
+                        : NULL;
+    return (status || !runs->is_pinned) && claim_renew(runs->roots, error);
 }
 
 static bool take_summary(const Runs *runs, Comparison *comparison, unsigned pair, GError **error)
@@ -46,19 +74,26 @@ static bool take_summary(const Runs *runs, Comparison *comparison, unsigned pair
 
 static bool run_once(Comparison *comparison, unsigned pair, Arm arm, void *context, GError **error)
 {
-    const Runs *runs = context;
+    Runs *runs = context;
+    const Subject *subject = &comparison->subject;
+    const char *directory = runs->instruments->directory;
+    runs->arm = arm;
+    runs->beats = 0;
+    runs->is_pinned = arm == ARM_STATIC && !scope_is_system(&subject->scope);
+    PrivateDaemon pinner = {.report = -1};
     int exit_status = 0;
-    if (!instruments_measure(runs->instruments, comparison, pair, arm, runs->commands[arm], &exit_status, error) ||
-        (arm == ARM_ON && !take_summary(runs, comparison, pair, error)))
+    bool has_run =
+        (!runs->is_pinned ||
+         (private_daemon_start(&pinner, &(DaemonPlan){subject->scope, subject->origin, directory}, error) &&
+          attend(runs, error))) &&
+        instruments_measure(runs->instruments, comparison, pair, arm, runs->commands[arm], &exit_status, error);
+    private_daemon_stop(&pinner, directory);
+    if (!has_run || (arm == ARM_ON && !take_summary(runs, comparison, pair, error)))
         return false;
     return exit_status == 0 ||
-           fail(error, "%s failed with exit status %d in pair %u, with plbd %s: only runs that succeed can be compared",
+           fail(error,
+                "%s failed with exit status %d in pair %u, in the arm \"%s\": only runs that succeed can be compared",
                 runs->commands[ARM_OFF][0], exit_status, pair + 1, arm_names[arm]);
-}
-
-static bool renew(void *claim, GError **error)
-{
-    return claim_renew(claim, error);
 }
 
 /* The test may be looked at after every pair. */
@@ -91,9 +126,10 @@ bool runs_compare(Comparison *comparison, GError **error)
     g_autoptr(json_object) domains = topology_to_json(topology);
     g_auto(Instruments) instruments = {0};
     bool compared = instruments_open(&instruments, comparison, &measured, domains, error);
-    instruments.jobs = (Jobs){.heartbeat = renew, .context = &roots};
     g_auto(GStrv) balanced = compared ? balanced_command(&instruments, self, subject) : NULL;
-    Runs runs = {&instruments, {subject->command, balanced}};
+    g_auto(GStrv) pinned = subject->static_cpus ? pinned_command(subject) : NULL;
+    Runs runs = {&instruments, {subject->command, balanced, pinned}, comparison, &roots};
+    instruments.jobs = (Jobs){.heartbeat = attend, .context = &runs};
     do
         compared = compared && comparison_run(comparison, run_once, &runs, error);
     while (compared && add_pair_if_needed(comparison));

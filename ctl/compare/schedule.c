@@ -21,13 +21,14 @@ static unsigned choose_pairs(uint64_t duration_usec, bool has_metric_command)
                               : (unsigned)CLAMP(duration_usec / USUAL_PAIR_USEC, DEFAULT_PAIRS, MAX_CHOSEN_PAIRS);
 }
 
-Schedule schedule_plan(uint64_t duration_usec, unsigned pairs, bool has_metric_command)
+Schedule schedule_plan(uint64_t duration_usec, unsigned pairs, int arms, bool has_metric_command)
 {
-    pairs = pairs ?: choose_pairs(duration_usec, has_metric_command);
-    uint64_t slot_usec = duration_usec / 2 / pairs;
+    uint64_t arm_usec = duration_usec / (uint64_t)arms;
+    pairs = pairs ?: choose_pairs(2 * arm_usec, has_metric_command);
+    uint64_t slot_usec = arm_usec / pairs;
     uint64_t window_usec = slot_usec - MIN(slot_usec / SETTLE_PARTS, MAX_SETTLE_USEC);
     window_usec -= window_usec % (window_usec >= USEC_PER_SEC ? USEC_PER_SEC : USEC_PER_MSEC);
-    return (Schedule){pairs, slot_usec, MAX(window_usec, MIN_WINDOW_USEC)};
+    return (Schedule){pairs, slot_usec, MAX(window_usec, MIN_WINDOW_USEC), .arms = arms};
 }
 
 uint64_t schedule_window_start(const Schedule *schedule, uint64_t began_usec, unsigned slot, uint64_t now_usec)

@@ -13,25 +13,28 @@ Mean estimate_mean(const double *values, size_t count)
 {
     Sequence sequence = {0};
     for (size_t i = 0; i < count; i++)
-        sequence_add(&sequence, values[i]);
-    bool has_interval = count >= SEQUENCE_LEAST_PAIRS;
-    return (Mean){sequence.mean, has_interval ? sequence_width(sequence.count) * sequence_deviation(&sequence) : NAN};
+        if (!isnan(values[i]))
+            sequence_add(&sequence, values[i]);
+    bool has_interval = sequence.count >= SEQUENCE_LEAST_PAIRS;
+    return (Mean){sequence.count > 0 ? sequence.mean : NAN,
+                  has_interval ? sequence_width(sequence.count) * sequence_deviation(&sequence) : NAN};
 }
 
 Estimate estimate_paired(const double *off, const double *on, size_t pairs, bool counts)
 {
-    Estimate estimate = {estimate_mean(off, pairs).value, estimate_mean(on, pairs).value, NAN, NAN, NAN, SHIFT_UNKNOWN};
+    Estimate estimate = {
+        estimate_mean(off, pairs).value, estimate_mean(on, pairs).value, NAN, NAN, NAN, SHIFT_UNKNOWN, pairs};
     double difference = estimate.on - estimate.off;
-    if (!isfinite(difference))
+    Sequence differences = {0};
+    for (size_t i = 0; i < pairs; i++)
+        sequence_add(&differences, on[i] - off[i]);
+    if (!isfinite(difference + differences.mean))
         return (Estimate){NAN, NAN, NAN, NAN, NAN, SHIFT_UNKNOWN};
     if (estimate.off > 0)
         estimate.ratio = estimate.on / estimate.off;
     if (pairs < SEQUENCE_LEAST_PAIRS)
         return estimate;
 
-    Sequence differences = {0};
-    for (size_t i = 0; i < pairs; i++)
-        sequence_add(&differences, on[i] - off[i]);
     /* A few small counts can agree by chance, which would look like certainty. */
     double deviation = MAX(sequence_deviation(&differences), counts ? sqrt(estimate.off + estimate.on) : 0);
     double margin = sequence_width(differences.count) * deviation;

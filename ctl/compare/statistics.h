@@ -19,6 +19,7 @@ typedef struct {
     double ratio;     /* on / off; NAN if `off` is 0 */
     double low, high; /* its interval */
     Shift shift;
+    size_t pairs; /* that it rests on */
 } Estimate;
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     double margin; /* half of its interval; NAN for a single value */
 } Mean;
 
+/* Of the values that were measured. */
 Mean estimate_mean(const double *values, size_t count);
 
 /* The interval of the mean difference within pairs, as a share of the mean of `off`. One missing reading

@@ -31,6 +31,7 @@ void workloads_describe(json_object *array, const Topology *topology, uint64_t u
         ARRAY_FOREACH (Party, party, workload->parties) {
             json_object *member = json_append_object(members);
             json_set_text(member, "name", party->name);
+            json_set_bool(member, "client", workload_has_as_client(workload, party));
             if (party->is_unit)
                 json_set_text(member, "unit", party->name);
             else
@@ -40,6 +41,7 @@ void workloads_describe(json_object *array, const Topology *topology, uint64_t u
         json_set_number(entry, "wakeups_per_second", workload->wakeups);
         json_set_number(entry, "migrations_per_second", workload->migrations);
         json_set_bool(entry, "takes_turns", workload_takes_turns(workload));
+        json_set_bool(entry, "open_traffic", workload_has_open_traffic(workload));
         g_autofree char *command = format_command(workload);
         json_set_text(entry, "command", command);
     }
@@ -51,14 +53,19 @@ void workloads_print(const json_object *array)
                                 : "\nNo busy work has threads that talk or migrate just now. Ask again under load.");
     JSON_FOREACH (workload, array) {
         const char *separator = "  ";
+        bool has_client = false;
         JSON_FOREACH (member, json_get(workload, "members")) {
-            printf("%s%s", separator, json_get_text(member, "name"));
+            printf("%s%s%s", separator, json_get_text(member, "name"),
+                   json_get_bool(member, "client") ? " (a client)" : "");
             separator = " + ";
+            has_client |= json_get_bool(member, "client");
         }
         printf(": %.1f CPUs, ", json_get_number(workload, "cpus"));
         if (json_get(workload, "wakeups_per_second"))
             printf("%.0f wake-ups and ", json_get_number(workload, "wakeups_per_second"));
         printf("%.0f migrations a second%s\n    try: %s\n", json_get_number(workload, "migrations_per_second"),
                json_get_bool(workload, "takes_turns") ? ", taking turns" : "", json_get_text(workload, "command"));
+        if (has_client)
+            puts("    Leave out a client that only generates load: it would show a gain that real clients do not get.");
     }
 }

@@ -35,19 +35,20 @@ typedef struct {
 
 /* A pair that has just ended, with both windows whole and under one load. */
 typedef struct {
-    const char *service;
-    Criteria criteria;
+    const void *id;  /* as in its ServiceState */
     bool is_control; /* its plan was in force already */
+    bool is_open;    /* it gets as many requests however fast it is */
     double log_gain; /* of the service's own progress, held over free */
     Window arms[SIDE_COUNT];
 } Pair;
 
 typedef struct {
+    const void *id; /* tells it from others of its name, while it lasts */
     const char *name;
     int threads;
-    Plan plan;    /* that is in force */
-    bool is_held; /* from now on; in a pair, that follows the window */
-    bool is_on_trial;
+    uint64_t migrations; /* of this tick */
+    Plan plan;           /* that is in force */
+    bool is_held;        /* by that plan from now on, its free windows included; and not just on paper */
     const Traffic *traffic;
 } ServiceState;
 

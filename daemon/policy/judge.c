@@ -179,10 +179,9 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         /* Copies of a service share their evidence, and their pairs at one time are not independent. */
         if (tracker->band->paired != judge->bands->clock)
             gain = evidence_add(evidence, tracker->arms, gain, &criteria, tracker->in_force == criteria.plan);
-        g_array_append_vals(decision->pairs,
-                            &(Pair){service->key.name, criteria, tracker->in_force == criteria.plan, tracker->log_gain,
-                                    .arms = {tracker->arms[SIDE_HELD], tracker->arms[SIDE_FREE]}},
-                            1);
+        Pair pair = {service, tracker->in_force == criteria.plan, criteria.is_open, tracker->log_gain,
+                     .arms = {tracker->arms[SIDE_HELD], tracker->arms[SIDE_FREE]}};
+        g_array_append_val(decision->pairs, pair);
         decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run;
         tracker->band->paired = judge->bands->clock;
         judge->bands->changes++;
@@ -322,10 +321,10 @@ void judge_confirm(Judge *judge, const Tick *tick, const GPtrArray *services, De
         }
         tracker_set_arm(tracker, tick, has_home && !assignment->is_paused);
         goes_on |= assignment->is_on_trial;
-        g_array_append_vals(decision->services,
-                            &(ServiceState){service->key.name, service->threads, tracker->in_force, tracker->is_held,
-                                            assignment->is_on_trial, &service->traffic},
-                            1);
+        bool is_held = has_home && tracker->in_force != PLAN_STOCK && !service->key.is_observed;
+        ServiceState state = {service,           service->key.name, service->threads, service->migrations,
+                              tracker->in_force, is_held,           &service->traffic};
+        g_array_append_val(decision->services, state);
         decision->has_news |= tracker->strays > 0 && service->proposal.plans[PLAN_CPUS];
         /* A run of pairs has one result, and only one that is news counts as another trial. */
         const TrialResult *draft = &tracker->draft;

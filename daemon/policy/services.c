@@ -81,10 +81,12 @@ static void join_service(const Tick *tick, Pool *pool, GHashTable *by_key, Group
     }
     service->profile = service->threads > 0 ? profile_strictest(&service->profile, group->profile) : *group->profile;
     g_ptr_array_add(service->groups, group);
-    /* A runtime's timers wake its threads from outside too, but nothing follows from those. */
-    GROUP_FOREACH (member, group)
+    GROUP_FOREACH (member, group) {
+        service->migrations += thread_all_migrations(member->sample);
+        /* A runtime's timers wake its threads from outside too, but nothing follows from those. */
         service->traffic.latest.outside_wakes +=
             MIN(member->sample->outside_wakes, member->talk.woke + member->sample->messages);
+    }
     service->threads += group->size;
     group->service = service;
 }
@@ -120,6 +122,7 @@ void services_gather(const Tick *tick, Pool *pool, GPtrArray *all)
     g_ptr_array_set_free_func(pool->services, service_free);
     POINTERS_FOREACH (Service, service, pool->services) {
         g_ptr_array_set_size(service->groups, service->threads = 0);
+        service->migrations = 0;
         traffic_begin_tick(&service->traffic, tick);
         g_hash_table_insert(by_key, &service->key, service);
     }

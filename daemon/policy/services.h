@@ -29,8 +29,9 @@ struct Service {
     Pool *pool;
     GPtrArray *groups; /* Group, of this tick */
     int threads;
-    Profile profile;    /* the strictest of its groups' */
-    const Home *domain; /* where most of it runs, if all of it fits that cache; or NULL */
+    uint64_t migrations; /* of this tick */
+    Profile profile;     /* the strictest of its groups' */
+    const Home *domain;  /* where most of it runs, if all of it fits that cache; or NULL */
     Traffic traffic;
     Proposal proposal;
     Assignment assignment;

@@ -48,11 +48,11 @@ static void logged_action_free(gpointer logged)
     g_free(logged);
 }
 
-ActionLog *action_log_new(void)
+ActionLog *action_log_new(bool writes_journal)
 {
     ActionLog *action_log = g_new0(ActionLog, 1);
     action_log->holds = g_hash_table_new_full(NULL, NULL, NULL, logged_action_free);
-    action_log->has_journal = log_goes_to_journal();
+    action_log->has_journal = writes_journal && log_goes_to_journal();
     return action_log;
 }
 
@@ -86,14 +86,19 @@ static void send_to_journal(ActionLog *action_log, const LoggedAction *logged)
     action_log->suppressed = 0;
 }
 
-static LoggedAction *remember_hold(ActionLog *action_log, const Action *action)
+/* NULL if that is no news. */
+static LoggedAction *remember_hold(ActionLog *action_log, const Action *action, const char *home)
 {
+    const LoggedAction *last = g_hash_table_lookup(action_log->holds, GINT_TO_POINTER(action->thread.tid));
+    if (last && last->observed == action->observe && g_str_equal(last->home, home))
+        return NULL;
     const ThreadSample *thread = action->sample;
     LoggedAction *hold = g_new(LoggedAction, 1);
     *hold = (LoggedAction){
         .tid = thread->id.tid,
         .pid = thread->pid,
         .unit = thread->unit ? g_ref_string_new_intern(thread->unit) : NULL,
+        .home = g_ref_string_new_intern(home),
         .observed = action->observe,
     };
     g_strlcpy(hold->name, thread->name, sizeof hold->name);
@@ -104,11 +109,11 @@ static LoggedAction *remember_hold(ActionLog *action_log, const Action *action)
 void action_log_add(ActionLog *action_log, const Action *action)
 {
     gpointer key = GINT_TO_POINTER(action->thread.tid);
+    g_autofree char *home = action->home ? cpuset_format(action->home) : NULL;
     const LoggedAction *hold =
-        action->home ? remember_hold(action_log, action) : g_hash_table_lookup(action_log->holds, key);
+        home ? remember_hold(action_log, action, home) : g_hash_table_lookup(action_log->holds, key);
     if (!hold)
         return;
-    g_autofree char *home = action->home ? cpuset_format(action->home) : NULL;
     LoggedAction *logged = &action_log->ring[action_log->count++ % KEPT_ACTIONS];
     logged_action_clear(logged);
     *logged = *hold;
@@ -123,6 +128,13 @@ void action_log_add(ActionLog *action_log, const Action *action)
     }
     if (action_log->has_journal)
         send_to_journal(action_log, logged);
+}
+
+void action_log_release_all(ActionLog *action_log, Reason reason)
+{
+    g_autoptr(GList) tids = g_hash_table_get_keys(action_log->holds);
+    for (const GList *tid = tids; tid; tid = tid->next)
+        action_log_add(action_log, &(Action){.thread.tid = GPOINTER_TO_INT(tid->data), .reason = reason});
 }
 
 static bool passes(const LoggedAction *logged, const ActionFilter *filter, uint64_t now_usec)

@@ -19,10 +19,17 @@
 /* However slow the machine, a tick has time for this many, within the longer budget. */
 #define MIN_HOLDS 16
 
+static void log_deed(Balancer *balancer, const Action *action)
+{
+    action_log_add(balancer->lease_log, action);
+    if (action->reason != REASON_TRIAL)
+        action_log_add(balancer->action_log, action);
+}
+
 static void release(Balancer *balancer, ThreadId thread, Reason reason)
 {
     lease_release(balancer->leases, thread);
-    action_log_add(balancer->action_log, &(Action){.thread = thread, .reason = reason});
+    log_deed(balancer, &(Action){.thread = thread, .reason = reason});
 }
 
 static void on_birth(const Birth *birth, void *balancer)
@@ -72,7 +79,9 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .engine = engine_new(setup->topology),
         .offload = offload_new(),
         .snapshot = snapshot_new(proc_cpu_limit()),
-        .action_log = action_log_new(),
+        .action_log = action_log_new(true),
+        .lease_log = action_log_new(false),
+        .ledger = ledger_new(),
         .trial_log = json_object_new_array(),
         .unit_stats = unit_stats_new(),
         .suspended = true,
@@ -96,6 +105,8 @@ void balancer_free(Balancer *balancer)
     lease_table_free(balancer->leases);
     snapshot_free(balancer->snapshot);
     action_log_free(balancer->action_log);
+    action_log_free(balancer->lease_log);
+    ledger_free(balancer->ledger);
     json_object_put(balancer->trial_log);
     json_object_put(balancer->changes);
     g_free(balancer->refusal);
@@ -121,6 +132,9 @@ static void release_all(Balancer *balancer)
     g_autoptr(GArray) threads = lease_list(balancer->leases);
     ARRAY_FOREACH (ThreadId, thread, threads)
         release(balancer, *thread, REASON_RESET);
+    /* Some may have been free for a window. */
+    action_log_release_all(balancer->action_log, REASON_RESET);
+    ledger_end_holds(balancer->ledger, clock_wall_seconds());
     balancer_attend(balancer);
 }
 
@@ -301,7 +315,7 @@ static void hold(Balancer *balancer, const Action *action)
         request.kind == LEASE_HARD && !settings_profile(balancer->setup.settings, action->sample->rule)->hold_runtimes;
     g_autoptr(GError) error = NULL;
     if (lease_take(balancer->leases, &request, &error))
-        action_log_add(balancer->action_log, action);
+        log_deed(balancer, action);
     else if (error)
         warn_seldom(balancer, "no lease was taken", error);
     else if (errno == EINPROGRESS)
@@ -352,11 +366,32 @@ static void arm_sources(Balancer *balancer)
     sources_await(balancer->sources, decision);
 }
 
+/* A pair can end in the arm that its result calls for. No action then says so. */
+static void log_ends_of_pairs(Balancer *balancer)
+{
+    const GArray *outcomes = balancer->engine->decision->outcomes;
+    for (guint i = 0; g_hash_table_size(balancer->on_trial) > 0 && i < outcomes->len; i++) {
+        const ThreadSample *thread = &g_array_index(balancer->snapshot->threads, ThreadSample, i);
+        Reason reason = g_array_index(outcomes, Outcome, i).reason;
+        LeaseView lease = {0};
+        if (!g_hash_table_remove(balancer->on_trial, GINT_TO_POINTER(thread->id.tid)) || reason == REASON_TRIAL)
+            continue;
+        lease_find(balancer->leases, thread->id, &lease);
+        action_log_add(balancer->action_log, &(Action){thread->id, lease.home, thread, .reason = reason});
+    }
+    g_autoptr(GList) gone = g_hash_table_get_keys(balancer->on_trial);
+    for (const GList *tid = gone; tid; tid = tid->next)
+        action_log_add(balancer->action_log,
+                       &(Action){.thread.tid = GPOINTER_TO_INT(tid->data), .reason = REASON_GONE});
+}
+
 static void note_trials(Balancer *balancer)
 {
     const Decision *decision = balancer->engine->decision;
-    ARRAY_FOREACH (TrialResult, result, decision->results)
-        trial_log_add(balancer->trial_log, result, balancer->snapshot);
+    double now = clock_wall_seconds();
+    ledger_add(balancer->ledger, decision, usec_to_seconds(balancer->snapshot->span_usec), now);
+    ledger_add_own_cost(balancer->ledger, usec_to_seconds(clock_read_usec(CLOCK_PROCESS_CPUTIME_ID)), now);
+    log_ends_of_pairs(balancer);
     g_hash_table_remove_all(balancer->on_trial);
     for (guint i = 0; decision->trial_tick_usec > 0 && i < decision->outcomes->len; i++)
         if (g_array_index(decision->outcomes, Outcome, i).reason == REASON_TRIAL)
@@ -442,9 +477,9 @@ static void take_snapshot(Balancer *balancer)
     sources_count(balancer->sources, snapshot);
 }
 
-/* Callers that wait for each answer send nothing while we are in their way, so few of their requests are held up. */
-static bool has_open_traffic(const Decision *decision)
+bool balancer_has_open_traffic(const Balancer *balancer)
 {
+    const Decision *decision = balancer->engine->decision;
     for (guint i = 0; decision && i < decision->services->len; i++)
         if (traffic_is_open(g_array_index(decision->services, ServiceState, i).traffic))
             return true;
@@ -459,9 +494,11 @@ bool balancer_tick(Balancer *balancer, GError **error)
     balancer_attend(balancer);
     if (!balancer->backlog)
         lease_maintain(balancer->leases);
-    stints_begin(has_open_traffic(balancer->engine->decision));
+    stints_begin(balancer_has_open_traffic(balancer));
     take_snapshot(balancer);
     decide(balancer);
+    ARRAY_FOREACH (TrialResult, result, balancer->engine->decision->results)
+        trial_log_add(balancer->trial_log, result, balancer->snapshot);
     bool was_watching = lease_any_watched(balancer->leases);
     act(balancer);
     /* A tick after the last release, so that a child whose birth was under way has been repaired. */
@@ -496,5 +533,7 @@ bool balancer_stop(Balancer *balancer, GError **error)
     cpu_watch_follow_hotplug(&balancer->cpus, balancer->leases);
     release_all(balancer);
     settle_children(balancer);
+    if (balancer->is_pinned)
+        lease_settle_children(balancer->leases, NULL, NULL);
     return lease_finish(balancer->leases, error);
 }

@@ -4,6 +4,7 @@
 
 #include "accel/offload.h"
 #include "daemon/engine/engine.h"
+#include "daemon/gains/ledger.h"
 #include "daemon/lease/lease.h"
 #include "daemon/service/action_log.h"
 #include "daemon/service/cpu_watch.h"
@@ -23,7 +24,9 @@ typedef struct {
     ThreadInfo *thread_info;
     Engine *engine;
     Offload *offload;
-    ActionLog *action_log;
+    ActionLog *action_log; /* without the changes of arm in pairs */
+    ActionLog *lease_log;  /* with them */
+    Ledger *ledger;
     json_object *trial_log;
     UnitStats *unit_stats;
     json_object *changes; /* what the last reload changed, in sentences; or NULL */
@@ -43,6 +46,7 @@ typedef struct {
     uint64_t started_usec;
     uint64_t warned_usec;
     bool suspended;
+    bool is_pinned;   /* while it is suspended: see pinning.h */
     bool paused;      /* it stays suspended until the operator says otherwise */
     bool standing_by; /* it stays suspended while a sched_ext scheduler is loaded */
     uint64_t suspensions;
@@ -68,6 +72,9 @@ void balancer_yield(Balancer *balancer, const Scope *claim, uint64_t until_usec)
 void balancer_suspend(Balancer *balancer);
 /* Only for a suspended balancer. */
 void balancer_resume(Balancer *balancer);
+/* Whether long work must be done in stints. Callers that wait for each answer send nothing while we are in their way,
+ * so few of their requests are held up. */
+bool balancer_has_open_traffic(const Balancer *balancer);
 /* Fails only if a recording cannot be written. */
 bool balancer_tick(Balancer *balancer, GError **error);
 /* Logs, and keeps for the status, the settings that cannot work as meant. No user is looked up, as that can block. */

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The requests that the control socket takes. */
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "daemon/gains/report.h"
 #include "daemon/service/explain.h"
 #include "daemon/service/loop.h"
+#include "daemon/service/pinning.h"
 #include "daemon/service/status.h"
 #include "daemon/service/trial_report.h"
 #include "model/learner_file.h"
@@ -23,6 +26,12 @@ static json_object *reload(Service *service, const json_object *request, GError 
 static json_object *suspend(Service *service, const json_object *request, GError **error)
 {
     service_suspend(service);
+    CpuSet cpus = {0};
+    if (!json_get(request, "cpus"))
+        pinning_end(service->balancer);
+    else if (!cpuset_parse(json_get_text(request, "cpus"), &cpus, error) ||
+             !pinning_begin(service->balancer, &cpus, error))
+        return NULL;
     return status_describe(service->balancer, false);
 }
 
@@ -85,6 +94,8 @@ static json_object *history(Service *service, const json_object *request, GError
     };
     json_object *reply = json_object_new_object();
     action_log_list(service->balancer->action_log, &filter, json_set_array(reply, "actions"));
+    if (!filter.tid)
+        trial_log_list(service->balancer->trial_log, filter.within_usec, filter.unit, json_set_array(reply, "results"));
     json_set_int(reply, "forgotten", (int64_t)action_log_forgotten(service->balancer->action_log));
     return reply;
 }
@@ -101,6 +112,12 @@ static json_object *trials(Service *service, const json_object *request, GError 
     json_object *reply = json_object_new_object();
     trial_report_list(json_set_array(reply, "groups"), service->balancer->engine, service->balancer->snapshot);
     return reply;
+}
+
+static json_object *gains(Service *service, const json_object *request, GError **error)
+{
+    return gains_describe(service->balancer->ledger, MAX(json_get_number(request, "seconds"), 0),
+                          json_get_bool(request, "slices"), clock_wall_seconds());
 }
 
 static json_object *show_model(Service *service, const json_object *request, GError **error)
@@ -156,6 +173,7 @@ static const struct {
     {"history", history, "see the history"},
     {"recent", recent, "see the history"},
     {"trials", trials, "see the trials"},
+    {"gains", gains, "see the gains"},
     {"model", show_model, "see the model"},
     {"load-model", load_model, "load a model"},
     {"reset-model", reset_model, "reset the model"},

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/stint.h"
+#include "daemon/service/pinning.h"
 #include "kpatch/kernel_info.h"
 
 /* However often the alarm rings, and however slow a tick is, it is followed by a rest of this many times its cost. */
@@ -116,6 +118,7 @@ void service_resume(Service *service)
 {
     if (!service->balancer->suspended || service->balancer->paused)
         return;
+    pinning_end(service->balancer);
     if (must_stand_by(service)) {
         service_suspend(service);
         return;
@@ -130,6 +133,7 @@ void service_resume(Service *service)
 bool service_pause(Service *service, GError **error)
 {
     service->balancer->paused = true;
+    pinning_end(service->balancer);
     service_suspend(service);
     g_autoptr(GError) unstored = NULL;
     setup_store_paused(service->options->state_directory, true, &unstored);
@@ -154,12 +158,17 @@ void service_store_learned(Service *service)
         return;
     const char *directory = service->options->state_directory;
     const Bands *bands = &service->balancer->engine->bands;
+    const Ledger *ledger = service->balancer->ledger;
     g_autoptr(GError) error = NULL;
+    stints_begin(balancer_has_open_traffic(service->balancer));
     if (outcomes > 0 && outcomes != service->stored_outcomes &&
         setup_store_learned(&service->balancer->setup, directory, learner, &error))
         service->stored_outcomes = outcomes;
     if (!error && bands->changes != service->stored_changes && setup_store_evidence(directory, bands, &error))
         service->stored_changes = bands->changes;
+    if (!error && ledger->changes != service->stored_gains && setup_store_gains(directory, ledger, &error))
+        service->stored_gains = ledger->changes;
+    stints_end();
     if (error && !service->cannot_store_learned)
         log_warning("what is learned will be lost at a restart: %s", error->message);
     service->cannot_store_learned = error != NULL;

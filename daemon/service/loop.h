@@ -23,6 +23,7 @@ typedef struct {
     uint64_t learned_stored_usec;
     double stored_outcomes;  /* how many the stored learner had seen */
     uint64_t stored_changes; /* and the stored evidence */
+    uint64_t stored_gains;   /* and the stored ledger */
     bool cannot_store_learned;
     uint64_t narrowing_retry_usec;
     uint64_t rested_usec;
@@ -36,7 +37,7 @@ typedef struct {
 bool service_check(int result, const char *what, GError **error);
 void service_schedule_tick(Service *service, uint64_t rest_usec);
 bool service_watch_news(Service *service, GError **error);
-/* Writes what has been learned on site, and the evidence, to the state directory, if there is anything new. */
+/* Writes what has been learned on site, the evidence and the gains to the state directory, if there is anything new. */
 void service_store_learned(Service *service);
 int service_on_timer(sd_event_source *source, uint64_t usec, void *context);
 /* Narrows again what the releaser has given back, and sets its own timer for what cannot be yet. */

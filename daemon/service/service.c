@@ -138,6 +138,8 @@ static bool start(Service *service, Setup *setup, GError **error)
     if (!service->balancer)
         return false;
     setup_read_learned(&service->balancer->setup, options->state_directory, service->balancer->engine);
+    ledger_free(service->balancer->ledger);
+    service->balancer->ledger = setup_read_gains(options->state_directory);
     if (has_reaper(options))
         lease_table_set_reaper(service->balancer->leases, getppid());
     service->balancer->paused = !options->trace_path && setup_is_paused(options->state_directory);

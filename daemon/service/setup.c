@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "daemon/gains/ledger_file.h"
 #include "daemon/lease/runtime.h"
 #include "daemon/service/evidence_file.h"
 #include "model/inference.h"
@@ -15,6 +16,7 @@
 #define BALANCER_MODEL_NAME "balancer-model.json"
 #define LEARNED_NAME "learned.json"
 #define EVIDENCE_NAME "evidence.json"
+#define GAINS_NAME "gains.json"
 #define PAUSED_NAME "paused"
 
 static void replace_model(Setup *setup, Model *model, const char *path)
@@ -161,6 +163,16 @@ void setup_read_learned(const Setup *setup, const char *state_directory, Engine 
         log_warning("cannot use %s/" EVIDENCE_NAME ": %s; plans are tried afresh", state_directory, error->message);
 }
 
+Ledger *setup_read_gains(const char *state_directory)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) text = read_stored(state_directory, GAINS_NAME, GAINS_MAX_BYTES, &error);
+    Ledger *ledger = text ? ledger_parse(text->str, text->len, clock_wall_seconds(), &error) : NULL;
+    if (error)
+        log_warning("cannot use %s/" GAINS_NAME ": %s; gains are counted afresh", state_directory, error->message);
+    return ledger ?: ledger_new();
+}
+
 /* Takes over `content`. */
 static bool store(const char *directory, const char *name, json_object *content, GError **error)
 {
@@ -183,6 +195,11 @@ bool setup_store_learned(const Setup *setup, const char *state_directory, const 
 bool setup_store_evidence(const char *state_directory, const Bands *bands, GError **error)
 {
     return store(state_directory, EVIDENCE_NAME, evidence_to_json(bands), error);
+}
+
+bool setup_store_gains(const char *state_directory, const Ledger *ledger, GError **error)
+{
+    return store(state_directory, GAINS_NAME, ledger_to_json(ledger), error);
 }
 
 json_object *setup_describe_models(const Setup *setup, const char *state_directory)

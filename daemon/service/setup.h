@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/gains/ledger.h"
 #include "model/balancer_model.h"
 
 typedef struct {
@@ -33,6 +34,9 @@ bool setup_remove_stored_models(const char *state_directory, GError **error);
 /* Gives an engine that has had no tick what is stored of its learner and its evidence. A file that does not open only
  * draws a warning. */
 void setup_read_learned(const Setup *setup, const char *state_directory, Engine *engine);
+/* The same for the gains: an empty ledger if there is none that opens. */
+Ledger *setup_read_gains(const char *state_directory);
+bool setup_store_gains(const char *state_directory, const Ledger *ledger, GError **error);
 bool setup_store_evidence(const char *state_directory, const Bands *bands, GError **error);
 bool setup_store_learned(const Setup *setup, const char *state_directory, const Learner *learner, GError **error);
 json_object *setup_describe_models(const Setup *setup, const char *state_directory);

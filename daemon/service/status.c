@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
+#include "daemon/gains/report.h"
 #include "daemon/service/trial_report.h"
 
 #define MAX_LISTED_THREADS 2000
@@ -126,6 +127,13 @@ static void describe_cost(json_object *status, const Balancer *balancer)
         json_set_int(status, "resident_bytes", (int64_t)kibibytes * 1024);
 }
 
+/* These have the names of units, pods and programs. */
+static void describe_totals(json_object *status, const Balancer *balancer)
+{
+    unit_stats_describe_totals(balancer->unit_stats, status);
+    gains_list_totals(json_set_array(status, "service_totals"), json_set_array(status, "arm_totals"), balancer->ledger);
+}
+
 static void describe_threads(json_object *status, const Balancer *balancer, bool with_list)
 {
     uint64_t counts[REASON_COUNT] = {0};
@@ -138,7 +146,7 @@ static void describe_threads(json_object *status, const Balancer *balancer, bool
     for (guint i = 0; threads && i < MIN(total, MAX_LISTED_THREADS); i++)
         status_describe_thread(json_append_object(threads), balancer, i);
     if (with_list)
-        unit_stats_describe_totals(balancer->unit_stats, status);
+        describe_totals(status, balancer);
 }
 
 static void describe_settings(json_object *status, const Balancer *balancer)
@@ -181,6 +189,7 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     describe_migrations(status, balancer->sources);
     describe_leases(status, balancer);
     trial_report_count(json_set_object(status, "trials"), balancer->engine);
+    gains_describe_headline(json_set_object(status, "gains"), balancer->ledger, clock_wall_seconds());
     describe_domains(json_set_array(status, "domains"), balancer);
     unit_stats_describe_shares(balancer->unit_stats, json_set_object(status, "cpu_time"));
     forecaster_describe(balancer->engine->forecaster, json_set_object(status, "forecast"));
@@ -200,7 +209,7 @@ json_object *status_describe_publicly(const Balancer *balancer, bool with_totals
 {
     json_object *status = status_describe(balancer, false);
     if (with_totals)
-        unit_stats_describe_totals(balancer->unit_stats, status);
+        describe_totals(status, balancer);
     /* With one busy thread on the machine, these sums are that thread's own counters. */
     json_object *counted = json_get(json_get(status, "sources"), "counted");
     for (const char *const *key = (const char *const[]){"instructions", "cycles", "ipc", NULL}; counted && *key; key++)
@@ -219,7 +228,7 @@ json_object *status_describe_publicly(const Balancer *balancer, bool with_totals
 void status_describe_history(json_object *object, const Balancer *balancer, uint64_t since_usec)
 {
     ActionFilter filter = {.within_usec = since_usec ? advance(since_usec, clock_read_usec(CLOCK_REALTIME)) + 1 : 0};
-    action_log_list(balancer->action_log, &filter, json_set_array(object, "actions"));
+    action_log_list(balancer->lease_log, &filter, json_set_array(object, "actions"));
     json_object *trials = json_set_array(object, "trials");
     JSON_FOREACH (trial, balancer->trial_log)
         if ((uint64_t)json_get_int(trial, "time_usec") >= since_usec)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/service/trial_report.h"
 
+#include <fnmatch.h>
 #include <math.h>
 
 #include "base/log.h"
@@ -143,4 +144,24 @@ void trial_log_add(json_object *trial_log, const TrialResult *result, const Snap
         member++;
     bool is_known = member < snapshot->threads->len;
     json_set_text(entry, "name", is_known ? g_array_index(snapshot->threads, ThreadSample, member).name : NULL);
+}
+
+static bool is_in_unit(const char *service, const char *unit)
+{
+    g_auto(GStrv) programs = g_strsplit(service, " + ", 0);
+    for (char **program = programs; *program; program++) {
+        g_autofree char *own = g_strndup(*program, strcspn(*program, "/"));
+        if (strchr(*program, '/') && (g_str_equal(unit, own) || fnmatch(unit, own, 0) == 0))
+            return true;
+    }
+    return false;
+}
+
+void trial_log_list(const json_object *trial_log, uint64_t within_usec, const char *unit, json_object *array)
+{
+    uint64_t since_usec = within_usec ? advance(within_usec, clock_read_usec(CLOCK_REALTIME)) : 0;
+    JSON_FOREACH (trial, trial_log)
+        if ((uint64_t)json_get_int(trial, "time_usec") >= since_usec &&
+            (!unit || is_in_unit(json_get_text(trial, "service"), unit)))
+            json_object_array_add(array, json_object_get(trial));
 }

@@ -12,3 +12,6 @@ void trial_report_list(json_object *array, const Engine *engine, const Snapshot 
 void trial_log_add(json_object *trial_log, const TrialResult *result, const Snapshot *snapshot);
 /* Each service that answers requests, with their recent times in the server where those are known. */
 void trial_report_list_servers(json_object *array, const Engine *engine);
+/* Appends those of the last `within_usec`, or all for 0, whose service has a program in a unit that the glob matches,
+ * or all for NULL. */
+void trial_log_list(const json_object *trial_log, uint64_t within_usec, const char *unit, json_object *array);

@@ -3,11 +3,11 @@
 
 #include <math.h>
 
-#include "base/average.h"
 #include "base/clock.h"
 #include "base/text.h"
 
-#define MEMORY_SECONDS 10.0
+/* Shares are of this time and the one before it. A mean that fades would never fall to nothing. */
+#define SHARE_SPAN_USEC (5 * USEC_PER_SEC)
 #define MAX_UNITS 50
 #define MAX_CONTAINERS 100
 #define OTHER_CONTAINER "_other"
@@ -28,6 +28,8 @@ typedef struct {
 
 struct UnitStats {
     double run_by_reason[REASON_COUNT];
+    double run_before[REASON_COUNT];
+    uint64_t span_began_usec;
     GHashTable *units; /* name -> Account */
     Account other;
     GHashTable *containers; /* PodNames -> Account */
@@ -116,9 +118,11 @@ static void charge(Account *account, const ThreadSample *thread, uint64_t busy_u
 
 void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decision *decision)
 {
-    double keep = average_keep(usec_to_seconds(snapshot->span_usec), MEMORY_SECONDS);
-    for (int reason = 0; reason < REASON_COUNT; reason++)
-        unit_stats->run_by_reason[reason] *= keep;
+    if (snapshot->time_usec >= unit_stats->span_began_usec + SHARE_SPAN_USEC) {
+        memcpy(unit_stats->run_before, unit_stats->run_by_reason, sizeof unit_stats->run_before);
+        memset(unit_stats->run_by_reason, 0, sizeof unit_stats->run_by_reason);
+        unit_stats->span_began_usec = snapshot->time_usec;
+    }
     begin_tick(unit_stats, snapshot->time_usec);
     for (guint i = 0; i < snapshot->threads->len; i++) {
         const ThreadSample *thread = &g_array_index(snapshot->threads, ThreadSample, i);
@@ -133,24 +137,27 @@ void unit_stats_add(UnitStats *unit_stats, const Snapshot *snapshot, const Decis
 void unit_stats_rest(UnitStats *unit_stats)
 {
     memset(unit_stats->run_by_reason, 0, sizeof unit_stats->run_by_reason);
+    memset(unit_stats->run_before, 0, sizeof unit_stats->run_before);
     begin_tick(unit_stats, 0);
 }
 
 void unit_stats_describe_shares(const UnitStats *unit_stats, json_object *object)
 {
     double by_kind[KIND_COUNT] = {0};
+    double runs[REASON_COUNT];
     double total = 0;
     for (int reason = 0; reason < REASON_COUNT; reason++) {
-        by_kind[reason_kinds[reason]] += unit_stats->run_by_reason[reason];
-        total += unit_stats->run_by_reason[reason];
+        runs[reason] = unit_stats->run_by_reason[reason] + unit_stats->run_before[reason];
+        by_kind[reason_kinds[reason]] += runs[reason];
+        total += runs[reason];
     }
     total = total > 0 ? total : NAN;
     json_set_number(object, "eligible", 1 - by_kind[KIND_BARRED] / total);
-    json_set_number(object, "held", by_kind[KIND_HELD] / total);
+    json_set_number(object, "held", by_kind[KIND_HELD] > 0 ? by_kind[KIND_HELD] / total : 0);
     json_object *barred = json_set_object(object, "barred");
     json_object *reasons = json_set_object(object, "reasons");
     for (int reason = 0; reason < REASON_COUNT; reason++) {
-        double share = unit_stats->run_by_reason[reason] / total;
+        double share = runs[reason] / total;
         if (share >= LEAST_SHOWN_SHARE)
             json_set_number(reasons, reason_names[reason], share);
         if (share >= LEAST_SHOWN_SHARE && reason_kinds[reason] == KIND_BARRED)

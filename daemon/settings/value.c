@@ -38,7 +38,7 @@ bool duration_parse(const char *text, uint64_t *usec, GError **error)
         double usec;
     } units[] = {
         {" us usec µs μs ", 1},           {" ms msec ", 1e3},         {" s sec second seconds ", 1e6},
-        {" m min minute minutes ", 60e6}, {" h hour hours ", 3600e6},
+        {" m min minute minutes ", 60e6}, {" h hour hours ", 3600e6}, {" d day days ", 86400e6},
     };
     double number = 0;
     const char *unit = "";
@@ -54,7 +54,7 @@ bool duration_parse(const char *text, uint64_t *usec, GError **error)
         *usec = (uint64_t)llround(MIN(number * units[i].usec, LONGEST_USEC));
         return true;
     }
-    return fail_usage(error, "needs a unit of time: us, ms, s, min or h");
+    return fail_usage(error, "needs a unit of time: us, ms, s, min, h or d");
 }
 
 char *duration_format(uint64_t usec)

@@ -1,4 +1,4 @@
-# In each test, the alert fires for the host "sick" and not for the host "well".
+# In each test, the alert fires for the host "sick" and not for the host "well", nor for "new", which has too few pairs.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
@@ -107,3 +107,78 @@ tests:
           - exp_labels: {instance: sick}
             exp_annotations:
               summary: plbd has refused new settings, and would not start with them. See plbctl status.
+  - interval: 1m
+    input_series:
+      - {series: 'plbd_control_seconds_total{instance="sick", service="db", arm="held"}', values: 0+0.48x400}
+      - {series: 'plbd_control_progress_total{instance="sick", service="db", arm="held"}', values: 0+0.432x400}
+      - {series: 'plbd_control_seconds_total{instance="sick", service="db", arm="free"}', values: 0+0.48x400}
+      - {series: 'plbd_control_progress_total{instance="sick", service="db", arm="free"}', values: 0+0.48x400}
+      - {series: 'plbd_control_seconds_total{instance="well", service="db", arm="held"}', values: 0+0.48x400}
+      - {series: 'plbd_control_progress_total{instance="well", service="db", arm="held"}', values: 0+0.528x400}
+      - {series: 'plbd_control_seconds_total{instance="well", service="db", arm="free"}', values: 0+0.48x400}
+      - {series: 'plbd_control_progress_total{instance="well", service="db", arm="free"}', values: 0+0.48x400}
+      - {series: 'plbd_control_seconds_total{instance="new", service="db", arm="held"}', values: 0+0.01x400}
+      - {series: 'plbd_control_progress_total{instance="new", service="db", arm="held"}', values: 0+0.009x400}
+      - {series: 'plbd_control_seconds_total{instance="new", service="db", arm="free"}', values: 0+0.01x400}
+      - {series: 'plbd_control_progress_total{instance="new", service="db", arm="free"}', values: 0+0.01x400}
+    alert_rule_test:
+      - alertname: PlbdCostsThroughput
+        eval_time: 390m
+        exp_alerts:
+          - exp_labels: {instance: sick, service: db}
+            exp_annotations:
+              summary: db gets over 5% less done while plbd holds it. See plbctl gains.
+  - interval: 1m
+    input_series:
+      - {series: 'plbd_control_seconds_total{instance="sick", service="db", arm="free"}', values: 0+0.48x400}
+      - {series: 'plbd_service_cpu_seconds_total{instance="sick", service="db"}', values: 0+35x400}
+      - {series: 'plbd_service_stock_cpu_seconds_total{instance="sick", service="db"}', values: 0+30x400}
+      - {series: 'plbd_control_seconds_total{instance="well", service="db", arm="free"}', values: 0+0.48x400}
+      - {series: 'plbd_service_cpu_seconds_total{instance="well", service="db"}', values: 0+25x400}
+      - {series: 'plbd_service_stock_cpu_seconds_total{instance="well", service="db"}', values: 0+30x400}
+      - {series: 'plbd_control_seconds_total{instance="new", service="db", arm="free"}', values: 0+0.01x400}
+      - {series: 'plbd_service_cpu_seconds_total{instance="new", service="db"}', values: 0+35x400}
+      - {series: 'plbd_service_stock_cpu_seconds_total{instance="new", service="db"}', values: 0+30x400}
+    alert_rule_test:
+      - alertname: PlbdCostsCpuTime
+        eval_time: 390m
+        exp_alerts:
+          - exp_labels: {instance: sick, service: db}
+            exp_annotations:
+              summary: db needs over 5% more CPU time while plbd holds it. See plbctl gains.
+  - interval: 1m
+    input_series:
+      - {series: 'plbd_control_request_seconds_count{instance="sick", service="db", arm="free"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="sick", service="db", arm="held", le="0.001024"}', values: 0+900x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="sick", service="db", arm="held", le="0.004096"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="sick", service="db", arm="held", le="+Inf"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="sick", service="db", arm="free", le="0.001024"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="sick", service="db", arm="free", le="0.004096"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="sick", service="db", arm="free", le="+Inf"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_count{instance="well", service="db", arm="free"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="well", service="db", arm="held", le="0.001024"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="well", service="db", arm="held", le="0.004096"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="well", service="db", arm="held", le="+Inf"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="well", service="db", arm="free", le="0.001024"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="well", service="db", arm="free", le="0.004096"}', values: 0+1000x400}
+      - {series: 'plbd_control_request_seconds_bucket{instance="well", service="db", arm="free", le="+Inf"}', values: 0+1000x400}
+    alert_rule_test:
+      - alertname: PlbdCostsLatency
+        eval_time: 390m
+        exp_alerts:
+          - exp_labels: {instance: sick, service: db}
+            exp_annotations:
+              summary: The p99 of db is half as long again while plbd holds it. See plbctl gains.
+  - interval: 1m
+    input_series:
+      - {series: 'plbd_service_trial_seconds_total{instance="sick", service="db"}', values: 0+2x400}
+      - {series: 'plbd_service_trial_stock_seconds_total{instance="sick", service="db"}', values: 0+1x400}
+      - {series: 'plbd_service_trial_seconds_total{instance="well", service="db"}', values: 0+2x400}
+      - {series: 'plbd_service_trial_stock_seconds_total{instance="well", service="db"}', values: 0+1.95x400}
+    alert_rule_test:
+      - alertname: PlbdTrialsCostWork
+        eval_time: 390m
+        exp_alerts:
+          - exp_labels: {instance: sick, service: db}
+            exp_annotations:
+              summary: Trials cost db over 1% of its work. See plbctl gains.

@@ -44,3 +44,31 @@ groups:
         for: 15m
         annotations:
           summary: plbd uses over 5% of a CPU. Raise balancer.interval.
+  # "plbd is costing this service". Eight seconds of control windows are a hundred pairs.
+  - name: plbd-services
+    rules:
+      - alert: PlbdCostsThroughput
+        expr: >-
+          (increase(plbd_control_progress_total{arm="held"}[1h]) / increase(plbd_control_seconds_total{arm="held"}[1h]))
+          < ignoring (arm) 0.95 * (increase(plbd_control_progress_total{arm="free"}[1h]) / increase(plbd_control_seconds_total{arm="free"}[1h]))
+          and ignoring (arm) increase(plbd_control_seconds_total{arm="free"}[1h]) > 8
+        annotations:
+          summary: '{{ $labels.service }} gets over 5% less done while plbd holds it. See plbctl gains.'
+      - alert: PlbdCostsCpuTime
+        expr: >-
+          increase(plbd_service_cpu_seconds_total[1h]) > 1.05 * increase(plbd_service_stock_cpu_seconds_total[1h])
+          and ignoring (arm) increase(plbd_control_seconds_total{arm="free"}[1h]) > 8
+        annotations:
+          summary: '{{ $labels.service }} needs over 5% more CPU time while plbd holds it. See plbctl gains.'
+      # With goal = efficiency, raise the factor to suit max_latency.
+      - alert: PlbdCostsLatency
+        expr: >-
+          histogram_quantile(0.99, increase(plbd_control_request_seconds_bucket{arm="held"}[6h]))
+          > ignoring (arm) 1.5 * histogram_quantile(0.99, increase(plbd_control_request_seconds_bucket{arm="free"}[6h]))
+          and ignoring (arm) increase(plbd_control_request_seconds_count{arm="free"}[6h]) > 10000
+        annotations:
+          summary: The p99 of {{ $labels.service }} is half as long again while plbd holds it. See plbctl gains.
+      - alert: PlbdTrialsCostWork
+        expr: increase(plbd_service_trial_seconds_total[1h]) - increase(plbd_service_trial_stock_seconds_total[1h]) > 36
+        annotations:
+          summary: Trials cost {{ $labels.service }} over 1% of its work. See plbctl gains.

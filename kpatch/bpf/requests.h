@@ -89,10 +89,17 @@ static __always_inline void report_request(const struct connection *connection, 
     if (dormant || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > PROBE_RING_BYTES / 2 ||
         find_context(current) != CONTEXT_THREAD)
         return;
-    const struct probe_thread *thread = admit((const void *)bpf_get_current_task());
-    if (!thread)
-        return;
-    request.tid = thread->tid;
+    const struct task_struct *replier = (const void *)bpf_get_current_task();
+    if (only_measure) {
+        if (!is_in_scope(replier))
+            return;
+        request.tid = local_pid(replier);
+    } else {
+        const struct probe_thread *thread = admit(replier);
+        if (!thread)
+            return;
+        request.tid = thread->tid;
+    }
     bpf_ringbuf_output(&events, &request, sizeof request, BPF_RB_NO_WAKEUP);
 }
 

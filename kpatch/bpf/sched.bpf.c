@@ -15,6 +15,7 @@ char LICENSE[] SEC("license") = "GPL";
 #define MIN_RUNNABLE 8
 
 /* With only_measure: the sums of the threads in scope that have exited, which /proc has forgotten. */
+__u64 exited_run_ns;
 __u64 exited_wait_ns;
 __u64 exited_user_ns;
 __u64 exited_writes;
@@ -256,6 +257,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
     if (only_measure && is_in_scope(task)) {
         struct probe_counters last;
         read_counters(task, &last);
+        __sync_fetch_and_add(&exited_run_ns, last.run_ns);
         __sync_fetch_and_add(&exited_wait_ns, last.wait_ns);
         __sync_fetch_and_add(&exited_user_ns, last.user_ns);
         __sync_fetch_and_add(&exited_writes, last.messages);

@@ -49,3 +49,19 @@ def test_a_latency_with_a_decimal_comma_breaks_the_limit(tuner):
 def test_an_unclear_figure_that_matters_ends_the_tuning(tuner, options, words):
     tuner.run(f"energy --p99-limit 500us --knob n=1,2 {options}", f"echo joules=1 {words}", expect=1)
     assert "=1,250, which can be read" in tuner.errors
+
+
+def test_a_rate_is_never_taken_to_be_better_lower(tuner):
+    tuner.run("sched --knob n=1,2 --metric ops", "echo ops=$PLB_KNOB_N", expect=2)
+    assert "--goal higher" in tuner.errors
+
+
+def test_a_unit_that_changes_ends_the_tuning(tuner):
+    script = "[ $PLB_KNOB_N = 1 ] && echo delay=900 us || echo delay=1.2 ms"
+    tuner.run("sched --knob n=1,2 --metric delay", script, expect=1)
+    assert 'in "us" and now in "ms"' in tuner.errors
+
+
+def test_a_setting_whose_requests_fail_is_not_the_best(tuner):
+    script = "echo delay=$((9 - PLB_KNOB_N)); [ $PLB_KNOB_N != 3 ] || echo '  Non-2xx or 3xx responses: 12'"
+    assert tuner.run("sched --knob n=1,2,3 --metric delay --json", script)["best"] == {"n": 2}

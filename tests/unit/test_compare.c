@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The arithmetic and the parsers of plbctl compare. */
+/* The arithmetic, the verdicts and the advice of plbctl compare. */
 #include <math.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "ctl/compare/drop_in.h"
 #include "ctl/compare/judgement.h"
 #include "ctl/compare/page.h"
 #include "ctl/compare/perf_stat.h"
@@ -111,104 +112,6 @@ static void test_what_perf_did_not_count_is_never_zero(void **state)
     }
 }
 
-static void assert_printed(const char *output, const char *expected)
-{
-    g_autoptr(GArray) figures = metric_parse_lines(output, NULL);
-    g_autoptr(GString) found = g_string_new(NULL);
-    for (guint i = 0; figures && i < figures->len; i++)
-        g_string_append_printf(found, "%s:%.10g ", g_array_index(figures, NamedFigure, i).name,
-                               g_array_index(figures, NamedFigure, i).value);
-    assert_string_equal(g_strchomp(found->str), expected);
-}
-
-static void test_the_last_figure_comes_first_and_every_name_is_kept(void **state)
-{
-    assert_printed("12\n p99_us = 4.5e2\r\ndone\n", "p99_us:450");
-    assert_printed("a=1\nb=2\na=3\nc=4\n", "c:4 b:2 a:3");
-    assert_printed("ops=1200, p99_us=480\n", "p99_us:480 ops:1200");
-    assert_printed("a=7\na=1,250\n5\n", "metric:5");
-    assert_printed("nan\ninf\n-1\n0,1,2\n=3\nx=\n\n", "");
-}
-
-static void test_a_figure_is_read_as_its_locale_means_it(void **state)
-{
-    const struct {
-        const char *text;
-        double meant;
-    } figures[] = {
-        {"0,9", 0.9},           {"0,250", 0.25},        {"1250,125", 1250.125},
-        {"1,5e3", 1500},        {"1,058.5", 1058.5},    {"1.058,5", 1058.5},
-        {"1,250,000", 1250000}, {"12,50,000", 1250000}, {"1\u202f250,125", 1250.125},
-        {"1'250.5", 1250.5},    {"1.250", 1.25},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
-        g_autofree char *output = g_strdup_printf("ops=1\nops=%s\ncaf\u00e9\n", figures[i].text);
-        g_autofree char *expected = g_strdup_printf("ops:%.10g", figures[i].meant);
-        assert_printed(output, expected);
-    }
-}
-
-static void test_no_earlier_line_stands_in_for_a_figure_with_two_readings(void **state)
-{
-    for (const char **output = (const char *[]){"1\n1,250\n", "ops=0\nops=1 250", NULL}; *output; output++) {
-        g_autoptr(GError) error = NULL;
-        assert_null(metric_parse_lines(*output, &error));
-        assert_non_null(strstr(error->message, "250, which can be read in two ways"));
-    }
-}
-
-static void test_times_are_better_lower_and_rates_higher(void **state)
-{
-    for (const char **name = (const char *[]){"p99_us", "Latency", "seconds", "p99.9", "run_time", NULL}; *name; name++)
-        assert_int_equal(metric_goal_by_name(*name), GOAL_LOWER);
-    for (const char **name = (const char *[]){"ops", "ops_per_ms", "req/s", NULL}; *name; name++)
-        assert_int_equal(metric_goal_by_name(*name), GOAL_HIGHER);
-    assert_int_equal(metric_goal_by_name("timeouts"), GOAL_UNSET);
-}
-
-static void test_a_pattern_finds_its_last_match_and_names_itself(void **state)
-{
-    const struct {
-        const char *regex, *output, *name;
-        double value;
-        Goal goal;
-    } cases[] = {
-        {"tps = ([0-9.]+)", "tps = 1.5 (a)\ntps = 812.25 (without)\n", "tps", 812.25, GOAL_HIGHER},
-        {"latency average = ([0-9.]+)", "latency average = 0.071 ms\r\n", "latency average", 0.071, GOAL_LOWER},
-        {"Requests/sec:\\s+(\\S+)", "Requests/sec:  21,442.50\n", "Requests/sec", 21442.5, GOAL_HIGHER},
-        {"^\\s+99%\\s+([0-9.]+)", "  50% 1us\n  99%  812.00us\n", "99%", 812, GOAL_LOWER},
-        {"([0-9.]+) requests per second", "GET: 9.5\rGET: 70.5 requests per second", "requests per second", 70.5,
-         GOAL_HIGHER},
-        {"(GET|SET),(?<p99>[0-9.]+)", "GET,3.5.", "p99", 3.5, GOAL_LOWER},
-        {"[0-9]+$", "7\n42\n", "metric", 42, GOAL_HIGHER},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        MetricPattern *pattern = metric_pattern_new(cases[i].regex, NULL);
-        double value = 0;
-        assert_true(metric_pattern_find(pattern, cases[i].output, &value, NULL));
-        assert_string_equal(pattern->name, cases[i].name);
-        assert_near(value, cases[i].value);
-        assert_int_equal(metric_pattern_goal(pattern), cases[i].goal);
-        metric_pattern_free(pattern);
-    }
-}
-
-static void test_a_time_keeps_its_first_unit_and_no_other_unit_may_change(void **state)
-{
-    MetricPattern *time = metric_pattern_new("99% ([0-9.]+)", NULL);
-    MetricPattern *rate = metric_pattern_new("rate (\\S+)", NULL);
-    double value = 0;
-    assert_true(metric_pattern_find(time, "99% 900.00us", &value, NULL));
-    assert_true(metric_pattern_find(time, "99% 1.20ms", &value, NULL));
-    assert_near(value, 1200);
-    assert_true(metric_pattern_find(rate, "rate 900 now", &value, NULL));
-    for (const char **output = (const char *[]){"rate 1.2k", "rate fast", "rate -3", "rate 1,250", "none", NULL};
-         *output; output++)
-        assert_false(metric_pattern_find(rate, *output, &value, NULL));
-    metric_pattern_free(time);
-    metric_pattern_free(rate);
-}
-
 static void fill(Series *series, double off, double on, double noise)
 {
     for (int pair = 0; pair < MAX_PAIRS; pair++) {
@@ -222,7 +125,8 @@ static Comparison *held_comparison(unsigned pairs)
 {
     static char *command[] = {"job", NULL};
     static const SettingsOrigin origin = {0};
-    Comparison *comparison = comparison_new(&(Subject){command, .origin = &origin}, (Schedule){pairs});
+    Comparison *comparison =
+        comparison_new(&(Subject){command, .origin = &origin}, (Schedule){pairs, .arms = PAIRED_ARMS});
     comparison->has_meter = true;
     comparison->activity.leases_taken = 1;
     comparison->activity.shares[REASON_FASTER] = 1;
@@ -330,8 +234,8 @@ static void test_an_earlier_figure_decides_only_if_its_name_gives_its_goal(void 
     g_autoptr(GPtrArray) no_patterns = g_ptr_array_new();
     comparison->subject.patterns = no_patterns;
     for (unsigned pair = 0; pair < 3; pair++) {
-        assert_true(comparison_read_metrics(comparison, pair, ARM_OFF, "timeouts=40\nitems=100\n", NULL));
-        assert_true(comparison_read_metrics(comparison, pair, ARM_ON, "timeouts=1\nitems=150\n", NULL));
+        assert_true(comparison_read_metrics(comparison, pair, ARM_OFF, "timeouts=40\nops=100\n", NULL));
+        assert_true(comparison_read_metrics(comparison, pair, ARM_ON, "timeouts=1\nops=150\n", NULL));
     }
     assert_report(comparison, "better", "enable", "timeouts");
 }
@@ -369,7 +273,7 @@ static void test_windows_are_whole_seconds_and_fill_the_time(void **state)
 {
     for (uint64_t seconds = 8; seconds <= 4000; seconds += 1 + seconds / 20) {
         for (int has_metric_command = 0; has_metric_command <= 1; has_metric_command++) {
-            Schedule schedule = schedule_plan(seconds * USEC_PER_SEC, 0, has_metric_command);
+            Schedule schedule = schedule_plan(seconds * USEC_PER_SEC, 0, PAIRED_ARMS, has_metric_command);
             assert_true(schedule.window_usec >= USEC_PER_SEC && schedule.window_usec % USEC_PER_SEC == 0);
             uint64_t now_usec = 0;
             for (unsigned slot = 0; slot < 2 * schedule.pairs; slot++)
@@ -395,7 +299,7 @@ static void test_no_axis_of_the_page_is_negative(void **state)
     g_autoptr(Comparison) comparison = held_comparison(2);
     comparison->has_meter = false;
     fill(&comparison->figures[FIGURE_SECONDS], 1, 5, 4.9);
-    g_autoptr(GString) page = page_render(comparison, "job");
+    g_autoptr(GString) page = page_render(comparison);
     assert_non_null(strstr(page->str, ">0</text>"));
     assert_false(g_regex_match_simple(">-[0-9]|=\"-[0-9]", page->str, 0, 0));
 }
@@ -403,7 +307,7 @@ static void test_no_axis_of_the_page_is_negative(void **state)
 static void test_a_thread_has_one_row_and_plbds_own_have_none(void **state)
 {
     Timeline *timelines[] = {timeline_new(), timeline_new()};
-    for (int arm = 0; arm < ARM_COUNT; arm++) {
+    for (int arm = 0; arm < PAIRED_ARMS; arm++) {
         const ThreadSighting seen[] = {{10, .name = "server"},       {10, .name = "server"},
                                        {20 + arm, .name = "client"}, {30 + arm, .name = "perf"},
                                        {40, .name = "plbd"},         {50 + arm, .name = "plbctl"}};
@@ -454,6 +358,109 @@ static void test_each_arm_goes_first_in_half_of_the_pairs(void **state)
     assert_int_equal(on_first, 50);
 }
 
+/* Gives each run of a comparison of the metric command the output for its arm. */
+static void read_all(Comparison *comparison, const char *off, const char *on)
+{
+    for (unsigned pair = 0; pair < comparison->schedule.pairs; pair++) {
+        assert_true(comparison_read_metrics(comparison, pair, ARM_OFF, off, NULL));
+        assert_true(comparison_read_metrics(comparison, pair, ARM_ON, on, NULL));
+    }
+}
+
+static void test_a_pair_without_a_figure_is_dropped_and_counted(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(5);
+    g_autoptr(GPtrArray) no_patterns = g_ptr_array_new();
+    comparison->subject.patterns = no_patterns;
+    read_all(comparison, "p99_ms=2", "p99_ms=1");
+    assert_true(comparison_read_metrics(comparison, 2, ARM_ON, "p99_ms=NaN", NULL));
+    assert_report(comparison, "better", "enable", "\"ratio\":0.5,\"interval\":[0.5,0.5],\"dropped_pairs\":1");
+    read_all(comparison, "p99_ms=2", "p99_ms=NaN");
+    assert_report(comparison, "inconclusive", "measure again", "p99_ms was not measured");
+}
+
+static void test_a_goal_is_never_guessed(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(1);
+    g_autoptr(GPtrArray) no_patterns = g_ptr_array_new();
+    comparison->subject.patterns = no_patterns;
+    g_autoptr(GError) error = NULL;
+    assert_false(comparison_read_metrics(comparison, 0, ARM_OFF, "1250", &error));
+    assert_non_null(strstr(error->message, "give --metric-goal"));
+}
+
+static void test_nothing_is_enabled_on_the_figures_of_failed_requests(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(4);
+    fill(&comparison->figures[FIGURE_SECONDS], 10, 8, 0.01);
+    comparison->failures = g_strdup("Failed requests: 7");
+    assert_report(comparison, "better", "measure again", "Failed requests: 7");
+}
+
+static Comparison *server_comparison(double cpu_ratio, double p99_ratio)
+{
+    Comparison *comparison = held_comparison(5);
+    comparison->schedule.window_usec = comparison->schedule.slot_usec = USEC_PER_SEC;
+    comparison->server = g_strdup("nginx");
+    for (int pair = 0; pair < 5; pair++) {
+        comparison->work[ARM_OFF][pair] = (Work){1, .run_seconds = 0.5, .timed_requests = 1000 + pair};
+        comparison->work[ARM_ON][pair] = (Work){1, .run_seconds = 0.5 * cpu_ratio, .timed_requests = 1000 + pair};
+    }
+    fill(&comparison->figures[FIGURE_P50], 200, 200, 1);
+    fill(&comparison->figures[FIGURE_P99], 900, 900 * p99_ratio, 10);
+    comparison_derive_progress(comparison);
+    return comparison;
+}
+
+static void test_a_server_is_judged_by_its_requests(void **state)
+{
+    g_autoptr(Comparison) cheaper = server_comparison(0.8, 1);
+    assert_report(cheaper, "better", "enable", "\"judged_by\":\"requests\"");
+    assert_report(cheaper, "better", "enable", "\"load\":{\"cpus\":[0.5,0.5],\"requests_per_second\":[1000,1004]}");
+    g_autoptr(Comparison) later = server_comparison(0.8, 1.5);
+    assert_report(later, "worse", "leave off", "p99 in server (us) is 50% higher");
+}
+
+static void test_where_no_plan_was_kept_a_partner_does_not_call_for_another_run(void **state)
+{
+    g_autoptr(Comparison) comparison = server_comparison(1, 1);
+    comparison->activity = (Activity){.leases_taken = 4, .trials_rejected = 2, .trials = comparison->activity.trials};
+    g_string_append(comparison->partner_names, "redis");
+    assert_report(comparison, "no measurable difference", "leave off", "talk to redis");
+}
+
+static void test_a_static_arm_says_whether_a_daemon_is_needed(void **state)
+{
+    const struct {
+        double seconds;
+        const char *words;
+    } cases[] = {{8, "taskset needs no daemon"}, {9, "gains too, but less than plbd"}, {12, "showed no gain"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Comparison) comparison = held_comparison(4);
+        comparison->schedule.arms = ARM_COUNT;
+        comparison->subject.static_cpus = "1";
+        fill(&comparison->figures[FIGURE_SECONDS], 10, 8, 0.01);
+        for (int pair = 0; pair < 4; pair++)
+            comparison->figures[FIGURE_SECONDS].readings[ARM_STATIC][pair] = cases[i].seconds;
+        assert_report(comparison, "better", "enable", cases[i].words);
+    }
+}
+
+static void test_a_rule_names_a_program_in_any_script_and_no_other(void **state)
+{
+    g_autoptr(Comparison) comparison = held_comparison(1);
+    /* The kernel has cut the second name in the middle of a letter. */
+    for (const char **name =
+             (const char *[]){"\u0441\u0435\u0440\u0432\u0435\u0440", "\u0431\u0430\u0437\xd0", "#*", NULL};
+         *name; name++)
+        g_ptr_array_add(comparison->programs, g_strdup(*name));
+    g_autofree char *settings = drop_in_format(comparison, false, false);
+    g_auto(GStrv) parts = g_regex_split_simple("\n\\[rule [\\w-]+]\nprocess = (.*)\nmode = off\n", settings, 0, 0);
+    assert_int_equal(g_strv_length(parts), 5);
+    assert_string_equal(parts[1], "\u0441\u0435\u0440\u0432\u0435\u0440");
+    assert_string_equal(parts[3], "\u0431\u0430\u0437*");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -465,12 +472,6 @@ int main(void)
         cmocka_unit_test(test_hybrid_pmus_are_summed),
         cmocka_unit_test(test_instructions_in_user_mode_are_told_from_all),
         cmocka_unit_test(test_what_perf_did_not_count_is_never_zero),
-        cmocka_unit_test(test_the_last_figure_comes_first_and_every_name_is_kept),
-        cmocka_unit_test(test_a_figure_is_read_as_its_locale_means_it),
-        cmocka_unit_test(test_no_earlier_line_stands_in_for_a_figure_with_two_readings),
-        cmocka_unit_test(test_times_are_better_lower_and_rates_higher),
-        cmocka_unit_test(test_a_pattern_finds_its_last_match_and_names_itself),
-        cmocka_unit_test(test_a_time_keeps_its_first_unit_and_no_other_unit_may_change),
         cmocka_unit_test(test_time_outranks_the_count),
         cmocka_unit_test(test_a_wide_interval_is_inconclusive_and_the_pairs_that_it_asks_for_settle_it),
         cmocka_unit_test(test_no_longer_run_is_advised_where_only_the_harm_is_open),
@@ -486,6 +487,13 @@ int main(void)
         cmocka_unit_test(test_a_thread_has_one_row_and_plbds_own_have_none),
         cmocka_unit_test(test_a_units_short_name_finds_it_or_suggests_it),
         cmocka_unit_test(test_each_arm_goes_first_in_half_of_the_pairs),
+        cmocka_unit_test(test_a_pair_without_a_figure_is_dropped_and_counted),
+        cmocka_unit_test(test_a_goal_is_never_guessed),
+        cmocka_unit_test(test_nothing_is_enabled_on_the_figures_of_failed_requests),
+        cmocka_unit_test(test_a_server_is_judged_by_its_requests),
+        cmocka_unit_test(test_where_no_plan_was_kept_a_partner_does_not_call_for_another_run),
+        cmocka_unit_test(test_a_static_arm_says_whether_a_daemon_is_needed),
+        cmocka_unit_test(test_a_rule_names_a_program_in_any_script_and_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from plb_tune import TuneError, UsageError, journal, launch, say, session, signals
 from plb_tune.discovery import GROUPS, Missing
+from plb_tune.figures import may_be_throughput
 from plb_tune.knob import Knob
 from plb_tune.options import parse
 from plb_tune.request import Request
@@ -41,7 +42,9 @@ def request_of(options: argparse.Namespace) -> Request:
 
 
 def run_sched(options: argparse.Namespace) -> None:
-    request = replace(request_of(options), method=options.method, metric=options.metric, goal=options.goal)
+    if not options.goal and may_be_throughput(options.metric):
+        raise UsageError(f"{options.metric} sounds like a rate: give --goal higher, or --goal lower")
+    request = replace(request_of(options), method=options.method, metric=options.metric, goal=options.goal or "lower")
     session.start(request, options.output, manner_of(options))
 
 

@@ -13,13 +13,32 @@ GROUP_MARK = re.compile("['\u2019\u00a0\u202f\u2009]")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 GROUPED_BY_COMMAS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?")
+# A time's or a size's. Many programs pick it by the size of the figure.
+UNIT = re.compile(r" ([nuµμm]?s(?:ecs?)?|[kKMGT]i?(?:B|bits?|Bytes)?(?:/s|/sec)?)(?![^\s,;])")
+# As in ctl/compare/failures.c.
+FAILURES = re.compile(
+    r"(?<![a-z])(err|errors|failed|failures|non-2xx)([ _-][a-z0-9 _-]{0,24})?[:=][ \t]*0*(\.0*)?[1-9]"
+    r"|socket errors:|error distribution:|\[[45]\d\d\]\s+\d+ responses|error from server",
+    re.IGNORECASE,
+)
+THROUGHPUT = re.compile(r"(?:^|[^a-z])(?:ops|iops|tps|qps|rps|throughput|bandwidth|bw|bitrate)$|per_(?:s|sec|second)$")
 
 
-def find_words(line: str) -> Iterator[tuple[str, str]]:
-    """The name and the text of each."""
-    for name, text in WORD.findall(line) if "=" in line else ():
-        if any(map(str.isdigit, text)):
-            yield name, text
+def find_words(line: str) -> Iterator[tuple[str, str, str]]:
+    """The name, the text and any unit of each."""
+    for word in WORD.finditer(line) if "=" in line else ():
+        if any(map(str.isdigit, word[2])):
+            unit = UNIT.match(line, word.end())
+            yield word[1], word[2], unit[1] if unit else ""
+
+
+def reports_failures(line: str) -> bool:
+    """Whether a load tool says here that requests failed."""
+    return FAILURES.search(line) is not None
+
+
+def may_be_throughput(name: str) -> bool:
+    return THROUGHPUT.search(name.lower()) is not None
 
 
 def read_number(text: str) -> float | None:

@@ -14,7 +14,7 @@ from plb_tune import TuneError, launch, say
 from plb_tune.child import Child
 from plb_tune.controls import CoalescingControl, ControlError
 from plb_tune.discovery import find_program
-from plb_tune.figures import find_words, read_number
+from plb_tune.figures import find_words, read_number, reports_failures
 from plb_tune.journal import Journal
 from plb_tune.knob import OWN, Knob, Setting
 from plb_tune.rapl import EnergyMeter
@@ -33,7 +33,7 @@ def note_figures(line: str, figures: dict[str, float], metric: str, needed: Coll
 
     An unclear metric, or one of the `needed` figures, ends the tuning. To fail only that trial would rule out the
     settings whose figures happen to have four digits."""
-    for name, text in find_words(line):
+    for name, text, _ in find_words(line):
         if (number := read_number(text)) is None:
             if name == metric or name in needed:
                 raise TuneError(
@@ -59,6 +59,7 @@ class Measurement:
         self.verbose = verbose
         uses_latency = request.p99_limit_us is not None or request.metric == "p99_us"
         self.needed_figures = set(P99_UNITS_US if uses_latency else ())
+        self.units: dict[str, str] = {}
         self.longest_seconds = 0.0
         self.meter: EnergyMeter | None = None
         self.why_no_meter = ""
@@ -106,10 +107,17 @@ class Measurement:
             attributes = {}
         return Child(command, self.request.directory, variables, attributes)
 
+    def check_units(self, line: str) -> None:
+        for name, _, unit in find_words(line):
+            if name in (self.request.metric, *self.needed_figures) and self.units.setdefault(name, unit) != unit:
+                raise TuneError(
+                    f'the command printed {name} in "{self.units[name]}" and now in "{unit}": have it keep one unit'
+                )
+
     def run(self, setting: Setting) -> Reading:
         limit_us, metric = self.request.p99_limit_us, self.request.metric
         figures: dict[str, float] = {}
-        last_line = ""
+        last_line = failures = ""
         joules_before = self.meter.joules() if self.meter else 0
         try:
             child = self.start(setting)
@@ -119,6 +127,10 @@ class Measurement:
             for line in child.lines(self.timeout_seconds):
                 if line.strip():
                     last_line = line
+                    self.check_units(line)
+                    # To tune their number is the one way in which failed requests are a figure.
+                    if reports_failures(line) and not reports_failures(f"{metric}=1"):
+                        failures = "".join(filter(str.isprintable, line.strip()[:200]))
                     note_figures(line, figures, metric, self.needed_figures)
                     if self.verbose:
                         say(line)
@@ -138,6 +150,8 @@ class Measurement:
             cause = f"exit status {status}" if status > 0 else f"killed by signal {-status}"
             last_words = "".join(filter(str.isprintable, last_line[-200:]))
             return Reading(FAILED, note=f"{cause}: {last_words}" if last_words else cause)
+        if failures:
+            return Reading(FAILED, note=f"requests failed: {failures}")
         figures.setdefault("seconds", child.seconds)
         if metric not in figures:
             return Reading(FAILED, note=f"the command printed no {metric}=NUMBER{self.why_no_meter}")

@@ -102,7 +102,7 @@ def make_parser() -> argparse.ArgumentParser:
     add_search_options(sched, trials=150)
     sched.add_argument("--method", choices=["q-learning", "bayes"], default="q-learning", help="default: q-learning")
     sched.add_argument("--metric", type=figure_name, default="seconds", metavar="NAME", help="a printed figure to tune")
-    sched.add_argument("--goal", choices=["lower", "higher"], default="lower", help="what is better (default: lower)")
+    sched.add_argument("--goal", choices=["lower", "higher"], help="what is better (default: lower; a rate needs it)")
 
     energy = add_action("energy", "save energy within a latency limit", ENERGY_EXAMPLES, "--p99-limit TIME [OPTION]...")
     energy.add_argument("--p99-limit", type=duration_seconds, required=True, metavar="TIME", help="such as 500us")
