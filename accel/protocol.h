@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What plbd and plb-accel exchange: a block of memory, and a packet each way for a batch. docs/accelerator.md has the
- * order of events. */
+/* What plbd and plb-accel exchange: a block of memory, and a packet each way for a batch.
+ *
+ * 1. plbd connects, and systemd starts a helper on that connection.
+ * 2. plbd makes a memfd, seals its size, writes the model's file into it, and passes it to the helper. When the helper
+ *    has compiled its kernel and answered, plbd seals the memory against holes too.
+ * 3. For each batch, plbd gathers the rows into that memory and sends their count with a sequence number, which the
+ *    answer repeats. OpenCL's buffers are made on the same memory, so nothing is copied between the processes.
+ * 4. plbd takes the risks out of the helper's reach and checks them. What it has learned on site it applies itself. */
 #pragma once
 
 #include <sys/socket.h>

@@ -124,6 +124,8 @@ static void judge(json_object *report, const Topology *topology, bool has_bpf, b
     } else if (json_length(workloads) > 0) {
         outlook = "unlikely";
         why = "the threads here work side by side, and in our benchmark few such loads gained";
+    } else if (virtual) {
+        why = "no such work was seen as plbd helps, and a virtual machine's caches may be invented";
     }
     json_set_text(report, "outlook", outlook);
     json_set_text(report, "reason", why);

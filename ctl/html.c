@@ -13,7 +13,8 @@
 static const char style[] =
     "<meta name=\"viewport\" content=\"width=device-width\"><style>"
     "body{font:15px system-ui,sans-serif;color:#222;background:#fff;max-width:76em;margin:1.5em auto;padding:0 1em}"
-    "h1{font-size:1.5em}h2{font-size:1.15em}h3{font-size:1em}pre{overflow-x:auto}svg{width:100%}p{white-space:pre-line}"
+    "h1{font-size:1.5em}h2{font-size:1.15em}h3{font-size:1em}pre{white-space:pre-wrap}svg{width:100%}p{white-space:pre-"
+    "line}"
     "table{border-collapse:collapse}td,th{padding:.15em 1.2em .15em 0;text-align:left}th{border-bottom:1px solid #999}"
     ".origin{color:#555;overflow-wrap:anywhere}"
     ".pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(26em,1fr));gap:0 2em}</style>\n";

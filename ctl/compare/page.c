@@ -74,6 +74,14 @@ static void add_trials(GString *page, const json_object *trials)
         g_string_append_printf(page, "<p>These are the first %zu of %zu.</p>", shown, json_length(trials));
 }
 
+static void add_verdict(GString *page, const char *label, Outcome outcome, const char *reason)
+{
+    g_autoptr(GString) lines = g_string_new(reason);
+    g_string_replace(lines, "; ", "\n", 0);
+    g_string_append_printf(page, "<h2>%s: %s</h2>", label, outcome_names[outcome]);
+    html_add_element(page, "p", lines->str);
+}
+
 GString *page_render(const Comparison *comparison)
 {
     g_auto(Judgement) judgement = judgement_make(comparison);
@@ -85,12 +93,9 @@ GString *page_render(const Comparison *comparison)
     if (advice.settings)
         html_add_element(page, "pre", advice.settings);
     html_add_origin(page);
-    g_string_append_printf(page, "<h2>Verdict: %s</h2>", outcome_names[judgement.outcome]);
-    html_add_element(page, "p", judgement.reason);
-    if (judgement.static_reason) {
-        g_string_append_printf(page, "<h2>Over static: %s</h2>", outcome_names[judgement.static_outcome]);
-        html_add_element(page, "p", judgement.static_reason);
-    }
+    add_verdict(page, "Verdict", judgement.outcome, judgement.reason);
+    if (judgement.static_reason)
+        add_verdict(page, "Over static", judgement.static_outcome, judgement.static_reason);
     html_add_element(page, "pre", table->str);
     add_plots(page, comparison);
     add_trials(page, comparison->activity.trials);

@@ -277,8 +277,9 @@ GString *report_table(const Comparison *comparison)
     if (activity_kept_any(&comparison->activity) &&
         series_estimate(&comparison->figures[FIGURE_WAIT], pairs).ratio > NOTABLE_WAIT_RATIO)
         append_entry(table, "Wait:",
-                     "threads that take turns on one CPU count as waiting while a partner runs. "
-                     "That takes the place of sleep, so the wait decides nothing.");
+                     "threads that take turns on one CPU count as waiting while a partner runs.\n%*sThat takes the "
+                     "place of sleep, so the wait decides nothing.",
+                     LABEL_WIDTH + 1, "");
     return table;
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/compare/runs.h"
 
+#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/words.h"
 #include "ctl/client.h"
@@ -19,9 +20,9 @@ typedef struct {
     char **commands[ARM_COUNT];
     Comparison *comparison;
     const Claim *roots;
-    Arm arm;        /* that is running */
-    int beats;      /* since it began; at the first, the command has not started yet */
-    bool is_pinned; /* the roots are, by a plbd of our own */
+    Arm arm;                      /* that is running */
+    int beats;                    /* since it began; at the first, the command has not started yet */
+    const char *pinner_directory; /* of a plbd that has pinned the roots for this run; or NULL */
 } Runs;
 
 /* A whole plbctl run is measured, so that the daemon's start, work and stop all count against it. */
@@ -52,10 +53,9 @@ static bool attend(void *context, GError **error)
     /* The first word of the command can be a wrapper, such as env. */
     if (runs->arm == ARM_OFF && runs->beats++ > 0)
         drop_in_note_programs(runs->comparison->programs, runs->instruments->jobs.latest, false);
-    g_autoptr(json_object) status =
-        runs->is_pinned ? client_suspend(runs->instruments->directory, runs->comparison->subject.static_cpus, error)
-                        : NULL;
-    return (status || !runs->is_pinned) && claim_renew(runs->roots, error);
+    const char *cpus = runs->comparison->subject.static_cpus;
+    g_autoptr(json_object) status = runs->pinner_directory ? client_suspend(runs->pinner_directory, cpus, error) : NULL;
+    return (status || !runs->pinner_directory) && claim_renew(runs->roots, error);
 }
 
 static bool take_summary(const Runs *runs, Comparison *comparison, unsigned pair, GError **error)
@@ -72,23 +72,38 @@ static bool take_summary(const Runs *runs, Comparison *comparison, unsigned pair
     return true;
 }
 
+static bool measure(Runs *runs, unsigned pair, int *exit_status, GError **error)
+{
+    runs->beats = 0;
+    return instruments_measure(runs->instruments, runs->comparison, pair, runs->arm, runs->commands[runs->arm],
+                               exit_status, error);
+}
+
+static bool measure_pinned(Runs *runs, unsigned pair, int *exit_status, GError **error)
+{
+    const Subject *subject = &runs->comparison->subject;
+    auto_close int lock = -1;
+    g_autofree char *directory = runtime_make_private(&lock, error);
+    if (!directory)
+        return false;
+    PrivateDaemon pinner = {.report = -1};
+    runs->pinner_directory = directory;
+    bool has_run = private_daemon_start(&pinner, &(DaemonPlan){subject->scope, subject->origin, directory}, error) &&
+                   attend(runs, error) && measure(runs, pair, exit_status, error);
+    runs->pinner_directory = NULL;
+    private_daemon_stop(&pinner, directory);
+    runtime_remove_private(directory);
+    return has_run;
+}
+
 static bool run_once(Comparison *comparison, unsigned pair, Arm arm, void *context, GError **error)
 {
     Runs *runs = context;
-    const Subject *subject = &comparison->subject;
-    const char *directory = runs->instruments->directory;
     runs->arm = arm;
-    runs->beats = 0;
-    runs->is_pinned = arm == ARM_STATIC && !scope_is_system(&subject->scope);
-    PrivateDaemon pinner = {.report = -1};
+    bool pins_roots = arm == ARM_STATIC && !scope_is_system(&comparison->subject.scope);
     int exit_status = 0;
-    bool has_run =
-        (!runs->is_pinned ||
-         (private_daemon_start(&pinner, &(DaemonPlan){subject->scope, subject->origin, directory}, error) &&
-          attend(runs, error))) &&
-        instruments_measure(runs->instruments, comparison, pair, arm, runs->commands[arm], &exit_status, error);
-    private_daemon_stop(&pinner, directory);
-    if (!has_run || (arm == ARM_ON && !take_summary(runs, comparison, pair, error)))
+    if (!(pins_roots ? measure_pinned : measure)(runs, pair, &exit_status, error) ||
+        (arm == ARM_ON && !take_summary(runs, comparison, pair, error)))
         return false;
     return exit_status == 0 ||
            fail(error,

@@ -8,6 +8,8 @@
 /* Fewer have no median, and no 99th percentile. */
 #define MEDIAN_SAMPLES 5
 #define P99_SAMPLES 100
+/* An account that has been used within this time keeps its place. */
+#define IDLE_SECONDS 3600
 
 /* A service's time on one plan. A control pair stands for the time since the one before it: the time after it depends
  * on what it showed. Only the last one stands for the rest too. */
@@ -69,22 +71,34 @@ static Account *add_account(Ledger *ledger, const char *name)
     return account;
 }
 
+/* Of those that have been idle for long, the one that was held least; or NULL. */
+static Account *find_least(const Ledger *ledger, const Account *others, double now)
+{
+    Account *least = NULL;
+    double least_seconds = INFINITY;
+    POINTERS_FOREACH (Account, account, ledger->accounts) {
+        const GArray *periods = account->periods;
+        if (account == others ||
+            (periods->len > 0 && now < g_array_index(periods, Period, periods->len - 1).ended + IDLE_SECONDS))
+            continue;
+        double seconds = periods_sum(periods, now - GAINS_KEEP_SECONDS, INFINITY).held_seconds;
+        least = seconds < least_seconds ? account : least;
+        least_seconds = MIN(least_seconds, seconds);
+    }
+    return least;
+}
+
 Account *ledger_find_account(Ledger *ledger, const char *name, double now)
 {
     Account *account = look_up(ledger, name);
-    if (account || ledger->accounts->len < MAX_ACCOUNTS)
-        return account ?: add_account(ledger, name);
-    Account *others = look_up(ledger, OTHER_SERVICES) ?: add_account(ledger, OTHER_SERVICES);
-    Account *least = NULL;
-    double least_seconds = INFINITY;
-    POINTERS_FOREACH (Account, each, ledger->accounts) {
-        if (each == others || each->is_live)
-            continue;
-        Period week = periods_sum(each->periods, now - GAINS_KEEP_SECONDS, INFINITY);
-        least = week.held_seconds + week.trials.seconds < least_seconds ? each : least;
-        least_seconds = MIN(least_seconds, week.held_seconds + week.trials.seconds);
-    }
-    if (!least || g_str_equal(name, OTHER_SERVICES))
+    if (account)
+        return account;
+    Account *others = look_up(ledger, OTHER_SERVICES);
+    if (ledger->accounts->len - (others != NULL) < MAX_ACCOUNTS || g_str_equal(name, OTHER_SERVICES))
+        return add_account(ledger, name);
+    others = others ?: add_account(ledger, OTHER_SERVICES);
+    Account *least = find_least(ledger, others, now);
+    if (!least)
         return others;
     periods_take_over(others->periods, least->periods, now);
     g_ptr_array_remove(ledger->accounts, least);
@@ -93,10 +107,8 @@ Account *ledger_find_account(Ledger *ledger, const char *name, double now)
 
 static Account *open_account(Ledger *ledger, const Spell *spell, double now)
 {
-    Account *account = ledger_find_account(ledger, spell->name, now);
-    account->is_live = true;
     ledger->changes++;
-    return account;
+    return ledger_find_account(ledger, spell->name, now);
 }
 
 /* The held arm's migrations are all that it had, so they include those of plbd's own moves and free windows. */
@@ -226,17 +238,9 @@ static void drop_unseen(Ledger *ledger, double now)
 void ledger_add(Ledger *ledger, const Decision *decision, double seconds, double now)
 {
     ledger->tick++;
-    POINTERS_FOREACH (Account, account, ledger->accounts)
-        account->is_live = false;
     ARRAY_FOREACH (ServiceState, service, decision->services) {
         Spell *spell = find_spell(ledger, service, now);
-        Account *account = spell->is_held ? look_up(ledger, spell->name) : NULL;
         spell->tick = ledger->tick;
-        if (account)
-            account->is_live = true;
-    }
-    ARRAY_FOREACH (ServiceState, service, decision->services) {
-        Spell *spell = g_hash_table_lookup(ledger->spells, service->id);
         if (!spell->is_held)
             continue;
         Account *account = open_account(ledger, spell, now);

@@ -6,7 +6,7 @@
 #include "daemon/policy/decision.h"
 
 #define MAX_ACCOUNTS 50
-/* For the services that have no account of their own. No program's name has such a space. */
+/* For the services that have no account of their own. It is too long for a program's name. */
 #define OTHER_SERVICES "all other services"
 /* Their bounds double from this one. */
 #define LEAST_BOUND_SECONDS 32e-6
@@ -31,7 +31,6 @@ typedef struct {
     char *name;
     GArray *periods; /* Period */
     ServiceTotals totals;
-    bool is_live; /* a service has booked to it in the latest tick */
 } Account;
 
 typedef struct {
@@ -53,7 +52,8 @@ void ledger_add(Ledger *ledger, const Decision *decision, double seconds, double
 void ledger_add_own_cost(Ledger *ledger, double cpu_seconds, double now);
 /* For when everything is released without a decision. */
 void ledger_end_holds(Ledger *ledger, double now);
-/* Makes one if there is none. Where there are too many, that of least weight goes into the account of the others. */
+/* Makes one if there is none. Where there are too many, an idle one is added to that of the others, or else that is
+ * given. */
 Account *ledger_find_account(Ledger *ledger, const char *name, double now);
 /* Between two times. The samples that still grow count as of `now`. */
 Period ledger_sum(const Ledger *ledger, const Account *account, double from, double to, double now);

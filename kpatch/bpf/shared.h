@@ -166,7 +166,11 @@ struct probe_domain {
 struct probe_sampler {
     __s32 to_skip;
     __u32 period;
-    __u64 sampled_ns;
+    __u32 mean; /* of the periods */
+    /* Since that was set. */
+    __u16 samples;
+    __u16 events;
+    __u64 adapted_ns;
 };
 
 /* One CPU. Times are by its run queue's clock. */

@@ -7,6 +7,7 @@
 #include "kpatch/bpf/registry.h"
 
 #define MAX_SAMPLE_PERIOD 512
+#define ADAPTING_SAMPLES 16
 
 /* Set before loading. */
 const volatile __u64 wake_sample_ns = 500000;
@@ -72,17 +73,24 @@ int BPF_PROG(on_softirq_exit, unsigned int kind)
     return 0;
 }
 
-/* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. */
+/* Skipping by count keeps the sample fair; the count follows the rate, so that the cost does not. It follows that of
+ * many samples, as one that followed the last gap would favour the events that come after a pause. */
 static __always_inline __u32 restart_sample(struct probe_sampler *sampler, __u64 gap_ns)
 {
     __u32 stood_for = sampler->period ?: 1;
     __u64 now_ns = bpf_ktime_get_ns();
-    __u64 mean = stood_for * gap_ns / (since(sampler->sampled_ns, now_ns) + 1);
-    mean = lesser(mean, lesser(2 * stood_for, MAX_SAMPLE_PERIOD));
+    __u64 elapsed_ns = since(sampler->adapted_ns, now_ns);
+    sampler->events += stood_for;
+    if (++sampler->samples >= ADAPTING_SAMPLES || elapsed_ns > 2 * ADAPTING_SAMPLES * gap_ns) {
+        sampler->mean =
+            lesser(sampler->events * gap_ns / (elapsed_ns + 1), lesser(4 * (sampler->mean + 1), MAX_SAMPLE_PERIOD));
+        sampler->samples = sampler->events = 0;
+        sampler->adapted_ns = now_ns;
+    }
     /* Jitter, or a period that is a multiple of a workload's cycle would see one part of it only. */
+    __u32 mean = sampler->mean;
     sampler->period = 1 + mean / 2 + (mean ? bpf_get_prandom_u32() % mean : 0);
     sampler->to_skip = sampler->period - 1;
-    sampler->sampled_ns = now_ns;
     return stood_for;
 }
 

@@ -188,6 +188,10 @@ def test_a_failing_command_gives_no_result(command, status):
         ("--config /dev/null --set thresholds.risk=50 -- true", "out of range"),
         ("--live soon", "--live soon"),
         ("--live 10ms", "too short"),
+        ("--live 9s --static 0", "whole machine"),
+        ("--static 0-x -- true", "--static 0-x"),
+        ("--static 4000 -- true", "no CPU that is online"),
+        ("--config /dev/null --metric score=([0-9]+) -- echo score=5", "give --metric-goal"),
         ("--live 1s --set thresholds.risk=0", "own settings"),
         ("--live 1s --metric-command true --metric-goal up", "higher or lower"),
     ],
@@ -232,7 +236,7 @@ def test_live_frees_the_thread_when_off_and_holds_it_when_on(held):
                          echo cpus=2 && exit
                  done; echo cpus=1"""
     arguments = live(daemon, "400ms", "--runs", 2, "--metric-command", metric)
-    report = plbctl_json(*arguments)
+    report = plbctl_json(*arguments, "--metric-goal", "higher")
     assert report["metric"]["readings"] == {"off": [2, 2], "on": [1, 1]}
     assert (report["metric"]["goal"], report["verdict"]) == ("higher", "worse")
     assert report["seconds"].items() >= NOT_MEASURED.items()
@@ -243,7 +247,7 @@ def test_live_frees_the_thread_when_off_and_holds_it_when_on(held):
 def test_live_measures_the_daemons_scope(needs_bpf, start_load, start_daemon):
     daemon = start_daemon(start_load("sleepers 1"))
     outsider = f"/usr/bin/python3 -c '{HOPPER}'; echo $PLB_WINDOW_SECONDS"
-    report = plbctl_json(*live(daemon, "200ms", "--runs", 1, "--metric-command", outsider))
+    report = plbctl_json(*live(daemon, "200ms", "--runs", 1, "--metric-command", outsider, "--metric-goal", "lower"))
     assert report["metric"]["off"] == report["window_seconds"] == 0.1
     assert report["cross_cache_migrations"]["off"] == report["wait_seconds"]["off"] == 0
     assert not report["migrations"]["off"]

@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -13,14 +14,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from live.rig import STEADY, await_held, is_narrowed
+from live.rig import STEADY, await_held, is_narrowed, mask
 from live.test_compare import IS_BALANCED
+from live.test_requests import SERVER
 from support import DEFAULTS, PLBCTL, eventually, overrides, plbctl, plbctl_json
 
 # Prints how many of the threads are held, once the "on" arm has had time to hold the first.
 COUNT_HELD = """held() {{ grep -qx 'Cpus_allowed_list:.[0-9]*' /proc/$1/status; }}
 until held {0} || {ctl} status --runtime-dir $(dirname $(readlink /proc/$$/fd/1)) | grep -q Suspended; do :; done
-count=0; for tid in {1}; do if held $tid; then count=$((count + 1)); fi; done; echo held=$count"""
+count=0; for tid in {1}; do if held $tid; then count=$((count + 1)); fi; done; echo held_ops=$count"""
 # Sends so many messages a second on a socket, and writes as many to a file. That alone takes about 1% of a CPU, where a
 # thread only just counts as active, so it spins for another 5%.
 SENDER = """
@@ -31,6 +33,13 @@ for count in range(10**9):
     near.send(b"x"), far.recv(1), os.write(null, b"x")
     end = time.monotonic() + 0.0001
     while time.monotonic() < end: pass
+    time.sleep(max(began + count / 500 - time.monotonic(), 0))
+"""
+GENERATOR = """
+import socket, sys, time
+stream, began = socket.create_connection(("127.0.0.1", int(sys.argv[1]))), time.monotonic()
+for count in range(10**9):
+    stream.send(b"0.2\\n"), stream.recv(1)
     time.sleep(max(began + count / 500 - time.monotonic(), 0))
 """
 
@@ -83,7 +92,7 @@ def test_it_holds_only_its_scope_and_ends_with_settings_that_do_the_same(start_l
     option, command = count_held(*inside.tids, *outside.tids)
     note_directory = f"echo $(dirname $(readlink /proc/$$/fd/1)) >{tmp_path / 'directory'}"
     done = plbctl(*scope(two_cpus, inside), "--live", "2s", "--runs", 2, option, f"{note_directory}; {command}")
-    assert done.stdout.splitlines()[1].split()[:3] == ["held", "0.000", "1.000"]
+    assert done.stdout.splitlines()[1].split()[:3] == ["held_ops", "0.000", "1.000"]
     assert "Recommendation: enable" in done.stdout
     directory = Path((tmp_path / "directory").read_text().strip())
     assert (is_narrowed(inside.tids[0]), directory.name.startswith("plbd-run-"), directory.exists()) == (
@@ -136,7 +145,7 @@ def test_a_partner_outside_the_scope_is_named(needs_bpf, partners):
     pinger, ponger = partners
     done = plbctl("compare", *DEFAULTS, "--live", "8s", "--pid", pinger.pid, "--set", "thresholds.min_age=1min")
     assert done.stderr.index("talk to ponger") < done.stderr.index("pair 1")
-    assert done.stdout.endswith(f"Add --pid {ponger.pid}\n")
+    assert f"To try them together, add --pid {ponger.pid}\n" in done.stdout
 
 
 def test_doctor_gives_a_command_that_tries_partners_together(needs_bpf, partners):
@@ -186,13 +195,65 @@ def test_the_death_of_its_daemon_or_of_a_process_ends_it(start_load, two_cpus):
     kill_it = f"{count_held(*load.tids)[1]}; [ $count = 0 ] || kill -9 $({daemon})"
     assert "plbd has died" in plbctl(*command, kill_it, expect=1).stderr
     assert not is_narrowed(load.tids[0])
-    assert f"process {load.pid} has exited" in plbctl(*command, f"kill {load.pid}; echo 1", expect=1).stderr
+    assert f"process {load.pid} has exited" in plbctl(*command, f"kill {load.pid}; echo ops=1", expect=1).stderr
 
 
 def test_a_command_can_be_compared_together_with_its_server(start_load, two_cpus):
     server = start_load("hogs 1")
     is_held = f"grep -qx 'Cpus_allowed_list:.[0-9]*' /proc/{server.tids[0]}/status"
     client = f"if {IS_BALANCED}; then until {is_held}; do sleep 0.05; done; fi; ! {is_held}; echo $?"
-    report = plbctl_json(*scope(two_cpus, server), "--runs", 2, "--metric", "^[01]$", "--", "sh", "-c", client)
+    report = plbctl_json(*scope(two_cpus, server), "--runs", 2, "--metric", "^(?<ops>[01])$", "--", "sh", "-c", client)
     assert report["metric"]["readings"] == {"off": [0, 0], "on": [1, 1]}
     assert not is_narrowed(server.tids[0])
+
+
+@pytest.fixture
+def server_and_generator(start_process):
+    """A server whose requests take 0.2 ms, and a program of another name that sends it 500 a second."""
+    server = start_process(sys.executable, SERVER, "tcp", "127.0.0.1", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    os.write(server.stdin.fileno(), b"\n")
+    return server, start_process(sys.executable, "-c", GENERATOR, server.stdout.readline())
+
+
+def test_a_server_alone_is_judged_by_its_requests_and_its_generator_is_left_out(needs_bpf, server_and_generator):
+    server, generator = server_and_generator
+    done = plbctl("compare", "--json", *DEFAULTS, "--live", "8s", "--pid", server.pid)
+    report = json.loads(done.stdout)
+    assert report["judged_by"] == "requests"
+    assert report["load"]["requests_per_second"] == pytest.approx([500, 500], rel=0.3)
+    assert 200 <= report["p50_usec"]["off"] <= report["p99_usec"]["off"]
+    assert report["cpu_usec_per_request"]["off"] > 100
+    assert f"--pid {generator.pid}" not in done.stderr + done.stdout
+
+
+def test_the_static_arm_pins_the_scope_and_its_children_and_gives_them_back(start_load, two_cpus):
+    load = start_load("hogs 1")
+    cpu = max(two_cpus)
+    pinned = f"grep -cx 'Cpus_allowed_list:.{cpu}' /proc/{load.pid}/status; :"
+    options = ("--static", cpu, "--runs", 2, "--metric-goal", "higher")
+    live = plbctl_json(*scope(two_cpus, load), *options, "--live", "3s", "--metric-command", pinned)
+    assert live["metric"]["readings"] == {"off": [0, 0], "on": [0, 0], "static": [1, 1]}
+    assert (live["static"]["cpus"], live["static"]["verdict"]) == (str(cpu), "worse")
+    both = f"cat /proc/{load.pid}/status /proc/self/status | grep -cx 'Cpus_allowed_list:.{cpu}'; :"
+    runs = plbctl_json(*scope(two_cpus, load), *options, "--metric", "^[0-9]$", "--", "sh", "-c", both)
+    assert (runs["metric"]["readings"]["off"], runs["metric"]["readings"]["static"]) == ([0, 0], [2, 2])
+    assert mask(load.pid) == mask(load.tids[0]) == two_cpus
+
+
+def test_a_compare_that_is_killed_in_its_static_arm_leaves_no_mask(start_load, start_compare, two_cpus):
+    load = start_load("sleepers 1")
+    process = start_compare(*scope(two_cpus, load), "--static", str(max(two_cpus)), "--live", "6s", "--runs", "2")
+    await_held(load.pid)
+    (child,) = load.ask("sleepers 1")
+    process.kill()
+    eventually(lambda: mask(load.pid) == mask(load.tids[0]) == mask(child) == two_cpus, "every mask is back")
+
+
+def test_the_settings_name_the_program_that_a_wrapper_starts(start_load, two_cpus):
+    script = "import time\nwhile time.process_time() < 1.2: pass\nprint('ops=1')"
+    command = ("--metric", "ops=([0-9]+)", "--", "env", "A=1", sys.executable, "-c", script)
+    report = plbctl_json(
+        *scope(two_cpus, start_load("sleepers 1")), "--set", "thresholds.risk=1", "--runs", 1, *command
+    )
+    programs = re.findall("process = (.*)", report["recommendation"]["settings"])
+    assert programs == ["puppet", Path(sys.executable).name]

@@ -3,17 +3,32 @@
 
 import contextlib
 import json
+import math
+import re
 import shutil
 import socket
 import subprocess
+import sys
+import time
+import urllib.parse
 import urllib.request
 
 import pytest
 
 from live.rig import STEADY, await_held
-from support import ROOT, eventually, plbctl, plbctl_json
+from support import PLBCTL, ROOT, eventually, plbctl, plbctl_json
 
 NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+CALLER_AND_SERVER = """
+import os, socket
+listener = socket.create_server(("127.0.0.1", 0))
+is_server = os.fork()
+stream = listener.accept()[0] if is_server else socket.create_connection(listener.getsockname())
+print(flush=True) if is_server else stream.send(b"x")
+while stream.recv(1):
+    stream.send(b"x")
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -27,11 +42,11 @@ def needs_prometheus():
 def serve():
     processes = []
 
-    def start(*command):
+    def start(*command, option="--web.listen-address"):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = "{}:{}".format(*probe.getsockname())
-        processes.append(subprocess.Popen([*command, f"--web.listen-address={address}"], stderr=subprocess.DEVNULL))
+        processes.append(subprocess.Popen([*command, f"{option}={address}"], stderr=subprocess.DEVNULL))
         return address
 
     yield start
@@ -41,9 +56,19 @@ def serve():
 
 
 def query(address, name):
-    with contextlib.suppress(OSError), NO_PROXY.open(f"http://{address}/api/v1/query?query={name}", timeout=5) as reply:
+    with (
+        contextlib.suppress(OSError),
+        NO_PROXY.open(f"http://{address}/api/v1/query?query={urllib.parse.quote(name)}", timeout=5) as reply,
+    ):
         return [float(series["value"][1]) for series in json.load(reply)["data"]["result"]]
     return []
+
+
+def wait_until_kept(daemon):
+    deadline = time.monotonic() + 20
+    while not daemon.status()["trials"]["kept"] and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return daemon.status()["trials"]["kept"]
 
 
 def test_promtool_passes_them_and_prometheus_scrapes_them_through_node_exporter(
@@ -79,6 +104,27 @@ def test_promtool_passes_them_and_prometheus_scrapes_them_through_node_exporter(
         "it is seen to be down",
         pause=0.2,
     )
+
+
+def test_every_query_of_the_dashboard_has_an_answer(needs_bpf, start_load, start_daemon, serve, tmp_path):
+    """A server with its one caller in scope gains so much that it is soon held, and has control pairs."""
+    load = start_load("", prefix=[sys.executable, "-c", CALLER_AND_SERVER], program="")
+    daemon = start_daemon(load)
+    exporter = serve(PLBCTL, "metrics", "--runtime-dir", daemon.directory, option="--listen")
+    job = {"job_name": "plbd", "scrape_interval": "500ms", "static_configs": [{"targets": [exporter]}]}
+    (tmp_path / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    server = serve("prometheus", f"--config.file={tmp_path}/config.yml", f"--storage.tsdb.path={tmp_path}/data")
+    eventually(lambda: query(server, "plbd_up") == [1], "Prometheus scrapes", seconds=60, pause=0.2)
+    if not wait_until_kept(daemon):
+        pytest.skip("no plan is kept on this machine, so there is no control window")
+    dashboard = json.loads((ROOT / "docs" / "prometheus" / "dashboard.json").read_text())
+    for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
+        text = target["expr"].replace("$window", "1h").replace("$instance", ".*").replace("$service", ".*")
+        eventually(lambda text=text: any(map(math.isfinite, query(server, text))), f"{text} has an answer", 40, 0.5)
+    metrics = plbctl("metrics", "--runtime-dir", daemon.directory).stdout
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+    alerts = (ROOT / "docs" / "prometheus" / "alerts.yml").read_text()
+    assert set(re.findall(r"plbd_(?:service|control)_\w+", alerts)) <= set(re.findall(r"(?m)^\w+", metrics))
 
 
 def test_the_example_alerts_pass_their_tests():

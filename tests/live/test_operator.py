@@ -55,6 +55,9 @@ def test_doctor_finds_other_movers_a_hypervisor_and_wrong_settings(tmp_path, nee
     report = plbctl_json("doctor", "--watch", "0s", *DEFAULTS, "--root", tmp_path)
     assert (report["outlook"], "virtual machine" in report["reason"]) == ("uncertain", True)
     assert "numad" not in [check["name"] for check in report["checks"]]
+    assert "halt polling" not in [check["name"] for check in report["checks"]]
+    lay("sys/module/haltpoll/parameters/guest_halt_poll_ns", "0\n")
+    assert "dear to wake" in findings("--root", tmp_path)[1]["halt polling"]["finding"]
     lay("proc/8/comm", "numad\n")
     lay("proc/9/comm", "tuned\n")
     lay("sys/kernel/sched_ext/state", "enabled\n")
@@ -169,7 +172,7 @@ def test_a_pause_frees_all_and_lasts_through_a_reload_and_a_restart(start_load, 
     assert [mask(tid) for tid in load.tids] == [two_cpus] * 3
     assert (bpf_descriptors(daemon), (daemon.directory / "journal").exists()) == ([], False)
     assert (daemon.status()["cpu_time"]["held"], sum(unit["held_threads"] for unit in daemon.status()["units"])) == (
-        None,
+        0,
         0,
     )
     assert "is paused" in ask(daemon, "compare", "--live", "5s", expect=1).stderr

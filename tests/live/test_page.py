@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """plbctl compare --html."""
 
+import os
 import re
 import sys
 from html.parser import HTMLParser
@@ -38,7 +39,13 @@ def test_the_page_stands_alone_and_shows_each_threads_cpu(tmp_path, needs_bpf):
     path = tmp_path / "page.html"
     report = compare("--runs", 2, "--html", path, "--", sys.executable, "-c", WANDERER)
     page = Page(path)
-    assert f"Verdict: {report['verdict']}" in page.texts
+    assert page.texts.index(f"Recommendation: {report['recommendation']['action']}") < page.texts.index(
+        f"Verdict: {report['verdict']}"
+    )
+    assert [
+        text for text in page.texts if text.startswith(f"On {os.uname().nodename}, Linux {os.uname().release}, at ")
+    ]
+    assert [text for text in page.texts if text.startswith("plbctl compare --json") and str(path) in text]
     assert report["migrations_by_cause"]["affinity"]["off"] >= 1
     assert [tag for tag, _ in page.tags].count("svg") == 3
     assert not [
@@ -60,12 +67,14 @@ def test_the_page_shows_leases_and_trials(tmp_path, needs_bpf, start_load):
     compare(*live, *overrides(STEADY), "--pid", hog.pid)
     page = Page(path)
     assert page.texts.count(f"puppet {hog.tids[0]}") == 1
-    leases = [box for box in page.boxes if box["fill"] == "#111"]
+    leases = [box for box in page.boxes if box["fill"] == "#0072b2" and box["height"] == "6.0"]
     assert leases
     assert all(float(box["x"]) > 650 for box in leases)
     hog.process.kill()
     trials = compare(*live, "--pid", pair.pid)["trials"]
-    results = [text.split(":")[0] for text in Page(path).texts if text.startswith(("kept: ", "rejected: "))]
+    results = [
+        text.split(":")[0] for text in Page(path).texts if text.startswith(("kept: ", "not kept yet: ", "rejected: "))
+    ]
     assert (len(results), results.count("kept")) == (trials["run"], trials["kept"])
     assert results
 

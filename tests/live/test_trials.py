@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Trials and the guard on real threads. Which arm wins depends on the machine, so no test here says which."""
 
+import itertools
 import json
 import re
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from live.rig import AT_ANY_RISK, ENDINGS, STEADY, await_held, is_narrowed, mask, run_seconds
-from support import BUILD, SAMPLES, eventually, plbctl, plbctl_json
+from support import BUILD, SAMPLES, eventually, plbctl
 
 SOCKET_RALLY = """
 import os, socket
@@ -37,10 +38,9 @@ def test_a_trial_holds_and_frees_by_turns_and_every_command_shows_its_result(nee
     def ask(*command):
         return plbctl(*command, "--runtime-dir", daemon.directory).stdout
 
-    actions = plbctl_json("history", "--runtime-dir", daemon.directory)["actions"]
-    turns = [action["action"] for action in actions if (action["tid"], action["reason"]) == (load.tids[0], "trial")]
-    # Each pair of windows has one switch.
-    turns = [turn for turn in turns if turn != "move"]
+    turns = re.findall(rf"thread {load.tids[0]}: (hold|release).* \(trial\)", daemon.log)
+    # Each pair of windows has one switch. A hold that follows a hold is a move.
+    turns = [turn for turn, _ in itertools.groupby(turns)]
     assert turns[: trial["pairs"]] == (["hold", "release"] * trial["pairs"])[: trial["pairs"]]
 
     def logged():

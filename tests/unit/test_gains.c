@@ -174,11 +174,11 @@ static void test_it_is_read_back_whole(void **state)
 static void test_the_version_1_sample_keeps_opening_and_damage_is_borne(void **state)
 {
     g_autofree char *text = read_sample("gains-v1.json");
-    double now = 0 /*E*/;
+    double now = 1798895548;
     g_autoptr(Ledger) ledger = ledger_parse(text, strlen(text), now, NULL);
     g_autoptr(json_object) report = gains_describe(ledger, DAY, false, now);
-    assert_string_equal(json_get_text(first_service(report), "name"), "N");
-    assert_within(find_ratio(report, "progress"), 0 /*G*/, 0.01);
+    assert_string_equal(json_get_text(first_service(report), "name"), "node + redis-server");
+    assert_within(find_ratio(report, "progress"), 1.2, 0.01);
     g_autoptr(GRand) random = g_rand_new_with_seed(PROPERTY_SEED);
     for (int round = 0; round < PROPERTY_ROUNDS; round++) {
         g_autoptr(GString) damaged = mutated(random, text);

@@ -76,13 +76,12 @@ def test_a_service_that_fits_one_cache_is_tried_in_one(guest, service):
     for pair, cpus in zip(pairs, ("0-3", "4-7"), strict=True):
         guest.run("; ".join(f"taskset -pc {mask} {tid}" for tid in pair for mask in (cpus, "0-7")))
     service.start(*AT_ANY_RISK)
-    await_trial(guest, pairs[0] + pairs[1])
     # Until both have been found, the first may be held where it was.
-    holds = [
-        action for action in json.loads(guest.run("plbctl history --json"))["actions"] if action["action"] == "hold"
-    ]
-    homes = [[parse_cpus(hold["home"]) for hold in holds if hold["tid"] == pair[0]] for pair in pairs]
-    assert any(is_in_one_cache(first | second) for first, second in zip(*homes, strict=False))
+    await_true(
+        lambda: is_in_one_cache(parse_cpus(await_trial(guest, pairs[0] + pairs[1])["home"])),
+        "both have one cache",
+        seconds=120,
+    )
 
 
 def test_a_virtual_machines_cpus_are_held_together(guest, service):
