@@ -15,7 +15,7 @@
 #define MIN_WAKE_SAMPLE_NS 250000
 #define MAX_WAKE_SAMPLES_PER_SECOND 20000
 /* A probe that only measures has long windows, and its ring is emptied only once a second. */
-#define MEASURING_SAMPLE_FACTOR 12
+#define MEASURING_SAMPLE_FACTOR 6
 
 G_STATIC_ASSERT(PROBE_MAX_CGROUPS == SCOPE_MAX_ROOTS);
 

@@ -72,10 +72,20 @@ static __always_inline struct connection *note_arrival(__u64 key)
     return connection;
 }
 
+/* Skipping by count has less noise, but can miscount one tier of several by 2%. A comparison is long enough to take
+ * that for a loss, so there each request has a chance of its own. */
+static __always_inline bool is_sampled(struct probe_sampler *sampler)
+{
+    if (!only_measure)
+        return sampler->to_skip-- <= 0;
+    __u32 period = sampler->period = sampler->mean + 1;
+    return bpf_get_prandom_u32() % period == 0;
+}
+
 static __always_inline void report_request(const struct connection *connection, __u64 now_ns)
 {
     struct probe_cpu *cpu = cpu_state(bpf_get_smp_processor_id());
-    if (!cpu || cpu->request_sampler.to_skip-- > 0)
+    if (!cpu || !is_sampled(&cpu->request_sampler))
         return;
     struct probe_request request = {
         PROBE_EVENT_REQUEST,

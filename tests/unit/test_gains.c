@@ -129,7 +129,7 @@ static void test_any_time_of_the_last_week_can_be_asked_for_and_the_rest_is_drop
     double now = play(ledger, (Behaviour){"db", 3, 1}, START, 9 * DAY, NULL);
     now = play(ledger, (Behaviour){"db", 1.5, 1}, now, HOUR, NULL);
     assert_in_range(((Account *)ledger->accounts->pdata[0])->periods->len, 50, 100);
-    for (double seconds = 100; seconds < 20 * DAY; seconds *= 4) {
+    for (int seconds = 100; seconds < 20 * DAY; seconds *= 4) {
         g_autoptr(json_object) report = gains_describe(ledger, seconds, true, now);
         double kept = MIN(seconds, 7 * DAY);
         double ratio = 1.5 * pow(2, MAX(kept - HOUR, 0) / kept);
