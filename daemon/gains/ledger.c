@@ -10,6 +10,8 @@
 #define P99_SAMPLES 100
 /* An account that has been used within this time keeps its place. */
 #define IDLE_SECONDS 3600
+/* Hundreds of services without an account would otherwise each look for a place in every tick. */
+#define SEARCH_GAP_SECONDS 10
 
 /* A service's time on one plan. A control pair stands for the time since the one before it: the time after it depends
  * on what it showed. Only the last one stands for the rest too. */
@@ -71,21 +73,22 @@ static Account *add_account(Ledger *ledger, const char *name)
     return account;
 }
 
-/* Of those that have been idle for long, the one that was held least; or NULL. */
-static Account *find_least(const Ledger *ledger, const Account *others, double now)
+/* The one that was held least, if that has been idle for long; or NULL. */
+static Account *find_dispensable(Ledger *ledger, const Account *others, double now)
 {
+    if (fabs(now - ledger->searched) < SEARCH_GAP_SECONDS)
+        return NULL;
+    ledger->searched = now;
     Account *least = NULL;
-    double least_seconds = INFINITY;
+    Period least_sum = {.held_seconds = INFINITY};
     POINTERS_FOREACH (Account, account, ledger->accounts) {
-        const GArray *periods = account->periods;
-        if (account == others ||
-            (periods->len > 0 && now < g_array_index(periods, Period, periods->len - 1).ended + IDLE_SECONDS))
-            continue;
-        double seconds = periods_sum(periods, now - GAINS_KEEP_SECONDS, INFINITY).held_seconds;
-        least = seconds < least_seconds ? account : least;
-        least_seconds = MIN(least_seconds, seconds);
+        Period sum = periods_sum(account->periods, now - GAINS_KEEP_SECONDS, INFINITY);
+        if (account != others && sum.held_seconds < least_sum.held_seconds) {
+            least = account;
+            least_sum = sum;
+        }
     }
-    return least;
+    return now > least_sum.ended + IDLE_SECONDS ? least : NULL;
 }
 
 Account *ledger_find_account(Ledger *ledger, const char *name, double now)
@@ -97,7 +100,7 @@ Account *ledger_find_account(Ledger *ledger, const char *name, double now)
     if (ledger->accounts->len - (others != NULL) < MAX_ACCOUNTS || g_str_equal(name, OTHER_SERVICES))
         return add_account(ledger, name);
     others = others ?: add_account(ledger, OTHER_SERVICES);
-    Account *least = find_least(ledger, others, now);
+    Account *least = find_dispensable(ledger, others, now);
     if (!least)
         return others;
     periods_take_over(others->periods, least->periods, now);

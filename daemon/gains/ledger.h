@@ -38,6 +38,7 @@ typedef struct {
     GArray *own_periods; /* Period: the daemon's */
     GHashTable *spells;  /* by the service's id */
     double own_cpu_seconds;
+    double searched; /* when it last looked for an account to give up */
     uint64_t tick;
     uint64_t changes;
 } Ledger;

@@ -109,7 +109,7 @@ class Site:
             r"sudo ": "",
             r"build/plbctl": "plbctl",
             r"--unit (\w+)": lambda match: f"--pid {self.pid(match[1])}",
-            r"\$\(pidof redis-server redis-benchmark\)": lambda _: f"{self.pid('redis')} {self.pid('client')}",
+            r"\$\(pidof redis-server\)": lambda _: self.pid("client") and str(self.pid("redis")),
             r"-- redis-benchmark": lambda _: f"-- redis-benchmark -p {servers.redis().port}",
             r"-h localhost": lambda _: f"-h 127.0.0.1 -p {servers.postgres().port}",
             r"//localhost/": lambda _: f"//127.0.0.1:{servers.nginx().port}/",
@@ -142,7 +142,7 @@ def site(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_the_commands_work(name, site, start_daemon, needs_bpf):
-    if any(re.search(r"plbctl (status|top|explain|trials|history)", command) for command in RUNNABLE[name]):
+    if any(re.search(r"plbctl (status|gains|top|explain|trials|history)", command) for command in RUNNABLE[name]):
         site.pid("redis")
         start_daemon(site.processes["redis"], directory=Path(os.environ["PLBD_RUNTIME_DIR"]))
     for command in RUNNABLE[name]:
