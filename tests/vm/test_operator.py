@@ -67,7 +67,7 @@ def test_with_no_service_compare_tries_units_and_processes_together_and_no_other
     held = " ".join(f"/proc/{hog}/status" for hog in hogs)
     metric = f"sleep 2; echo held=$(grep -h Cpus_allowed_list {held} | grep -vc 0-7)"
     command = f"plbctl compare --json --runs 2 --live 24s --unit load-cache --pid {client} --metric-command '{metric}'"
-    report = json.loads(guest.run(f"{command} 2>/dev/null"))
+    report = json.loads(guest.run(f"{command} --metric-goal higher 2>/dev/null"))
     assert report["metric"]["readings"] == {"off": [0, 0], "on": [2, 2]}
     assert "unit = load-cache-server.service" in report["recommendation"]["settings"]
     assert (set(guest.masks(*hogs)), guest.run("ls -d /run/plbd-run-* 2>/dev/null || :")) == ({ALL_CPUS}, "")
@@ -79,7 +79,7 @@ def test_doctor_names_a_unit_that_talks_and_its_command_measures_progress(guest,
     (workload,) = (
         entry
         for entry in json.loads(guest.run("plbctl doctor --json"))["workloads"]
-        if {"name": "load-talker.service", "unit": "load-talker.service"} in entry["members"]
+        if "load-talker.service" in [member.get("unit") for member in entry["members"]]
     )
     assert workload["command"] == "plbctl compare --live 2min --unit load-talker.service"
     report = json.loads(guest.run(workload["command"].replace("2min", "12s --runs 1 --json") + " 2>/dev/null"))

@@ -115,7 +115,7 @@ def test_compare_live_has_a_clean_off_arm(guest, service):
     (hog,) = Puppet(guest, "hog").ask("hogs 1")
     service.await_held(hog)
     guest.run("rm -f /dev/shm/seen")
-    metric = f"grep Cpus_allowed_list /proc/{hog}/status >>/dev/shm/seen; sleep 1; echo requests=1"
+    metric = f"grep Cpus_allowed_list /proc/{hog}/status >>/dev/shm/seen; sleep 1; echo ops=1"
     script = (
         f"plbctl compare --json --runs 2 --live 16s --unit load-hog.service --metric-command '{metric}' 2>/dev/null"
     )
