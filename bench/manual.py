@@ -41,7 +41,7 @@ def format_manual(origin: Origin, measured: list[Result]) -> str:
     settings = ", ".join(origin.settings) or "the shipped settings"
     parts = [f"Measured on {origin.machine}, with commit {origin.commit} and {settings}.\n"]
     for kind, own in table.by_kind(measured).items():
-        parts += [SECTIONS[kind], *table.format_kind(own)]
+        parts += [SECTIONS[kind], *table.format_kind(own, is_brief=True)]
     return "\n".join(parts)
 
 

@@ -1,5 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The benchmark's results, and their file: one line of JSON for each workload, with every run of it."""
+"""The benchmark's results, and their file: one line of JSON for each workload, with every run of it.
+
+A day has a line for each phase. Lines can stand in one table if their `machine`, `commit`, `digest`, `seconds` and
+`settings` are the same. A workload that is there twice has the rounds of both.
+
+- workload, phase, kind, figure: what was measured, how, and which figure it is judged by.
+- pairs: for each arm, a list with `[its run, the stock run beside it]` from each round. A run maps the figures of
+  `Figure` to numbers.
+- trials: the results of plbd's trials, each with its `arm`, its `round`, and the number of `groups` that it was
+  for.
+
+Version 1 has whole runs alone, as a list for each arm in `runs`, stock included."""
 
 import dataclasses
 import json

@@ -86,14 +86,15 @@ def name_phase(result: Result) -> str:
     return result.phase + ", its parallel requests" * (result.figure == Figure.PARALLEL)
 
 
-def format_figures(results: Sequence[Result]) -> str:
-    """The results are of one kind."""
-    arms, balancers, kind = list_arms(results), list_balancers(results), results[0].kind
+def format_figures(results: Sequence[Result], is_brief: bool = False) -> str:
+    """The results are of one kind. A brief table leaves out the control, the trials and the rounds."""
+    balancers, kind = list_balancers(results), results[0].kind
+    arms = [arm for arm in list_arms(results) if not (is_brief and arm == CONTROL)]
     rows = []
     for result in results:
         name = name_phase(result) or result.workload
         counts = [format_migrations(result, arm) if arm in result.pairs else "" for arm in balancers]
-        counts += [format_trials(result), str(result.rounds)]
+        counts += [] if is_brief else [format_trials(result), str(result.rounds)]
         for figure in result.figures:
             stock = f"{format_number(stock_mean(result, figure))} {UNITS[figure]}"
             rows.append([name, stock, *(format_cell(result, arm, figure) for arm in arms), *counts])
@@ -102,7 +103,7 @@ def format_figures(results: Sequence[Result]) -> str:
     counted = [f"{migrations}: stock → {arm}" for arm in balancers]
     titles = [arm if arm == PLBD else arm[0].upper() + arm[1:] for arm in arms]
     first = "Phase" if kind == Kind.DAY else "Workload"
-    return format_table([first, "Stock", *titles, *counted, "Trials kept", "Rounds"], rows)
+    return format_table([first, "Stock", *titles, *counted, *([] if is_brief else ["Trials kept", "Rounds"])], rows)
 
 
 def format_start_ups(results: Sequence[Result]) -> str:
@@ -141,13 +142,14 @@ def format_scores(phases: Sequence[Result]) -> str:
     return format_table(heading, rows)
 
 
-def format_kind(results: Sequence[Result]) -> list[str]:
-    if results[0].kind == Kind.CLOSED_LOOP:
-        return [format_figures(results), format_start_ups(results)]
+def format_kind(results: Sequence[Result], is_brief: bool = False) -> list[str]:
+    if results[0].kind == Kind.CLOSED_LOOP and not is_brief:
+        return [format_figures(results, is_brief), format_start_ups(results)]
     if results[0].kind != Kind.DAY:
-        return [format_figures(results)]
+        return [format_figures(results, is_brief)]
     days = [(name, list(phases)) for name, phases in groupby(results, lambda result: result.workload)]
-    return [part for name, phases in days for part in (f"In {name}:\n", format_figures(phases), format_scores(phases))]
+    tables = [(f"In {name}:\n", format_figures(phases, is_brief), format_scores(phases)) for name, phases in days]
+    return [part for parts in tables for part in parts]
 
 
 def by_kind(results: Sequence[Result]) -> dict[Kind, list[Result]]:

@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What has been learned on site, as JSON. docs/formats.md describes the file. */
+/* What has been learned on site, as JSON.
+ *
+ * - format, version: `"plbd-learned"` and 1.
+ * - model: a checksum of the model that it corrects. With any other model, learning starts afresh.
+ * - forced, any: each has the number of `outcomes` learned from, and `terms`.
+ * - terms: for each input by name, for the model's logit as `model`, and for `constant`: its mean, its variance,
+ *   its weight for one standard deviation, the sum of its squared gradients, and the number of readings behind its
+ *   mean. A missing term has zeroes, and an unknown one is skipped. */
 #pragma once
 
 #include "model/learner.h"

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The ledger as it is stored. docs/formats.md describes the file. */
+/* The ledger as it is stored.
+ *
+ * It has the `format` "plbd-gains", a `version`, `own_periods` for the daemon, and `services`, each with a `name`
+ * and `periods`. A period is the numbers of a Period, in order, without the zeroes at its end. */
 #pragma once
 
 #include "base/json.h"

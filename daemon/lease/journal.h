@@ -1,5 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The journal of holds: text, one checksummed line for each change. docs/formats.md describes it. */
+/* The journal of holds: text, one checksummed line for each change.
+ *
+ * Each line ends with the first 8 hex digits of the MD5 of what precedes them. A line that fails that check is
+ * skipped, and the rest are restored.
+ *
+ *   plbd-journal VERSION BOOT-ID PID-NAMESPACE CHECK
+ *   hold TID START PID SINCE UNTIL SESSION CGROUP-HASH STACK REAPER MASK RELEASE CHECK
+ *
+ * - START, SINCE, UNTIL: in hundredths of a second since boot: the thread's start, and the time in which a child
+ *   may have inherited `MASK`. `UNTIL` is 0 while the thread may carry it.
+ * - SESSION, CGROUP-HASH, REAPER: what tells its orphans; `REAPER` is the process that adopts them, or 0 if none is
+ *   known.
+ * - STACK: the process's stack address, whose change shows an exec.
+ * - MASK, RELEASE: CPU lists: what we asked for, and what to write back.
+ *
+ * A later line for the same thread and mask replaces an earlier one. A journal from another boot is ignored, and
+ * one from another pid namespace is refused. */
 #pragma once
 
 #include "daemon/lease/hold.h"

@@ -1,5 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""For each target: compares the kinds of predictor on rows that they were not fitted to, and calibrates the best."""
+"""For each target: compares the kinds of predictor on rows that they were not fitted to, and calibrates the best.
+
+A row is an example if its thread was busy for a tenth of the time, and stayed free for the next 100 ms. Training
+samples at most 60,000 rows, a third of them before forced migrations, and no trace weighs more than 1,500. It
+compares a linear model, a small network and boosted trees on three folds, which are split by workload, by trace or
+by stretch of time, and never by row. The kind with the best average precision within workloads is calibrated on the
+held-out rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
