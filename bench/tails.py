@@ -22,7 +22,7 @@ from bench.results import CONTROL, PLBD, STOCK
 from bench.rows import POOL_CONNECTIONS
 from bench.switchback import DRAIN_SECONDS
 
-BLOCK_SECONDS = 10
+BLOCK_SECONDS = 30
 RAMP_SECONDS = 15
 
 

@@ -15,8 +15,11 @@
 #define LEAST_DEVIATION 0.005
 /* In deviations. By chance alone, doubt reaches this once in some 300 pairs. */
 #define VOIDING_DOUBT 4
-/* The share of a service's work, or of its tail, that the held windows of a plan which seems worse may cost. */
+/* The held windows of a plan which seems worse may cost this share of a service's work, and make this share of its
+ * requests slow. That is a tenth of those that lie beyond the 99th percentile. */
 #define HARM_SHARE 0.001
+/* And they may add this much to the requests' times. */
+#define DELAY_SHARE 0.01
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
 /* The standard errors that a count can be off by chance. */
@@ -29,6 +32,9 @@
 #define TAIL_REACH 2.0
 /* No test can show that two tails are equal. It must rule out this factor, and the held one must not seem longer. */
 #define TAIL_MARGIN 1.15
+/* How far the share of slow requests differs between two windows by chance. On a shared host one window in five has a
+ * stall of a few milliseconds, in either arm. */
+#define SLOW_SHARE_DEVIATION 0.04
 
 /* Until pairs have shown their own noise, a guess takes it to be as on a busy host. No proof rests on this. */
 static const double guessed_deviations[MEASURE_COUNT] = {0.15, 0.15, 0.15, 0.6};
@@ -145,13 +151,15 @@ static double guess_lateness(const Evidence *evidence, const Criteria *criteria,
            find_allowance(evidence, criteria);
 }
 
-/* The share of held requests that are too slow for the 99th percentile, beyond the 1% that may be. A pair counts for
- * only so much in the test of the tail, which therefore misses stalls that few windows have. */
-static double find_slow_excess(const Evidence *evidence, const Criteria *criteria)
+/* The share of held requests that are too slow for the 99th percentile, beyond the 1% that may be, and beyond so many
+ * standard errors. A pair counts for only so much in the test of the tail, which therefore misses stalls that few
+ * windows have. */
+static double find_slow_excess(const Evidence *evidence, const Criteria *criteria, int errors)
 {
     double stock_seconds = histogram_quantile(&evidence->arms[SIDE_FREE].times, 0.99);
     double limit = stock_seconds * MAX(find_allowance(evidence, criteria), TAIL_MARGIN);
-    return isnan(limit) ? 0 : MAX(histogram_share_above(&evidence->arms[SIDE_HELD].times, limit) - 0.01, 0);
+    double chance = errors * SLOW_SHARE_DEVIATION / sqrt(MAX(evidence_pairs(evidence), 1));
+    return isnan(limit) ? 0 : MAX(histogram_share_above(&evidence->arms[SIDE_HELD].times, limit) - 0.01 - chance, 0);
 }
 
 /* The most that the ratio of progress can be. Requests that come when they will are counted with Poisson's error,
@@ -180,7 +188,7 @@ Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
     double least = 1 - criteria->max_slowdown;
     double allowance = find_allowance(evidence, criteria);
     bool seems_late = guess_lateness(evidence, criteria, 1) > 1;
-    bool has_stalls = find_slow_excess(evidence, criteria) > 0;
+    bool has_stalls = find_slow_excess(evidence, criteria, 0) > 0;
     bool is_harmless =
         (criteria->is_open ? guess_progress(evidence, criteria) : gain.low) >= least &&
         (!criteria->serves || (!seems_late && !has_stalls && proved_tail >= 1 / MAX(allowance, TAIL_MARGIN)));
@@ -200,7 +208,7 @@ Finding evidence_conclude(const Evidence *evidence, const Criteria *criteria)
         return FINDING_FEWER_MIGRATIONS;
     if (guess_progress(evidence, criteria) < least)
         return FINDING_LOSS;
-    if (seems_late || has_stalls)
+    if (seems_late || find_slow_excess(evidence, criteria, 1) > 0)
         return FINDING_LATENCY;
     double hope = MAX(MAX(gain.high, thrift.high), criteria->serves ? median.high : 0);
     return hope < LEAST_SOUGHT_GAIN && !saves_migrations ? FINDING_NO_DIFFERENCE : FINDING_UNDECIDED;
@@ -218,9 +226,9 @@ double evidence_rest_seconds(const Evidence *evidence, const Criteria *criteria)
     bool is_hopeless = bound_progress(evidence, criteria) < 1 - criteria->max_slowdown ||
                        evidence_interval(evidence, MEASURE_TAIL).high < 1 / find_allowance(evidence, criteria) ||
                        evidence_conclude(evidence, criteria) == FINDING_NO_DIFFERENCE;
-    double harm = MAX(1 / guess_progress(evidence, criteria), guess_lateness(evidence, criteria, 1));
-    return MAX(MAX(log(harm), find_slow_excess(evidence, criteria)) * usec_to_seconds(WINDOW_USEC) / HARM_SHARE,
-               is_hopeless * HOPELESS_REST_SECONDS);
+    double harm = MAX(-log(guess_progress(evidence, criteria)), find_slow_excess(evidence, criteria, 1));
+    double windows = MAX(harm / HARM_SHARE, log(guess_lateness(evidence, criteria, 1)) / DELAY_SHARE);
+    return MAX(windows * usec_to_seconds(WINDOW_USEC), is_hopeless * HOPELESS_REST_SECONDS);
 }
 
 bool evidence_is_promising(const Evidence *evidence)

@@ -16,7 +16,7 @@ static void add_member(Group *group, ThreadState *thread)
     if (!group->members) {
         group->profile = thread->profile;
         group->quota = thread->quota;
-        group->demand = group->want = group->run = group->wait = group->sleeps = group->risk = 0;
+        group->demand = group->want = group->usage = group->run = group->wait = group->sleeps = group->risk = 0;
     } else if (thread->profile != group->profile) {
         group->merged_profile = group->merged_profile ?: g_new(Profile, 1);
         *group->merged_profile = profile_strictest(group->profile, thread->profile);
@@ -30,6 +30,7 @@ static void add_member(Group *group, ThreadState *thread)
     group->run += (double)thread->sample->run_ns / 1e9;
     group->wait += (double)thread->sample->wait_ns / 1e9;
     group->want += thread->want;
+    group->usage += average_value(&thread->run);
     group->sleeps += average_value(&thread->sleeps);
     group->risk = 1 - (1 - group->risk) * (1 - thread->risk);
 }

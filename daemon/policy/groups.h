@@ -49,6 +49,7 @@ struct Group {
     bool observed;
     Load load;
     double demand, want;
+    double usage;     /* the CPUs that it has lately kept busy */
     double run, wait; /* in seconds */
     double sleeps;    /* a second */
     double risk;      /* that any member migrates */

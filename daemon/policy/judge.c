@@ -8,6 +8,9 @@
 /* Of a pool's CPU time, for freeing its threads and holding them again. */
 #define CONTROL_COST_SHARE 0.001
 #define HOMELESS_REST_USEC USEC_PER_SEC
+/* Each change of arms delays a few requests, and a tail takes longer than this to prove. So open traffic that only
+ * passes through a band is not tried there. */
+#define OPEN_STAY_USEC (5 * USEC_PER_SEC)
 /* After so many steps a service that is still not in its arm loses its pair, so that it cannot stall all the others. */
 #define MAX_SETTLING_STEPS 200
 
@@ -149,6 +152,9 @@ static void visit_band(const Judge *judge, const Tick *tick, const Service *serv
 {
     Band *band = service->tracker->band;
     band->used = judge->bands->clock;
+    if (band != service->tracker->visited)
+        service->tracker->first_pair_usec = tick->now_usec + band->is_open * OPEN_STAY_USEC;
+    service->tracker->visited = band;
     for (Plan plan = 0; plan < PLAN_STOCK; plan++)
         if (band->plans[plan].due_usec == 0 && evidence_pairs(&band->plans[plan]) > 0)
             rest(tick, &band->plans[plan], list_criteria(service, plan));
@@ -182,7 +188,8 @@ static void end_pair(Judge *judge, const Tick *tick, const Pool *pool, Decision 
         Pair pair = {service, tracker->in_force == criteria.plan, criteria.is_open, tracker->log_gain,
                      .arms = {tracker->arms[SIDE_HELD], tracker->arms[SIDE_FREE]}};
         g_array_append_val(decision->pairs, pair);
-        decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run;
+        /* It was held while it settled, too. */
+        decision->won_seconds += expm1(gain) * tracker->arms[SIDE_FREE].run * (1 + (double)SETTLE_USEC / WINDOW_USEC);
         tracker->band->paired = judge->bands->clock;
         judge->bands->changes++;
         note_result(tick, service, &criteria, is_joint);
@@ -206,7 +213,7 @@ static Plan find_due_plan(const Tick *tick, const Service *service, uint64_t con
                        (tracker->control_usec > 0 || tick->credit > RESERVE_FOR_NEW_PLANS)
                    ? tracker->in_force
                    : PLAN_STOCK;
-    for (Plan plan = 0; tracker->band && plan < PLAN_STOCK; plan++) {
+    for (Plan plan = 0; tracker->band && tracker->first_pair_usec <= tick->now_usec && plan < PLAN_STOCK; plan++) {
         const Evidence *evidence = &tracker->band->plans[plan];
         double reserve = evidence_is_promising(evidence) ? RESERVE_FOR_NEW_PLANS : RESERVE_FOR_OLD_PLANS;
         if (service->proposal.plans[plan] && evidence->due_usec <= tick->now_usec && tick->credit > reserve)

@@ -80,12 +80,14 @@ static void follow_risk(const Tick *tick, Group *group)
     prospect->risk_until_usec = MAX(prospect->risk_until_usec, tick->now_usec + span_usec + 1);
 }
 
-/* With several requests under way its threads work side by side, and that work is not for waking each other. */
+/* With several requests under way its threads work side by side, and that work is not for waking each other. Open
+ * traffic brings no more work where they wait less. */
 static bool may_fit_one_cpu(const Group *group)
 {
     const Service *service = group->service;
     bool takes_turns = traffic_under_way(&service->traffic) < MOST_REQUESTS_IN_TURN * service->groups->len;
-    double need = group->load.share - takes_turns * group_wake_loss(group);
+    double need = MIN(group->load.share - takes_turns * group_wake_loss(group),
+                      traffic_is_open(&service->traffic) ? group->usage : INFINITY);
     return group->quota > 0 ? group->quota <= 1 : need <= 1 + LEAST_WAKE_LOSS;
 }
 

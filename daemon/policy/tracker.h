@@ -12,7 +12,9 @@
 typedef struct Tracker {
     Band *band; /* NULL while its load is unknown */
     Plan in_force;
-    uint64_t control_usec; /* when that has its next pair; 0 if it is in doubt */
+    const Band *visited;      /* its latest band, only to be compared */
+    uint64_t first_pair_usec; /* the earliest there, for a plan that is not in force */
+    uint64_t control_usec;    /* when that has its next pair; 0 if it is in doubt */
 
     bool is_held;
     uint64_t arm_began_usec;

@@ -346,7 +346,8 @@ static void act(Balancer *balancer)
         if (log_wants(LOG_DEBUG))
             log_action(action);
         balancer->actions[action->reason]++;
-        if (action->home)
+        /* Any other release is urgent. */
+        if (action->home || action->reason == REASON_TRIAL)
             stint_end_if_long();
         if (action->home)
             hold(balancer, action);

@@ -28,7 +28,7 @@ def workers(count, rates):
     threads = [
         thread for i in range(count) for thread in pipeline(str(i), 1, 200e-6, 0, each, program="db", cpu=i % 32)
     ]
-    return {"topology": machine(2, 16), "threads": threads, "step": 50e-6, "cold_start": 100e-6}
+    return {"topology": machine(2, 16), "threads": threads, "step": 50e-6, "cold_start": 200e-6}
 
 
 def test_a_light_stack_gets_cheaper_and_quicker_on_one_cpu():
@@ -93,25 +93,34 @@ def test_a_home_grows_and_shrinks_with_the_load():
 def test_a_stack_that_fits_one_cpu_only_without_its_wake_ups_is_tried_beside_light_neighbours():
     neighbours = [bursty(0.3, 0.001, allowed=str(cpu)) for cpu in range(2)]
     threads = pipeline("a", 3, 20e-6, 9000) + neighbours
-    run = simulate(topology=TWO_CORES, threads=threads, step=5e-6, remote_wake=35e-6, seconds=3)
+    run = simulate(topology=TWO_CORES, threads=threads, step=5e-6, remote_wake=35e-6, seconds=8)
     # These neighbours cannot move away, which the requests then show.
     assert [(trial.plan, trial.finding) for trial in run.trials] == [("cpus", "latency")]
 
 
+def test_open_traffic_is_not_tried_under_a_load_that_it_only_passes_through():
+    rates = {0: 500, 3: 1500, 6: 4000, 9: 1000}
+    threads = pipeline("a", 3, 40e-6, 0, rates)
+    run = simulate(topology=machine(1, 4), threads=threads, step=10e-6, remote_wake=15e-6, seconds=20)
+    assert 14 < run.holds[0].time < 16
+
+
 def test_a_server_is_held_beside_the_interrupt():
     threads = pipeline("a", 1, 80e-6, 3000, interrupt=5)
-    scenario = {"topology": machine(2, 4), "threads": threads, "step": 20e-6, "remote_wake": 20e-6, "seconds": 10}
-    run, stock = against_stock(**scenario, warm_up=5)
+    scenario = {"topology": machine(2, 4), "threads": threads, "step": 20e-6, "remote_wake": 20e-6, "seconds": 15}
+    run, stock = against_stock(**scenario, warm_up=10)
     # The simulated kernel then leaves it there, so later pairs find nothing more to gain.
     assert (run.trials[0].plan, run.holds[0].home) == ("interrupt", "5")
     assert run.requests.p50 < 0.9 * stock.requests.p50
 
 
-def test_hogs_are_not_left_in_the_way_of_a_server():
-    threads = [hog()] * 3 + pipeline("a", 1, 200e-6, 1000)
+@pytest.mark.parametrize(("job", "are_in_the_way"), [(200e-6, False), (400e-6, True)])
+def test_hogs_are_not_left_in_the_way_of_a_server(job, are_in_the_way):
+    threads = [hog()] * 3 + pipeline("a", 1, job, 1000)
     run, stock = against_stock(topology=TWO_CORES, threads=threads, step=50e-6, seconds=40)
     assert {trial.group for trial in run.trials} == {0, 3}
-    assert run.threads[0].held < 0.2
+    assert all(trial.pairs >= 8 for trial in run.trials if trial.kept)
+    assert run.threads[0].held < 0.2 or not are_in_the_way
     assert run.requests.p99 <= 1.1 * stock.requests.p99
 
 
