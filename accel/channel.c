@@ -48,14 +48,16 @@ void channel_interrupt(const Channel *channel)
 /* `memory` is a descriptor to pass, or -1. */
 static bool send_request(Channel *channel, size_t count, int memory, GError **error)
 {
-    AccelRequest request = {ACCEL_VERSION, (uint32_t)count, ++channel->sequence};
+    AccelRequest request = {ACCEL_VERSION, (uint32_t)count, ++channel->sequence, channel->awaits_idle};
     DescriptorMessage control = {.header = {CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS}};
     memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
     struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = memory < 0 ? 0 : sizeof control};
-    return sendmsg(channel->socket, &message, MSG_NOSIGNAL) >= 0 || fail_errno(error, "plb-accel has gone");
+    /* One that has ended may have said why. */
+    return sendmsg(channel->socket, &message, MSG_NOSIGNAL) >= 0 || errno == EPIPE ||
+           fail_errno(error, "plb-accel has gone");
 }
 
 static bool await_reply(Channel *channel, uint64_t wait_usec, GError **error)
@@ -70,7 +72,11 @@ static bool await_reply(Channel *channel, uint64_t wait_usec, GError **error)
         return fail(error, "plb-accel has gone");
     if (length != sizeof *reply || reply->version != ACCEL_VERSION)
         return fail(error, "plb-accel does not speak version %d of the protocol", ACCEL_VERSION);
-    if (reply->failed)
+    if (reply->state == ACCEL_BUSY || reply->state == ACCEL_UNUSED) {
+        channel->parting = reply->state;
+        return fail(error, "%s", reply->text);
+    }
+    if (reply->state != ACCEL_OK)
         return fail(error, "plb-accel failed: %s", reply->text);
     return reply->sequence == channel->sequence || fail(error, "plb-accel answered another request");
 }
@@ -85,6 +91,7 @@ bool channel_send_model(Channel *channel, const Model *model, GError **error)
     if (!mapping || mapping == MAP_FAILED)
         return fail_errno(error, "cannot make memory to share with plb-accel");
     channel->memory = mapping;
+    channel->columns = columns_find(model);
     size_t length = 0;
     const char *text = g_bytes_get_data(model->text, &length);
     g_assert(length <= MODEL_MAX_BYTES);
@@ -129,8 +136,11 @@ bool channel_score(Channel *channel, const Model *model, const Batch *batch, uin
     uint64_t began_usec = clock_now_usec();
     uint64_t our_usec = clock_read_usec(CLOCK_THREAD_CPUTIME_ID);
     uint64_t their_usec = channel->reply.cpu_usec;
+    const Columns *columns = &channel->columns;
+    float *value = channel->memory->rows;
     for (size_t i = 0; i < batch->count; i++) {
-        channel->memory->rows[i] = *batch->rows[i];
+        for (int column = 0; column < columns->count; column++)
+            *value++ = batch->rows[i]->values[columns->sources[column]];
         /* Else the last batch's answer could pass for this one's. */
         channel->memory->risks[i] = (Risk){NAN, NAN};
     }

@@ -3,6 +3,7 @@
  * time, and after a failure it is good only for closing. */
 #pragma once
 
+#include "accel/columns.h"
 #include "accel/protocol.h"
 #include "model/inference.h"
 
@@ -10,7 +11,10 @@ typedef struct {
     int socket;
     SharedMemory *memory;
     uint64_t sequence;
-    AccelReply reply; /* the latest */
+    Columns columns;
+    bool awaits_idle;   /* set it before the model is sent, as in an AccelRequest */
+    AccelReply reply;   /* the latest */
+    AccelState parting; /* after a failure: whether the helper has left on purpose */
 } Channel;
 
 /* It does not block. */

@@ -7,7 +7,11 @@
 typedef struct Device Device;
 
 /* Of the devices whose names contain `wanted`, the first that is not a CPU, or else the first. */
-Device *device_open(const char *wanted, const Model *model, SharedMemory *memory, GError **error);
+Device *device_find(const char *wanted, GError **error);
+/* As sysfs spells it; or NULL if it has none. */
+char *device_pci_address(const Device *device);
+/* Only this takes any of the device's memory. */
+bool device_open(Device *device, const Model *model, SharedMemory *memory, GError **error);
 const char *device_name(const Device *device);
 /* Writes the risks of the first `count` rows. */
 bool device_score(Device *device, uint32_t count, GError **error);

@@ -1,21 +1,71 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* plb-accel serves one connection of plbd's, which is its standard input, and ends with it. */
 #include <locale.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "accel/device.h"
+#include "accel/gpu_load.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
 
+#define LOOK_USEC (200 * USEC_PER_MSEC)
+/* A program pauses for less between two steps of its work, and plbd between two ticks. */
+#define IDLE_USEC (5 * USEC_PER_SEC)
+/* It leaves time to compile. */
+#define LONGEST_WAIT_USEC (ACCEL_PATIENCE_SECONDS * USEC_PER_SEC / 2)
+/* A driver's figure is a mean over up to a second, so our part in it fades no faster. */
+#define OWN_SHARE_KEEP 0.8
+/* Batches that seem to take more of the time than this are waiting for another program. */
+#define MOST_OWN_SHARE 0.5
+
 typedef struct {
     const char *wanted;
     Device *device;
+    GpuLoad *load;
+    _Atomic uint64_t worked_usec; /* in batches, since the last look */
+    _Atomic AccelState parting;
 } Helper;
 
-static bool open_device(Helper *helper, int descriptor, size_t model_bytes, GError **error)
+/* On a thread of its own, as a driver can take longer to answer than a tick may wait. */
+static void *watch_device(void *context)
 {
+    Helper *helper = context;
+    double own_share = 0;
+    for (uint64_t unused_usec = 0; helper->parting == ACCEL_OK;) {
+        g_usleep(LOOK_USEC);
+        uint64_t worked_usec = atomic_exchange(&helper->worked_usec, 0);
+        own_share = MAX(own_share * OWN_SHARE_KEEP, MIN((double)worked_usec / LOOK_USEC, MOST_OWN_SHARE));
+        unused_usec = worked_usec > 0 ? 0 : unused_usec + LOOK_USEC;
+        if (gpu_load_is_busy(helper->load, own_share))
+            helper->parting = ACCEL_BUSY;
+        else if (unused_usec >= IDLE_USEC)
+            helper->parting = ACCEL_UNUSED;
+    }
+    shutdown(STDIN_FILENO, SHUT_RD);
+    return NULL;
+}
+
+/* False if plbd hangs up, or the device is still busy after so long. */
+static bool await_idle(const GpuLoad *load, uint64_t longest_usec)
+{
+    uint64_t idle_usec = IDLE_USEC;
+    for (uint64_t waited_usec = 0; waited_usec <= longest_usec; waited_usec += LOOK_USEC) {
+        idle_usec = gpu_load_is_busy(load, 0) ? 0 : idle_usec + LOOK_USEC;
+        if (idle_usec >= IDLE_USEC)
+            return true;
+        if (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, LOOK_USEC / USEC_PER_MSEC) != 0)
+            break;
+    }
+    return false;
+}
+
+static bool open_device(Helper *helper, const AccelRequest *request, int descriptor, GError **error)
+{
+    size_t model_bytes = request->count;
     struct stat file;
     if (fstat(descriptor, &file) < 0 || file.st_size != sizeof(SharedMemory) || model_bytes > MODEL_MAX_BYTES)
         return fail(error, "the shared memory is not as expected: install plbd and plbd-tools of one version");
@@ -23,8 +73,19 @@ static bool open_device(Helper *helper, int descriptor, size_t model_bytes, GErr
     if (memory == MAP_FAILED)
         return fail_errno(error, "cannot map the shared memory");
     g_autoptr(Model) model = model_parse(memory->model, model_bytes, error);
-    helper->device = model ? device_open(helper->wanted, model, memory, error) : NULL;
-    return helper->device != NULL;
+    helper->device = model ? device_find(helper->wanted, error) : NULL;
+    if (!helper->device)
+        return false;
+    g_autofree char *pci_address = device_pci_address(helper->device);
+    helper->load = gpu_load_open(pci_address);
+    if (!await_idle(helper->load, request->awaits_idle ? LONGEST_WAIT_USEC : 0)) {
+        helper->parting = ACCEL_BUSY;
+        return true;
+    }
+    if (!device_open(helper->device, model, memory, error))
+        return false;
+    g_thread_unref(g_thread_new("watch", watch_device, helper));
+    return true;
 }
 
 static bool carry_out(Helper *helper, const AccelRequest *request, int descriptor, GError **error)
@@ -32,10 +93,13 @@ static bool carry_out(Helper *helper, const AccelRequest *request, int descripto
     if (request->version != ACCEL_VERSION)
         return fail(error, "the request is not of version %d of the protocol", ACCEL_VERSION);
     if (!helper->device)
-        return open_device(helper, descriptor, request->count, error);
+        return open_device(helper, request, descriptor, error);
     if (request->count == 0 || request->count > ACCEL_MAX_ROWS)
         return fail(error, "a batch should have 1 to %u rows, not %u", ACCEL_MAX_ROWS, request->count);
-    return device_score(helper->device, request->count, error);
+    uint64_t began_usec = clock_now_usec();
+    bool is_scored = device_score(helper->device, request->count, error);
+    helper->worked_usec += clock_now_usec() - began_usec;
+    return is_scored;
 }
 
 /* False at the end of the connection. A request of the wrong length has version 0. */
@@ -54,21 +118,30 @@ static bool receive(AccelRequest *request, int *descriptor)
     return length > 0;
 }
 
+static bool answer(const Helper *helper, AccelState state, uint64_t sequence, const GError *error)
+{
+    AccelReply reply = {ACCEL_VERSION, state, sequence, clock_read_usec(CLOCK_PROCESS_CPUTIME_ID)};
+    g_strlcpy(reply.text, error ? error->message : device_name(helper->device), sizeof reply.text);
+    if (state == ACCEL_BUSY)
+        g_strlcat(reply.text, " is left to another program that works on it", sizeof reply.text);
+    return send(STDIN_FILENO, &reply, sizeof reply, MSG_NOSIGNAL) >= 0;
+}
+
+/* A request that is left unread would reset the connection, and our last answer would be lost. So the watching thread
+ * only ends the stream of requests. */
 static void serve(Helper *helper, GError **error)
 {
-    while (!*error) {
+    for (bool goes_on = true; goes_on;) {
         AccelRequest request;
         auto_close int descriptor = -1;
-        if (!receive(&request, &descriptor))
-            return;
+        bool is_asked = receive(&request, &descriptor);
         /* plbd only hangs up, so this is what ends a helper whose driver never returns. */
         alarm(ACCEL_PATIENCE_SECONDS);
-        AccelReply reply = {ACCEL_VERSION, !carry_out(helper, &request, descriptor, error), request.sequence};
+        bool has_failed = is_asked && helper->parting == ACCEL_OK && !carry_out(helper, &request, descriptor, error);
         alarm(0);
-        reply.cpu_usec = clock_read_usec(CLOCK_PROCESS_CPUTIME_ID);
-        g_strlcpy(reply.text, *error ? (*error)->message : device_name(helper->device), sizeof reply.text);
-        if (send(STDIN_FILENO, &reply, sizeof reply, MSG_NOSIGNAL) < 0)
-            return;
+        AccelState state = has_failed ? ACCEL_FAILED : helper->parting;
+        goes_on =
+            (is_asked || state != ACCEL_OK) && answer(helper, state, request.sequence, *error) && state == ACCEL_OK;
     }
 }
 
@@ -90,6 +163,9 @@ int main(int argc, char **argv)
         return error_report(error);
     if (version)
         return puts("plb-accel " PLBD_VERSION) < 0;
+    /* Its thread may outlast this function. */
+    static Helper helper;
+    helper.wanted = wanted ?: "";
     int type = 0;
     if (argc > 1)
         fail_usage(&error, "\"%.40s\" is not an option", argv[1]);
@@ -97,6 +173,6 @@ int main(int argc, char **argv)
              type != SOCK_SEQPACKET)
         fail_usage(&error, "standard input should be a connection from plbd: systemctl enable --now plb-accel.socket");
     else
-        serve(&(Helper){wanted ?: ""}, &error);
+        serve(&helper, &error);
     return error ? error_report(error) : 0;
 }

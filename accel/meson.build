@@ -1,5 +1,5 @@
 offload = declare_dependency(
-  link_with: static_library('offload', 'channel.c', 'crossover.c', 'offload.c', dependencies: model),
+  link_with: static_library('offload', 'channel.c', 'columns.c', 'crossover.c', 'offload.c', dependencies: model),
   dependencies: model,
 )
 
@@ -15,6 +15,6 @@ if opencl.found()
       capture: true,
     )
   endforeach
-  executable('plb-accel', 'main.c', 'device.c', kernel_texts,
+  executable('plb-accel', 'main.c', 'columns.c', 'device.c', 'gpu_load.c', kernel_texts,
     dependencies: [model, opencl], install: true, install_dir: get_option('libexecdir'))
 endif

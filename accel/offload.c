@@ -9,10 +9,12 @@
 /* Each try starts a process and measures, so they soon become rare. */
 #define FIRST_RETRY_USEC (2 * USEC_PER_SEC)
 #define LAST_RETRY_USEC (3600 * USEC_PER_SEC)
+/* For a device that works and pays, but was busy or not needed. */
+#define LAST_RETURN_USEC (32 * USEC_PER_SEC)
 #define RETRY_FACTOR 4
 /* After so many batches, an earlier failure says nothing of the next. */
 #define GOOD_STREAK 1000
-/* OpenCL cannot say who else wants the device, so we yield when this many in a row cost more than on the CPU. */
+/* Not every driver says who else works on the device, so we also yield when so many in a row cost more than the CPU. */
 #define MAX_DEAR_BATCHES 3
 
 /* Its thread has all of it, and the channel, until `done`. */
@@ -30,6 +32,7 @@ typedef struct {
     char *device; /* NULL until there are costs */
     BatchCosts costs;
     GError *failure; /* the latest, until a measurement succeeds */
+    bool is_busy;    /* that is all that the failure is */
     uint64_t retry_usec;
     uint64_t backoff_usec;
     uint64_t streak;
@@ -102,6 +105,12 @@ static size_t least_rows(const Offload *offload)
     return offload->mode == OFFLOAD_ALWAYS ? 1 : crossover_find(&offload->findings.costs);
 }
 
+/* A helper holds hundreds of megabytes of a GPU's memory, so there is then none. */
+static bool is_under_crossover(const Offload *offload)
+{
+    return offload->mode == OFFLOAD_AUTO && offload->latest_rows < least_rows(offload);
+}
+
 static bool is_worth_sending(const Offload *offload)
 {
     return offload->channel && offload->latest_rows >= least_rows(offload) && offload->latest_rows <= ACCEL_MAX_ROWS;
@@ -122,20 +131,23 @@ static char *explain(const Offload *offload)
 }
 
 /* Takes over the error. Without one, the accelerator works but is of no use; that can change too. */
-static void back_off(Offload *offload, GError *error, uint64_t now_usec)
+static void back_off(Offload *offload, const Channel *channel, GError *error, uint64_t now_usec)
 {
     Findings *found = &offload->findings;
+    found->is_busy = channel && channel->parting == ACCEL_BUSY;
+    if (channel && channel->parting == ACCEL_UNUSED)
+        g_clear_error(&error);
     g_clear_pointer(&offload->channel, channel_close);
     g_clear_error(&found->failure);
     found->failure = error;
-    offload->failures += error != NULL;
+    offload->failures += error && !found->is_busy;
+    bool may_soon_pay = error ? found->is_busy : least_rows(offload) > 0;
     uint64_t longer_usec = found->streak < GOOD_STREAK ? found->backoff_usec * RETRY_FACTOR : 0;
-    found->backoff_usec = CLAMP(longer_usec, FIRST_RETRY_USEC, LAST_RETRY_USEC);
+    found->backoff_usec = CLAMP(longer_usec, FIRST_RETRY_USEC, may_soon_pay ? LAST_RETURN_USEC : LAST_RETRY_USEC);
     found->retry_usec = now_usec + found->backoff_usec;
     found->streak = found->dear_batches = 0;
     g_autofree char *why = explain(offload);
-    log_info("scoring on the CPU, and trying the accelerator again in %.0f s: %s", usec_to_seconds(found->backoff_usec),
-             why);
+    log_info("scoring on the CPU, for at least %.0f s: %s", usec_to_seconds(found->backoff_usec), why);
 }
 
 static void begin_measuring(Offload *offload, const char *path)
@@ -143,6 +155,8 @@ static void begin_measuring(Offload *offload, const char *path)
     Measurement *job = offload->measurement = g_new0(Measurement, 1);
     job->model_text = g_bytes_ref(offload->model_text);
     job->channel = channel_connect(path, &job->error);
+    if (job->channel)
+        job->channel->awaits_idle = offload->findings.is_busy;
     job->thread = job->channel ? g_thread_try_new("plbd", measure, job, &job->error) : NULL;
     if (!job->thread)
         job->done = true;
@@ -152,15 +166,16 @@ static void adopt(Offload *offload, Measurement *job, uint64_t now_usec)
 {
     Findings *found = &offload->findings;
     if (job->error) {
-        back_off(offload, g_steal_pointer(&job->error), now_usec);
+        back_off(offload, job->channel, g_steal_pointer(&job->error), now_usec);
         return;
     }
     g_clear_error(&found->failure);
+    found->is_busy = false;
     g_free(found->device);
     found->device = g_strdup(job->channel->reply.text);
     found->costs = job->costs;
-    if (least_rows(offload) == 0) {
-        back_off(offload, NULL, now_usec);
+    if (least_rows(offload) == 0 || is_under_crossover(offload)) {
+        back_off(offload, NULL, NULL, now_usec);
         return;
     }
     offload->channel = g_steal_pointer(&job->channel);
@@ -190,19 +205,20 @@ void offload_score(Offload *offload, const OffloadOptions *options, const Model 
     GBytes *wanted = options->mode == OFFLOAD_OFF ? NULL : model->text;
     if (wanted != offload->model_text || options->mode != offload->mode)
         start_over(offload, options->mode, wanted);
-    if (wanted && !offload->measurement && !offload->channel && now_usec >= offload->findings.retry_usec)
+    offload->latest_rows = batch->count;
+    if (wanted && !offload->measurement && !offload->channel && now_usec >= offload->findings.retry_usec &&
+        !is_under_crossover(offload))
         begin_measuring(offload, options->socket_path ?: ACCEL_SOCKET);
     if (offload->measurement && g_atomic_int_get(&offload->measurement->done)) {
         if (offload->measurement->model_text == wanted)
             adopt(offload, offload->measurement, now_usec);
         g_clear_pointer(&offload->measurement, measurement_free);
     }
-    offload->latest_rows = batch->count;
     GError *error = NULL;
     if (!is_worth_sending(offload) || !score_there(offload, model, batch, options->wait_usec, &error))
         model_predict(model, batch->rows, batch->count, batch->risks);
     if (error)
-        back_off(offload, error, now_usec);
+        back_off(offload, offload->channel, error, now_usec);
 }
 
 json_object *offload_describe(const Offload *offload)
@@ -215,7 +231,8 @@ json_object *offload_describe(const Offload *offload)
     size_t crossover = crossover_find(&found->costs);
     json_set_text(object, "using", is_worth_sending(offload) ? "accelerator" : "cpu");
     json_set_text(object, "finding", why);
-    json_set_bool(object, "failed", found->failure != NULL);
+    json_set_bool(object, "failed", found->failure && !found->is_busy);
+    json_set_bool(object, "busy", found->is_busy);
     json_set_text(object, "device", found->device);
     json_object_object_add(object, "crossover", crossover ? json_object_new_uint64(crossover) : NULL);
     json_set_int(object, "rows", (int64_t)offload->latest_rows);

@@ -1,50 +1,61 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What model/inference_lanes.inc computes, with a work-item for each row. flat_model.h comes before this text. */
+/* What model/inference_lanes.inc computes. A work-group scores one row, and its LANES work-items share the trees and
+ * the units. flat_model.h comes before this text. */
 
 #define MAX_LOGIT 80.0f
+#define EACH_OF_MINE(index, count) for (int index = get_local_id(0); index < (count); index += LANES)
 
-float sum_trees(global const FlatPredictor *forest, global const float *row)
+float sum_my_trees(global const FlatPredictor *forest, local const float *row)
 {
     float sum = 0;
-    for (int i = 0; i < forest->tree_count; i++) {
-        global const FlatTree *tree = &forest->trees[i];
+    EACH_OF_MINE(tree, forest->tree_count) {
         int fork = 0;
         for (int leaves = 1; leaves < TREE_LEAVES; leaves *= 2)
-            fork = 2 * fork + 2 - (row[tree->columns[fork]] <= tree->thresholds[fork]);
-        sum += tree->leaves[fork - TREE_FORKS];
+            fork = 2 * fork + 2 - (row[forest->columns[fork][tree]] <= forest->thresholds[fork][tree]);
+        sum += forest->leaves[fork - TREE_FORKS][tree];
     }
     return sum;
 }
 
-float run_network(global const FlatModel *model, global const FlatPredictor *network, global const float *row)
+void run_my_units(global const FlatLayer *layer, bool is_last, local const float *inputs, local float *outputs)
 {
-    float inputs[MODEL_MAX_WIDTH];
-    float outputs[MODEL_MAX_WIDTH];
-    for (int i = 0; i < model->width; i++)
-        inputs[i] = (row[model->columns[i]] - model->mean[i]) * model->gain[i];
-    for (int depth = 0; depth < network->depth; depth++) {
-        global const FlatLayer *layer = &network->layers[depth];
-        for (int first = 0; first < layer->outputs; first += 16) {
-            float16 sums = vload16(0, layer->bias + first);
-            for (int i = 0; i < layer->inputs; i++)
-                sums += inputs[i] * vload16(0, layer->weights[i] + first);
-            vstore16(sums, 0, outputs + first);
-        }
-        for (int i = 0; i < layer->outputs; i++)
-            inputs[i] = outputs[i] > 0 ? outputs[i] : 0;
+    EACH_OF_MINE(unit, layer->outputs) {
+        float sum = layer->bias[unit];
+        for (int i = 0; i < layer->inputs; i++)
+            sum += inputs[i] * layer->weights[i][unit];
+        outputs[unit] = sum > 0 || is_last ? sum : 0;
     }
-    return outputs[0];
 }
 
-kernel void score(global const FlatModel *model, global const float *rows, global float *risks, uint count)
+kernel void score(global const FlatModel *model, global const float *rows, global float *risks)
 {
-    size_t index = get_global_id(0);
-    if (index >= count)
-        return;
-    global const float *row = rows + index * INPUT_COUNT;
+    local float row[INPUT_COUNT];
+    /* For each target, a network's inputs and the outputs of each layer; or each lane's part of a forest's sum. */
+    local float values[TARGET_COUNT][MODEL_MAX_LAYERS + 1][MODEL_MAX_WIDTH];
+    local float parts[TARGET_COUNT][LANES];
+    size_t index = get_group_id(0);
+    EACH_OF_MINE(column, model->row_width)
+        row[column] = rows[index * model->row_width + column];
+    barrier(CLK_LOCAL_MEM_FENCE);
     for (int target = 0; target < TARGET_COUNT; target++) {
-        global const FlatPredictor *predictor = &model->predictors[target];
-        float logit = predictor->depth > 0 ? run_network(model, predictor, row) : sum_trees(predictor, row);
+        parts[target][get_local_id(0)] = sum_my_trees(&model->predictors[target], row);
+        EACH_OF_MINE(input, model->predictors[target].depth > 0 ? model->width : 0)
+            values[target][0][input] = (row[model->columns[input]] - model->mean[input]) * model->gain[input];
+    }
+    for (int depth = 0; depth < MODEL_MAX_LAYERS; depth++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int target = 0; target < TARGET_COUNT; target++) {
+            global const FlatPredictor *network = &model->predictors[target];
+            run_my_units(&network->layers[depth], depth + 1 == network->depth, values[target][depth],
+                         values[target][depth + 1]);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH_OF_MINE(target, TARGET_COUNT) {
+        int depth = model->predictors[target].depth;
+        float logit = depth > 0 ? values[target][depth][0] : 0;
+        for (int lane = 0; lane < LANES; lane++)
+            logit += parts[target][lane];
         /* NaN ends as the least chance. A device's division need not round correctly, and so could pass 1. */
         risks[index * TARGET_COUNT + target] = fmin(1 / (1 + exp(-fmax(logit, -MAX_LOGIT))), 1.0f);
     }

@@ -15,7 +15,7 @@ if opencl.found()
     configuration: {'libexecdir': get_option('prefix') / get_option('libexecdir')},
     install_dir: get_option('unitdir'),
   )
-  install_data('plb-accel.socket', install_dir: get_option('unitdir'))
+  install_data('plb-accel.socket', 'plb-accel-nvidia.service', install_dir: get_option('unitdir'))
   install_data('plb-accel.sysusers', rename: 'plb-accel.conf', install_dir: 'lib/sysusers.d')
 endif
 

@@ -7,7 +7,9 @@ executable('vcpus', 'vm/vcpus.c', dependencies: dependency('threads'))
 executable('predict', 'unit/predict.c', dependencies: model)
 executable('offload', 'accel/offload.c', dependencies: offload)
 if opencl.found()
-  shared_module('busy_device', 'accel/busy_device.c', dependencies: opencl.partial_dependency(compile_args: true))
+  foreach name : ['busy_device', 'imitated_gpu']
+    shared_module(name, 'accel/@0@.c'.format(name), dependencies: opencl.partial_dependency(compile_args: true))
+  endforeach
 endif
 executable('score', 'unit/score.c', dependencies: [model, kpatch])
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 # From accel/protocol.h.
-REQUEST = struct.Struct("IIQ")
+REQUEST = struct.Struct("IIQQ")
 REPLY = struct.Struct("IIQQ256s")
 RISKS_FROM_END = 16384 * 8 + 1024 * 1024
 
@@ -22,7 +22,7 @@ memory = mmap.mmap(descriptor, 0)
 start = len(memory) - RISKS_FROM_END
 cpu_usec = 0
 while packet:
-    version, count, sequence = REQUEST.unpack(packet)
+    version, count, sequence, _ = REQUEST.unpack(packet)
     fault = orders.read_text()
     risks = struct.pack("f", 0.501 if fault == "plausible" else 0.5) * 2 * (count if sequence > 1 else 0)
     if fault in ("nan", "1.5", "-0.1"):

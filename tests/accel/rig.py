@@ -113,13 +113,13 @@ class Client:
         status: Status = json.loads(self.process.stdout.readline())
         return status
 
-    def measure(self) -> Status:
-        """Lets any back-off pass, and ticks with no rows until a measurement has ended."""
+    def measure(self, rows: int = 0) -> Status:
+        """Lets any back-off pass, and ticks until a measurement has ended."""
         before = self.tick(0) if self.now else {"costs": [], "failures": 0}
         self.now += 3600
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
-            status = self.tick(0)
+            status = self.tick(rows)
             if (status["costs"], status["failures"]) != (before["costs"], before["failures"]):
                 return status
             time.sleep(0.02)

@@ -21,6 +21,7 @@ MODELS = {
     "built-in": lambda path: SHIPPED_MODEL,
     "version 1": lambda path: SAMPLES / "model-v1.json",
     "linear, and layers of odd widths": lambda path: write_model(path, (), (17, 5), width=7),
+    "two trees, which read few columns": lambda path: write_model(path, 1, 1),
     "the largest network and forest": lambda path: write_model(path, DEEPEST, MOST_TREES),
 }
 
@@ -123,7 +124,11 @@ def test_the_helpers_failure_reaches_the_status(listen, connect, tmp_path, lacki
 
 @pytest.mark.parametrize(
     ("packet", "cause"),
-    [(b"hello", b"version 1"), (struct.pack("IIQ", 2, 1, 1), b"version 1"), (struct.pack("IIQ", 1, 1, 1), b"memory")],
+    [
+        (b"hello", b"version 2"),
+        (struct.pack("IIQQ", 3, 1, 1, 0), b"version 2"),
+        (struct.pack("IIQQ", 2, 1, 1, 0), b"memory"),
+    ],
     ids=["short", "later version", "no memory"],
 )
 def test_a_wrong_request_is_refused(listen, tmp_path, packet, cause):

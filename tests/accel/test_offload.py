@@ -33,8 +33,8 @@ def large(tmp_path, listener):
 
 
 def await_crossover(client):
-    """On a crowded machine a measurement may find none, and is then repeated."""
-    return eventually(lambda: client.measure()["crossover"], "there is a crossover", seconds=120)
+    """On a crowded machine a measurement may find none, and is then repeated. The last tick sends a batch."""
+    return eventually(lambda: client.measure(MAX_ROWS)["crossover"], "there is a crossover", seconds=120)
 
 
 @pytest.mark.parametrize(
@@ -46,9 +46,9 @@ def await_crossover(client):
         ("nothing written", "not from 0 to 1"),
         ("plausible", "0.501000 where the CPU gives 0.500000"),
         ("stale", "another request"),
-        ("version", "version 1"),
-        ("short", "version 1"),
-        ("long", "version 1"),
+        ("version", "version 2"),
+        ("short", "version 2"),
+        ("long", "version 2"),
         ("garbled error", "failed: \\x1b[2J"),
     ],
 )
@@ -109,7 +109,19 @@ def test_only_batches_from_the_crossover_on_are_sent(connect, large):
     assert list(cheaper) == [2**power for power in range(15)]
     assert all(cheaper[rows] for rows in cheaper if rows >= crossover) and not cheaper.get(crossover // 2)
     ticks = [client.tick(rows) for rows in (crossover - 1, crossover, MAX_ROWS + 1)]
-    assert [(tick["using"], tick["batches"]) for tick in ticks] == [("cpu", 0), ("accelerator", 1), ("cpu", 1)]
+    assert [(tick["using"], tick["batches"]) for tick in ticks] == [("cpu", 1), ("accelerator", 2), ("cpu", 2)]
+
+
+def test_no_helper_is_kept_while_batches_are_under_the_crossover(connect, large, listener):
+    client = connect(large, mode="auto")
+    eventually(lambda: client.measure()["crossover"], "there is a crossover", seconds=120)
+    assert listener.helpers[-1].wait(60) == 0
+    count = len(listener.helpers)
+    client.now += 3600
+    assert not any(client.tick(0)["failed"] for _ in range(100))
+    assert len(listener.helpers) == count
+    await_crossover(client)
+    assert client.tick(MAX_ROWS)["batches"] == 2
 
 
 def test_the_helpers_cpu_time_counts_and_without_a_crossover_it_is_let_go(connect, large, orders, listener):
@@ -126,11 +138,12 @@ def test_a_device_that_has_become_dearer_than_the_cpu_is_yielded(connect, large,
     """So it is when another program has a share of the GPU: every answer is in time, but later than the CPU's."""
     client = connect(large, mode="auto")
     await_crossover(client)
+    client.tick(MAX_ROWS)
     orders.write_text(f"sleep {2 * client.tick(0)['costs'][-1]['cpu_usec'] / 1e6}")
     ticks = [client.tick(MAX_ROWS) for _ in range(5)]
-    assert [tick["batches"] for tick in ticks] == [1, 2, 3, 3, 3]
+    assert [tick["batches"] for tick in ticks] == [3, 4, 5, 5, 5]
     assert "mock may be busy" in ticks[-1]["finding"]
     assert listener.helpers[-1].wait(60) == 0
     orders.write_text("")
     await_crossover(client)
-    assert client.tick(MAX_ROWS)["batches"] == 4
+    assert client.tick(MAX_ROWS)["batches"] == 7

@@ -41,12 +41,15 @@ def test_the_service_scores_through_the_confined_helper(guest, record_figure):
         return await_true(has_scored, "the helper has scored", seconds=400)
 
     assert guest.attempt("systemctl is-enabled plb-accel.socket")[1].strip() == "disabled"
+    # It stands in for NVIDIA's, and only root can write there.
+    guest.run("printf '#!/bin/sh\\necho $1 >>/run/nvidia' >/usr/bin/nvidia-modprobe; chmod +x /usr/bin/nvidia-modprobe")
     guest.run("systemctl enable --now plb-accel.socket; systemd-run --quiet --unit load -p Nice=19 sha1sum /dev/zero")
     # The model is tiny, as emulated vectors take a minute to measure the built-in one.
     settings = ("sources.model=/lab/model-v2.json", "sources.accelerator=always", "sources.accelerator_wait=5s")
     service.start(*settings)
     assert await_batches()["failures"] == 0
 
+    assert "--unified-memory" in guest.run("cat /run/nvidia")
     helper = guest.run("pgrep -x -u _plb-accel plb-accel").strip()
     status = guest.run(f"cat /proc/{helper}/status")
     assert all(line in status for line in ("CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"))
