@@ -8,10 +8,12 @@
 /* A link's name is cut to 255 bytes, and its id with it. Fewer digits could be those of a pod's other container. */
 #define MIN_ID_DIGITS 6
 
-/* The cgroupfs driver's form, or systemd's. The colons are those of a runtime that has the other driver. */
-#define CGROUP_PATTERN \
+/* The cgroupfs driver's form, or systemd's. The colon is that of a runtime that has the other driver. */
+#define POD_PATTERN \
     "kubepods(?|(?:/burstable|/besteffort)?/pod([\\w-]{1,64})|(?:-burstable|-besteffort)?-pod(\\w{1,64})\\.slice)" \
-    "(?:[/:](?:(?:cri-containerd|crio|docker)[-:])?([0-9a-f]{64})(?:\\.scope)?)?(?:/|$)"
+    "(?=[/:]|$)"
+/* Each runtime puts words of its own around the id. CRI-O's monitor has that of its container. */
+#define CONTAINER_PATTERN "(?<![0-9a-f])(?<!conmon-)[0-9a-f]{64}(?![0-9a-f])"
 /* NAMESPACE_POD_UID/CONTAINER/RESTARTS.log */
 #define TARGET_PATTERN "/([a-z0-9-]{1,63})_([a-z0-9.-]{1,253})_([\\w-]{1,64})/([a-z0-9-]{1,63})/[^/]+$"
 
@@ -30,20 +32,41 @@ static void copy_group(const GMatchInfo *match, int group, char *buffer, size_t 
     g_strlcpy(buffer, text ?: "", size);
 }
 
-bool pod_parse_cgroup(const char *path, PodIds *ids)
+static PodIds parse_path(const char *path)
 {
-    static GRegex *pattern;
-    if (!strstr(path, "kubepods"))
-        return false;
-    pattern = pattern ?: g_regex_new(CGROUP_PATTERN, G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(pattern, path, 0, &match))
-        return false;
-    copy_group(match, 1, ids->pod, sizeof ids->pod);
-    copy_group(match, 2, ids->container, sizeof ids->container);
+    static GRegex *pod_pattern, *container_pattern;
+    pod_pattern = pod_pattern ?: g_regex_new(POD_PATTERN, G_REGEX_RAW, 0, NULL);
+    container_pattern = container_pattern ?: g_regex_new(CONTAINER_PATTERN, G_REGEX_RAW, 0, NULL);
+    PodIds ids = {0};
+    int pod_end = 0;
+    g_autoptr(GMatchInfo) pod = NULL;
+    g_autoptr(GMatchInfo) container = NULL;
+    if (g_regex_match(pod_pattern, path, 0, &pod) && g_match_info_fetch_pos(pod, 0, NULL, &pod_end))
+        copy_group(pod, 1, ids.pod, sizeof ids.pod);
+    if (g_regex_match(container_pattern, path + pod_end, 0, &container))
+        copy_group(container, 0, ids.container, sizeof ids.container);
     /* In a slice's name, a dash would begin another level. */
-    g_strdelimit(ids->pod, "_", '-');
-    return true;
+    g_strdelimit(ids.pod, "_", '-');
+    return ids;
+}
+
+char *pod_find_cgroup(const char *text, PodIds *ids)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    const char *best = NULL;
+    int most_known = 0;
+    *ids = (PodIds){0};
+    for (char **line = lines; *line; line++) {
+        const char *path = strchr(*line, '/') ?: "";
+        PodIds found = parse_path(path);
+        int known = 2 * !!*found.container + !!*found.pod + !!strstr(path, "kubepods");
+        if (known <= most_known)
+            continue;
+        most_known = known;
+        best = path;
+        *ids = found;
+    }
+    return g_strdup(best);
 }
 
 void pod_describe(const PodNames *names, json_object *object)
@@ -103,12 +126,14 @@ void pod_index_free(PodIndex *index)
 bool pod_index_find(const PodIndex *index, const PodIds *ids, PodNames *names)
 {
     ARRAY_FOREACH (Link, link, index->links) {
-        if (!g_str_equal(link->ids.pod, ids->pod))
+        bool has_its_id =
+            strlen(link->ids.container) >= MIN_ID_DIGITS && g_str_has_prefix(ids->container, link->ids.container);
+        if (*ids->pod ? !g_str_equal(link->ids.pod, ids->pod) : !has_its_id)
             continue;
         *names = link->names;
-        if (strlen(link->ids.container) >= MIN_ID_DIGITS && g_str_has_prefix(ids->container, link->ids.container))
+        if (has_its_id)
             return true;
         *names->container = '\0';
     }
-    return *names->pod && !*ids->container;
+    return false;
 }

@@ -7,9 +7,10 @@
 /* The kubelet has no setting for it. */
 #define POD_LINK_DIRECTORY "/var/log/containers"
 
+/* Each is empty where the cgroup does not have it. */
 typedef struct {
-    char pod[65];       /* its UID */
-    char container[65]; /* empty for a cgroup that is the pod's, but no container's */
+    char pod[65]; /* its UID */
+    char container[65];
 } PodIds;
 
 /* Each is empty while it is not known. They are DNS names, and so safe to show. */
@@ -19,8 +20,9 @@ typedef struct {
     char container[64];
 } PodNames;
 
-/* False for a cgroup that is in no pod. */
-bool pod_parse_cgroup(const char *path, PodIds *ids);
+/* Of the hierarchies in the text of /proc/TID/cgroup, the path that says most of a container; or NULL if none has a
+ * sign of one. On a hybrid host, the v2 line can be the runtime's own. */
+char *pod_find_cgroup(const char *text, PodIds *ids);
 /* Sets `namespace`, `pod` and `container`, each to null if it is not known. `names` may be NULL. */
 void pod_describe(const PodNames *names, json_object *object);
 /* NAMESPACE/POD/CONTAINER of what pod_describe() wrote; or NULL if there is no pod. */

@@ -102,6 +102,8 @@ bool proc_read_status(pid_t tid, ProcStatus *status)
         return false;
     read.pid = (pid_t)pid;
     read.uid = (uid_t)strtoul(uids + strcspn(uids, "\t"), NULL, 10);
+    const char *pids = find_value(text->str, "NSpid");
+    read.is_nested = pids && pids[strcspn(pids, "\t\n")] == '\t';
     *status = read;
     return true;
 }

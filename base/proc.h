@@ -25,6 +25,7 @@ typedef struct {
     uid_t uid; /* effective */
     uint64_t sleeps;
     uint64_t preemptions;
+    bool is_nested; /* in a pid namespace below that of /proc */
 } ProcStatus;
 
 bool proc_parse_stat(const char *text, ProcStat *stat);

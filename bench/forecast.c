@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "model/forecaster.h"
+#include "bench/forecast_step.h"
 #include "model/trace.h"
 
 static CpuSet find_online(const GArray *places)
@@ -27,7 +27,7 @@ static bool replay(Forecaster *forecaster, const Model *model, const char *path,
         if (!tick.snapshot || (left_usec && *left_usec == 0))
             return true;
         online = places ? find_online(places) : online;
-        const Risk *risks = forecaster_update(forecaster, model, FORECAST_AUTO, tick.snapshot, &online);
+        const Risk *risks = forecast_step(forecaster, model, FORECAST_AUTO, tick.snapshot, &online);
         for (guint i = 0; !left_usec && i < tick.snapshot->threads->len; i++)
             printf("%.9g %.9g\n", risks[i].forced, risks[i].any);
         if (left_usec)

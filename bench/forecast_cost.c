@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "model/forecaster.h"
+#include "bench/forecast_step.h"
 
 #define TICKS 400
 #define TICK_USEC 50000
@@ -40,7 +40,7 @@ int main(int argc, char **argv)
         uint64_t began_usec = clock_now_usec();
         history_update(history, snapshot, &online);
         uint64_t between_usec = clock_now_usec();
-        forecaster_update(forecaster, model, FORECAST_AUTO, snapshot, &online);
+        forecast_step(forecaster, model, FORECAST_AUTO, snapshot, &online);
         features_usec += (double)(between_usec - began_usec);
         all_usec += (double)(clock_now_usec() - between_usec);
     }

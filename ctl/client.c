@@ -9,18 +9,17 @@
 #include "base/log.h"
 #include "daemon/lease/runtime.h"
 
-#define PATIENCE_SECONDS 10
 /* In a crowd, a user can lose the connection before the request is sent. Users change nothing, so may ask again. */
 #define USER_ATTEMPTS 5
 
-static int connect_to(const char *directory, bool *is_owner, GError **error)
+static int connect_to(const char *directory, uint64_t patience_usec, bool *is_owner, GError **error)
 {
     auto_close int folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     auto_close int stream = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     *is_owner = stream >= 0 && faccessat(folder, RUNTIME_OWNER_SOCKET, W_OK, AT_EACCESS) == 0;
     struct sockaddr_un address =
         runtime_socket_address(folder, *is_owner ? RUNTIME_OWNER_SOCKET : RUNTIME_PUBLIC_SOCKET);
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct timeval patience = {(time_t)(patience_usec / USEC_PER_SEC), (suseconds_t)(patience_usec % USEC_PER_SEC)};
     if (stream >= 0 && setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
         setsockopt(stream, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
         connect(stream, (struct sockaddr *)&address, sizeof address) == 0)
@@ -34,24 +33,26 @@ static int connect_to(const char *directory, bool *is_owner, GError **error)
     return -1;
 }
 
-/* The reply stays empty if the daemon hangs up. */
-static bool exchange(int stream, json_object *members, GString *reply, GError **error)
+/* False if the daemon is silent for too long. The reply stays empty if it hangs up. */
+static bool exchange(int stream, json_object *members, GString *reply)
 {
     g_autofree char *request = g_strconcat(json_compact(members), "\n", NULL);
     ssize_t length = send(stream, request, strlen(request), MSG_NOSIGNAL);
-    for (char chunk[4096]; length > 0 && (length = recv(stream, chunk, sizeof chunk, 0)) > 0;)
+    for (char chunk[65536]; length > 0 && (length = recv(stream, chunk, sizeof chunk, 0)) > 0;)
         g_string_append_len(reply, chunk, length);
-    return length >= 0 || errno != EAGAIN ||
-           fail(error, "plbd did not answer within %d s: is it stopped?", PATIENCE_SECONDS);
+    return length >= 0 || errno != EAGAIN;
 }
 
-static bool fetch_reply(const char *directory, json_object *request, GString *reply, GError **error)
+static bool fetch_reply(const char *directory, json_object *request, uint64_t patience_usec, GString *reply,
+                        GError **error)
 {
     bool is_owner = false;
     for (int attempt = 0; attempt < USER_ATTEMPTS && !is_owner; attempt++) {
-        auto_close int stream = connect_to(directory, &is_owner, error);
-        if (stream < 0 || !exchange(stream, request, reply, error))
+        auto_close int stream = connect_to(directory, patience_usec, &is_owner, error);
+        if (stream < 0)
             return false;
+        if (!exchange(stream, request, reply))
+            return fail(error, "plbd did not answer within %g s: is it stopped?", usec_to_seconds(patience_usec));
         if (reply->len > 0)
             return true;
     }
@@ -71,10 +72,10 @@ json_object *client_ask(const char *directory, const char *command, GError **err
     return client_send(directory, request, error);
 }
 
-json_object *client_send(const char *directory, json_object *request, GError **error)
+static json_object *send_within(const char *directory, json_object *request, uint64_t patience_usec, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    if (!fetch_reply(directory ?: runtime_default_directory(), request, text, error))
+    if (!fetch_reply(directory ?: runtime_default_directory(), request, patience_usec, text, error))
         return NULL;
     g_autoptr(json_object) reply = json_parse_object(text->str, text->len, error);
     if (reply && json_get(reply, "warning"))
@@ -86,6 +87,18 @@ json_object *client_send(const char *directory, json_object *request, GError **e
     else
         fail(error, "%s", json_get_text(reply, "error"));
     return NULL;
+}
+
+json_object *client_send(const char *directory, json_object *request, GError **error)
+{
+    return send_within(directory, request, CLIENT_PATIENCE_USEC, error);
+}
+
+json_object *client_ask_brief_status(const char *directory, int most_held, uint64_t patience_usec, GError **error)
+{
+    g_autoptr(json_object) request = client_request("status");
+    json_set_int(request, "most_held", most_held);
+    return send_within(directory, request, patience_usec, error);
 }
 
 json_object *client_suspend(const char *directory, const char *cpus, GError **error)

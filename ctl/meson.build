@@ -1,9 +1,9 @@
-ctl_needs = [engine, lease, kpatch, pmu, dependency('ncursesw')]
+ctl_needs = [engine, lease, kpatch, pmu, dependency('ncursesw'), dependency('libmicrohttpd', version: '>= 0.9.71')]
 ctl = declare_dependency(
   link_with: static_library('ctl',
     'actions.c', 'check_config.c', 'child.c', 'client.c', 'dry_run.c', 'history.c', 'metrics.c', 'model.c', 'pause.c',
     'priority.c', 'private_daemon.c', 'record.c', 'reload.c', 'replay.c', 'restore.c', 'review.c', 'run.c', 'session.c',
-    'status.c', 'summary.c', 'survey.c', 'topology.c', 'trials.c', 'units.c', 'http.c', 'html.c',
+    'status.c', 'summary.c', 'survey.c', 'topology.c', 'trials.c', 'units.c', 'exporter.c', 'html.c',
     'compare.c', 'compare/activity.c', 'compare/advice.c', 'compare/claim.c', 'compare/comparison.c',
     'compare/drop_in.c', 'compare/instruments.c', 'compare/job.c', 'compare/judgement.c', 'compare/live.c',
     'compare/meter.c', 'compare/metric.c', 'compare/page.c', 'compare/perf_stat.c', 'compare/plots.c',

@@ -2,13 +2,12 @@
 /* The daemon's status in Prometheus's text format. */
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "ctl/client.h"
 #include "ctl/command.h"
-#include "ctl/http.h"
+#include "ctl/exporter.h"
 
-/* However many ask over HTTP, the daemon is asked no more often. */
-#define STATUS_LIFETIME_USEC (500 * USEC_PER_MSEC)
+/* A scrape must learn that the daemon has stalled long before it times out itself. */
+#define PATIENCE_USEC (1500 * USEC_PER_MSEC)
 #define ARM_LABELS "service arm"
 #define CONTAINER_LABELS "namespace pod container"
 
@@ -31,6 +30,7 @@ static const Metric metrics[] = {
     {"soft_affinity", "sources.binding", NULL, 0, "Whether leases use the kernel patch.", "sched_setmigration"},
     {"reload_failed", "reload_failed", NULL, 0,
      "Whether the last reload was refused, and older settings are in force."},
+    {"hindered", "hindrances.*.active", "cause", 0, "Whether this keeps plbd from holding threads."},
     {"uptime_seconds", "uptime_seconds", NULL, 0, "Time since the daemon started."},
     {"cpu_seconds_total", "cpu_usec", NULL, 1e-6, "CPU time of the daemon."},
     {"resident_bytes", "resident_bytes", NULL, 0, "Resident memory of the daemon."},
@@ -228,51 +228,13 @@ static bool write_file(const char *path, const GString *text, GError **error)
            fail(error, "%s", cause->message);
 }
 
-/* With `up` added. If that is false there is nothing else, and `silence` says why. */
-static json_object *ask_status(const char *directory, GError **silence)
+/* If the daemon is down, they say only that, and `silence` says why. */
+static GString *scrape(const char *directory, bool as_json, GError **silence)
 {
-    json_object *status = client_ask(directory, "status", silence) ?: json_object_new_object();
+    g_autoptr(json_object) status =
+        client_ask_brief_status(directory, 0, PATIENCE_USEC, silence) ?: json_object_new_object();
     json_set_bool(status, "up", !*silence);
-    return status;
-}
-
-typedef struct {
-    const char *directory;
-    json_object *status;
-    GError *silence;
-    uint64_t stale_usec;
-} Exporter;
-
-static HttpStatus answer(const char *path, GString *body, void *context)
-{
-    Exporter *exporter = context;
-    bool is_probe = g_str_equal(path, "/healthz");
-    if (!is_probe && !g_str_equal(path, "/metrics")) {
-        g_string_append(body, "There are only /metrics and /healthz.\n");
-        return HTTP_NOT_FOUND;
-    }
-    if (clock_now_usec() >= exporter->stale_usec) {
-        json_object_put(exporter->status);
-        g_clear_error(&exporter->silence);
-        exporter->status = ask_status(exporter->directory, &exporter->silence);
-        exporter->stale_usec = clock_now_usec() + STATUS_LIFETIME_USEC;
-    }
-    if (is_probe) {
-        g_string_append_printf(body, "%s\n", exporter->silence ? exporter->silence->message : "ok");
-        return exporter->silence ? HTTP_UNAVAILABLE : HTTP_OK;
-    }
-    g_autoptr(GString) text = render(exporter->status, false);
-    g_string_append(body, text->str);
-    return HTTP_OK;
-}
-
-static bool serve(const char *address, const char *directory, GError **error)
-{
-    Exporter exporter = {directory};
-    bool served = http_serve(address, answer, &exporter, error);
-    json_object_put(exporter.status);
-    g_clear_error(&exporter.silence);
-    return served;
+    return render(status, as_json);
 }
 
 bool command_metrics(Call *call, GError **error)
@@ -291,10 +253,9 @@ bool command_metrics(Call *call, GError **error)
     if (address && (path || call->json))
         return fail_usage(error, "--listen goes with neither --output nor --json");
     if (address)
-        return serve(address, directory, error);
+        return exporter_serve(address, scrape, directory, error);
     g_autoptr(GError) silence = NULL;
-    g_autoptr(json_object) status = ask_status(directory, &silence);
-    g_autoptr(GString) text = render(status, call->json);
+    g_autoptr(GString) text = scrape(directory, call->json, &silence);
     /* A file must say that the daemon is down, or its old figures would be scraped for ever. */
     if (path)
         return write_file(path, text, error);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "ctl/review.h"
 
+#include <errno.h>
 #include <glob.h>
+#include <unistd.h>
 
 #include "daemon/settings/review.h"
 #include "pmu/counters.h"
@@ -36,6 +38,12 @@ GPtrArray *review_settings(const Settings *settings, bool for_this_machine)
     g_autoptr(Topology) topology = topology_load(NULL, &settings->topology, &error);
     g_autofree char *ipc_lack = review_find_ipc_lack();
     GPtrArray *warnings = settings_review(settings, &(ReviewedMachine){topology, ipc_lack, .look_up_users = true});
+    const char *state = settings->kubelet_state_path;
+    /* Another error may be this user's alone. */
+    if (state && access(state, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR))
+        g_ptr_array_add(warnings, g_strdup_printf("sources.kubelet_state names %s, which does not exist: nothing is "
+                                                  "held until it does",
+                                                  state));
     if (error)
         g_ptr_array_add(warnings, g_strconcat("these settings can have no effect here, as plbd will refuse them: ",
                                               error->message, NULL));

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <inttypes.h>
+
 #include "ctl/client.h"
 #include "ctl/command.h"
 #include "ctl/gains/text.h"
@@ -6,9 +8,9 @@
 
 #define MAX_SHOWN 20
 
-static void print_held(const json_object *threads)
+static void print_held(const json_object *threads, int64_t leases)
 {
-    size_t held = 0;
+    int64_t held = 0;
     for (size_t i = 0; i < json_length(threads); i++) {
         const json_object *thread = json_object_array_get_idx(threads, i);
         if (!json_get(thread, "home") || ++held > MAX_SHOWN)
@@ -19,8 +21,8 @@ static void print_held(const json_object *threads)
                json_get_text(thread, "home"), json_get_text(thread, "reason"), json_get_text(thread, "name"),
                json_get_bool(thread, "observed") ? " (observed only)" : "");
     }
-    if (held > MAX_SHOWN)
-        printf("and %zu more: see --json\n", held - MAX_SHOWN);
+    if (held > 0 && leases > MAX_SHOWN)
+        printf("and %" PRId64 " more: see --json\n", leases - MAX_SHOWN);
 }
 
 static void print_servers(const json_object *servers)
@@ -99,6 +101,16 @@ static void print_health(const json_object *status)
            json_get_number(status, "resident_bytes") / 1e6);
 }
 
+static void print_hindrances(json_object *hindrances)
+{
+    if (!hindrances)
+        return;
+    json_object_object_foreach (hindrances, cause, hindrance) {
+        if (json_get_bool(hindrance, "active"))
+            printf("%-13s%s: %s\n", "Hindered:", cause, json_get_text(hindrance, "text"));
+    }
+}
+
 static void print_warnings(const json_object *warnings)
 {
     for (size_t i = 0; i < json_length(warnings); i++)
@@ -109,7 +121,11 @@ bool command_status(Call *call, GError **error)
 {
     g_autofree char *directory = NULL;
     options_add_runtime_dir(call->context, &directory);
-    g_autoptr(json_object) status = call_parse(call, NULL, 0, error) ? client_ask(directory, "status", error) : NULL;
+    if (!call_parse(call, NULL, 0, error))
+        return false;
+    g_autoptr(json_object) status = call->json
+                                        ? client_ask(directory, "status", error)
+                                        : client_ask_brief_status(directory, MAX_SHOWN, CLIENT_PATIENCE_USEC, error);
     if (!status)
         return false;
     if (call->json) {
@@ -126,17 +142,20 @@ bool command_status(Call *call, GError **error)
         printf("%-13s%s\n", "Standing by:", json_get_text(status, "standby"));
     else if (json_get_bool(status, "suspended"))
         printf("%-13sby plbctl compare --live; it resumes by itself\n", "Suspended:");
+    else
+        print_hindrances(json_get(status, "hindrances"));
     print_gains(json_get(status, "gains"));
     summary_print(stdout, status);
     print_servers(json_get(status, "servers"));
     print_health(status);
-    if (*json_get_text(status, "exclusive_cpus"))
+    if (*json_get_text(status, "exclusive_cpus") &&
+        !json_get_bool(json_get(json_get(status, "hindrances"), "kubelet_state"), "active"))
         printf("%-13sCPUs %s are left to the containers that the kubelet gave them to\n",
                "Exclusive:", json_get_text(status, "exclusive_cpus"));
     if (json_get(status, "reload_error"))
         printf("%-13sthe old settings stay, as the last reload failed: %s\n",
                "Warning:", json_get_text(status, "reload_error"));
     print_warnings(json_get(status, "warnings"));
-    print_held(json_get(status, "threads"));
+    print_held(json_get(status, "threads"), json_get_int(json_get(status, "leases"), "active"));
     return true;
 }

@@ -84,14 +84,6 @@ const Risk *forecaster_finish(Forecaster *forecaster, ForecastMode mode, const S
     return risks;
 }
 
-const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
-                              const CpuSet *online)
-{
-    const Batch *batch = forecaster_begin(forecaster, mode, snapshot, online);
-    model_predict(model, batch->rows, batch->count, batch->risks);
-    return forecaster_finish(forecaster, mode, snapshot);
-}
-
 void forecaster_forget(Forecaster *forecaster)
 {
     g_array_set_size(forecaster->followup.pending, 0);

@@ -24,10 +24,8 @@ Forecaster *forecaster_new(void);
 void forecaster_free(Forecaster *forecaster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Forecaster, forecaster_free)
 
-/* Returns the risks. `online` are the CPUs to compare with. */
-const Risk *forecaster_update(Forecaster *forecaster, const Model *model, ForecastMode mode, const Snapshot *snapshot,
-                              const CpuSet *online);
-/* The same in two halves. Between them, the caller fills in the batch's risks as model_predict() would. */
+/* Between these two, the caller fills in the batch's risks as model_predict() would. `online` are the CPUs to compare
+ * with. The second returns the risks. */
 const Batch *forecaster_begin(Forecaster *forecaster, ForecastMode mode, const Snapshot *snapshot,
                               const CpuSet *online);
 const Risk *forecaster_finish(Forecaster *forecaster, ForecastMode mode, const Snapshot *snapshot);

@@ -19,7 +19,8 @@ BuildRequires:  glib2-devel >= 2.68
 BuildRequires:  hwloc-devel
 BuildRequires:  inih-devel
 BuildRequires:  json-c-devel
-BuildRequires:  libbpf-devel >= 1.1
+BuildRequires:  libbpf-devel >= 2:1.1
+BuildRequires:  libmicrohttpd-devel
 BuildRequires:  libpfm-devel
 BuildRequires:  meson >= 0.63
 BuildRequires:  ncurses-devel

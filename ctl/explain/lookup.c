@@ -25,11 +25,13 @@ static bool is_named(pid_t tid, const char *name)
 }
 
 /* The name is any run of the parts of NAMESPACE/POD/CONTAINER. */
-static bool is_in_pod(const char *cgroup, const Query *query)
+static bool is_in_pod(pid_t tid, const Query *query)
 {
     PodIds ids;
     PodNames names = {0};
-    if (!pod_parse_cgroup(cgroup, &ids) || !pod_index_find(query->pods, &ids, &names))
+    g_autofree char *text = cgroups_read_text(tid);
+    g_autofree char *cgroup = text ? pod_find_cgroup(text, &ids) : NULL;
+    if (!cgroup || !pod_index_find(query->pods, &ids, &names))
         return false;
     g_autofree char *whole = g_strdup_printf("/%s/%s/%s/", names.namespace_name, names.pod, names.container);
     g_autofree char *part = g_strdup_printf("/%s/", query->name);
@@ -40,7 +42,7 @@ static bool matches(const Query *query, pid_t tid, pid_t pid)
 {
     g_auto(Cgroups) cgroups = {0};
     if (query->pods)
-        return cgroups_read(tid, &cgroups) && is_in_pod(cgroups.unified, query);
+        return is_in_pod(tid, query);
     if (query->cgroup)
         return cgroups_read(tid, &cgroups) && cgroup_contains(query->cgroup, cgroups.unified);
     return is_named(tid, query->name) || is_named(pid, query->name);

@@ -59,7 +59,8 @@ void balancer_adopt_models(Balancer *balancer, bool afresh)
     configure_sources(balancer);
 }
 
-Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, GError **error)
+Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, const char *state_directory,
+                       GError **error)
 {
     uint64_t restored = 0;
     LeaseTable *leases =
@@ -81,7 +82,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .snapshot = snapshot_new(proc_cpu_limit()),
         .action_log = action_log_new(true),
         .lease_log = action_log_new(false),
-        .ledger = ledger_new(),
+        .ledger = setup_read_gains(state_directory),
         .trial_log = json_object_new_array(),
         .unit_stats = unit_stats_new(),
         .suspended = true,
@@ -91,6 +92,7 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .started_usec = clock_now_usec(),
     };
     *setup = (Setup){0};
+    setup_read_learned(&balancer->setup, state_directory, balancer->engine);
     return balancer;
 }
 
@@ -110,6 +112,8 @@ void balancer_free(Balancer *balancer)
     json_object_put(balancer->trial_log);
     json_object_put(balancer->changes);
     g_free(balancer->refusal);
+    g_free(balancer->lease_failure);
+    g_free(balancer->cpus.kubelet_failure);
     unit_stats_free(balancer->unit_stats);
     g_hash_table_unref(balancer->deferred);
     g_hash_table_unref(balancer->on_trial);
@@ -291,13 +295,14 @@ void balancer_resume(Balancer *balancer)
     thread_info_invalidate(balancer->thread_info);
 }
 
-static void warn_seldom(Balancer *balancer, const char *what, const GError *error)
+static void note_lease_failure(Balancer *balancer, const GError *error)
 {
+    balancer->lease_failure = g_strconcat("no lease was taken: ", error->message, NULL);
     uint64_t now_usec = clock_now_usec();
     if (balancer->warned_usec > 0 && now_usec < balancer->warned_usec + WARNING_GAP_USEC)
         return;
     balancer->warned_usec = now_usec;
-    log_warning("%s: %s", what, error->message);
+    log_warning("%s", balancer->lease_failure);
 }
 
 static void hold(Balancer *balancer, const Action *action)
@@ -314,10 +319,13 @@ static void hold(Balancer *balancer, const Action *action)
     request.is_watched =
         request.kind == LEASE_HARD && !settings_profile(balancer->setup.settings, action->sample->rule)->hold_runtimes;
     g_autoptr(GError) error = NULL;
-    if (lease_take(balancer->leases, &request, &error))
+    bool is_taken = lease_take(balancer->leases, &request, &error);
+    if (error || (is_taken && request.kind != LEASE_PAPER))
+        g_clear_pointer(&balancer->lease_failure, g_free);
+    if (is_taken)
         log_deed(balancer, action);
     else if (error)
-        warn_seldom(balancer, "no lease was taken", error);
+        note_lease_failure(balancer, error);
     else if (errno == EINPROGRESS)
         g_hash_table_add(balancer->deferred, GINT_TO_POINTER(action->thread.tid));
 }

@@ -32,6 +32,7 @@ typedef struct {
     json_object *changes; /* what the last reload changed, in sentences; or NULL */
     GPtrArray *warnings;  /* of the settings; or NULL */
     char *refusal;        /* why the last reload failed; or NULL */
+    char *lease_failure;  /* why the last lease was refused, unless one has been taken since; or NULL */
     TraceWriter *trace;   /* or NULL */
     FILE *decision_log;   /* or NULL */
 
@@ -45,6 +46,7 @@ typedef struct {
     CpuWatch cpus;
     uint64_t started_usec;
     uint64_t warned_usec;
+    bool observes_after_crashes;
     bool suspended;
     bool is_pinned;   /* while it is suspended: see pinning.h */
     bool paused;      /* it stays suspended until the operator says otherwise */
@@ -56,7 +58,8 @@ typedef struct {
 
 /* Takes over the setup, and undoes whatever the journal in the directory, which the caller has locked, still holds.
  * It is suspended at first. */
-Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, GError **error);
+Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_directory, const char *state_directory,
+                       GError **error);
 /* Releases nothing: call balancer_stop() first. */
 void balancer_free(Balancer *balancer);
 

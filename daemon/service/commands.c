@@ -15,7 +15,8 @@ typedef json_object *Answer(Service *service, const json_object *request, GError
 
 static json_object *status(Service *service, const json_object *request, GError **error)
 {
-    return status_describe(service->balancer, true);
+    return status_describe_privately(service->balancer,
+                                     json_get(request, "most_held") ? json_get_int(request, "most_held") : -1);
 }
 
 static json_object *reload(Service *service, const json_object *request, GError **error)
@@ -32,13 +33,13 @@ static json_object *suspend(Service *service, const json_object *request, GError
     else if (!cpuset_parse(json_get_text(request, "cpus"), &cpus, error) ||
              !pinning_begin(service->balancer, &cpus, error))
         return NULL;
-    return status_describe(service->balancer, false);
+    return status_describe(service->balancer);
 }
 
 static json_object *resume(Service *service, const json_object *request, GError **error)
 {
     service_resume(service);
-    return status_describe(service->balancer, false);
+    return status_describe(service->balancer);
 }
 
 static json_object *claim(Service *service, const json_object *request, GError **error)

@@ -16,6 +16,8 @@
 #define MAX_CLIENTS 12
 #define BACKLOG 32
 #define CLIENT_DEADLINE_USEC (2 * USEC_PER_SEC)
+/* On a crowded machine, both ends can be kept from a CPU for seconds while a long reply is under way. */
+#define OWNER_DEADLINE_USEC (20 * USEC_PER_SEC)
 #define ADMISSIONS_PER_SECOND 200
 
 struct Control {
@@ -73,6 +75,8 @@ static int on_stream(sd_event_source *source, int descriptor, uint32_t events, v
         client->reply = request_answer(client->request, client->received, is_privileged(client->uid), control->handler,
                                        control->context);
         sd_event_source_set_io_events(source, EPOLLOUT);
+        if (is_privileged(client->uid))
+            sd_event_source_set_time_relative(client->deadline, OWNER_DEADLINE_USEC);
     }
     const char *rest = client->reply + client->sent;
     ssize_t length = send(descriptor, rest, strlen(rest), MSG_NOSIGNAL);
@@ -138,6 +142,8 @@ static void admit(Control *control, sd_event *loop, int descriptor, uid_t uid)
         return;
     }
     sd_event_source_set_io_fd_own(client->stream, true);
+    /* A request that came during a long tick is not late. */
+    sd_event_source_set_priority(client->deadline, SD_EVENT_PRIORITY_IDLE);
 }
 
 /* Admits one client. Refusals are cheap and do not count against the rate: if they did, users who have their share

@@ -29,10 +29,13 @@ static bool follow_kubelet(CpuWatch *watch, Setup *setup)
 {
     CpuSet before = setup->exclusive;
     g_autoptr(GError) error = NULL;
-    if (!cpu_manager_read(setup->settings->kubelet_state_path, &setup->exclusive, &error) &&
-        !watch->cannot_read_kubelet)
-        log_warning("cannot tell which CPUs the kubelet has made exclusive: %s", error->message);
-    watch->cannot_read_kubelet = error != NULL;
+    bool had_failed = watch->kubelet_failure != NULL;
+    g_clear_pointer(&watch->kubelet_failure, g_free);
+    if (!cpu_manager_read(setup->settings->kubelet_state_path, &watch->online, &setup->exclusive, &error))
+        watch->kubelet_failure = g_strconcat(
+            "cannot tell which CPUs the kubelet has made exclusive, so nothing is held: ", error->message, NULL);
+    if (error && !had_failed)
+        log_warning("%s", watch->kubelet_failure);
     if (cpuset_equal(&before, &setup->exclusive))
         return false;
     g_autofree char *list = cpuset_format(&setup->exclusive);

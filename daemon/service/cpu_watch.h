@@ -8,7 +8,7 @@
 typedef struct {
     CpuSet online; /* as /sys said when the topology was loaded */
     uint64_t read_usec;
-    bool cannot_read_kubelet;
+    char *kubelet_failure; /* why its state cannot be read; or NULL. The owner frees it */
 } CpuWatch;
 
 CpuWatch cpu_watch_start(void);

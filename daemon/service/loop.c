@@ -197,6 +197,13 @@ int service_on_timer(sd_event_source *source, uint64_t usec, void *context)
     return service_narrow_again(NULL, 0, service);
 }
 
+void service_refuse_settings(Service *service, const GError *cause)
+{
+    log_error("%s; the old settings stay", cause->message);
+    g_free(service->balancer->refusal);
+    service->balancer->refusal = g_strdup(cause->message);
+}
+
 bool service_reload(Service *service, GError **error)
 {
     sd_notify(0, "RELOADING=1");
@@ -212,11 +219,10 @@ bool service_reload(Service *service, GError **error)
         log_info("reloaded the settings%s", json_length(service->balancer->changes) ? "" : ", and nothing changed");
         JSON_FOREACH (change, service->balancer->changes)
             log_info("changed: %s", json_object_get_string(change));
+        g_clear_pointer(&service->balancer->refusal, g_free);
     } else {
-        log_error("%s; the old settings stay", cause->message);
+        service_refuse_settings(service, cause);
     }
-    g_free(service->balancer->refusal);
-    service->balancer->refusal = cause ? g_strdup(cause->message) : NULL;
     sd_notify(0, "READY=1");
     if (!cause)
         return true;

@@ -53,6 +53,8 @@ bool service_yield(Service *service, const Scope *claim, pid_t claimant, GError 
 bool service_pause(Service *service, GError **error);
 bool service_unpause(Service *service, GError **error);
 bool service_reload(Service *service, GError **error);
+/* Logs why the settings stay as they are, and keeps that for the status. */
+void service_refuse_settings(Service *service, const GError *cause);
 
 /* commands.c. The context is the Service. */
 RequestHandler service_answer;

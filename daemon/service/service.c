@@ -94,8 +94,11 @@ static int on_settings_timer(sd_event_source *source, uint64_t usec, void *conte
 {
     Service *service = context;
     uint64_t rest_usec = 0;
-    if (settings_watch_look(&service->settings_watch, service->options->origin, &rest_usec))
+    g_autoptr(GError) unfinished = NULL;
+    if (settings_watch_look(&service->settings_watch, service->options->origin, &rest_usec, &unfinished))
         service_reload(service, NULL);
+    else if (unfinished)
+        service_refuse_settings(service, unfinished);
     sd_event_source_set_time(source, clock_now_usec() + rest_usec);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
@@ -134,12 +137,10 @@ static bool start(Service *service, Setup *setup, GError **error)
     if (!service_check(sd_event_new(&service->loop), "make the event loop", error) || !watch_signals(service, error) ||
         !watch_for_the_end(service, error))
         return false;
-    service->balancer = balancer_new(&options->scope, setup, options->runtime_directory, error);
+    service->balancer =
+        balancer_new(&options->scope, setup, options->runtime_directory, options->state_directory, error);
     if (!service->balancer)
         return false;
-    setup_read_learned(&service->balancer->setup, options->state_directory, service->balancer->engine);
-    ledger_free(service->balancer->ledger);
-    service->balancer->ledger = setup_read_gains(options->state_directory);
     if (has_reaper(options))
         lease_table_set_reaper(service->balancer->leases, getppid());
     service->balancer->paused = !options->trace_path && setup_is_paused(options->state_directory);
@@ -181,14 +182,15 @@ static void announce(const Service *service)
 }
 
 /* A daemon that keeps dying must not keep taking leases. */
-static void mind_crashes(const ServiceOptions *options, Settings *settings)
+static bool mind_crashes(const ServiceOptions *options, Settings *settings)
 {
     unsigned crashes = options->crash_limit > 0 ? crashes_count(options->runtime_directory) : 0;
     if (crashes == 0 || crashes < (unsigned)options->crash_limit)
-        return;
+        return false;
     log_warning("only observing, after %u crashes in ten minutes: to balance again, restart plbd", crashes);
     options->origin->only_observe = true;
     settings_only_observe(settings);
+    return true;
 }
 
 bool service_run(const ServiceOptions *options, GError **error)
@@ -204,9 +206,10 @@ bool service_run(const ServiceOptions *options, GError **error)
     lock = runtime_lock(options->runtime_directory, RUNTIME_SERVE, NULL, error);
     if (lock < 0)
         return false;
-    mind_crashes(options, setup.settings);
+    bool has_crashed = mind_crashes(options, setup.settings);
     if (!start(&service, &setup, error))
         return false;
+    service.balancer->observes_after_crashes = has_crashed;
 
     announce(&service);
     int result = sd_event_loop(service.loop);
@@ -214,7 +217,7 @@ bool service_run(const ServiceOptions *options, GError **error)
     if (!balancer_stop(service.balancer, error))
         return false;
     service_store_learned(&service);
-    g_autoptr(json_object) status = status_describe(service.balancer, false);
+    g_autoptr(json_object) status = status_describe(service.balancer);
     if (options->report_descriptor >= 0)
         status_describe_history(json_set_object(status, "history"), service.balancer, 0);
     /* Whoever started us has died, and cannot clear up. */

@@ -173,6 +173,11 @@ void sources_sample(Sources *sources, Snapshot *snapshot)
     }
 }
 
+const char *sources_watch_lack(const Sources *sources)
+{
+    return sources->watch_lack;
+}
+
 const char *sources_ipc_lack(const Sources *sources)
 {
     return sources->ipc_lack;

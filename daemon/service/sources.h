@@ -32,6 +32,8 @@ void sources_sample(Sources *sources, Snapshot *snapshot);
 void sources_count(Sources *sources, Snapshot *snapshot);
 /* Why IPC is unknown; NULL if it is known, or if we are detached. */
 const char *sources_ipc_lack(const Sources *sources);
+/* Why no read of a mask is seen; or NULL. */
+const char *sources_watch_lack(const Sources *sources);
 
 /* Leaves only those on the hot paths attached. Migrations and births are always followed. Call before sources_arm(). */
 void sources_keep_probes(Sources *sources, Probes probes, const Topology *topology);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "daemon/gains/report.h"
+#include "daemon/service/hindrances.h"
 #include "daemon/service/trial_report.h"
 
 #define MAX_LISTED_THREADS 2000
@@ -134,19 +135,18 @@ static void describe_totals(json_object *status, const Balancer *balancer)
     gains_list_totals(json_set_array(status, "service_totals"), json_set_array(status, "arm_totals"), balancer->ledger);
 }
 
-static void describe_threads(json_object *status, const Balancer *balancer, bool with_list)
+static guint count_threads(const Balancer *balancer)
+{
+    return balancer->engine->decision ? balancer->engine->decision->outcomes->len : 0;
+}
+
+static void count_reasons(json_object *status, const Balancer *balancer)
 {
     uint64_t counts[REASON_COUNT] = {0};
-    guint total = balancer->engine->decision ? balancer->engine->decision->outcomes->len : 0;
-    for (guint i = 0; i < total; i++)
+    for (guint i = 0; i < count_threads(balancer); i++)
         counts[g_array_index(balancer->engine->decision->outcomes, Outcome, i).reason]++;
     describe_reasons(status, "reasons", counts);
     describe_guard(json_set_object(status, "guard"), counts, balancer->actions);
-    json_object *threads = with_list ? json_set_array(status, "threads") : NULL;
-    for (guint i = 0; threads && i < MIN(total, MAX_LISTED_THREADS); i++)
-        status_describe_thread(json_append_object(threads), balancer, i);
-    if (with_list)
-        describe_totals(status, balancer);
 }
 
 static void describe_settings(json_object *status, const Balancer *balancer)
@@ -166,7 +166,7 @@ static void describe_settings(json_object *status, const Balancer *balancer)
         json_append_text(warnings, balancer->warnings->pdata[i]);
 }
 
-json_object *status_describe(const Balancer *balancer, bool with_threads)
+json_object *status_describe(const Balancer *balancer)
 {
     const Settings *settings = balancer->setup.settings;
     json_object *status = json_object_new_object();
@@ -192,22 +192,36 @@ json_object *status_describe(const Balancer *balancer, bool with_threads)
     gains_describe_headline(json_set_object(status, "gains"), balancer->ledger, clock_wall_seconds());
     describe_domains(json_set_array(status, "domains"), balancer);
     unit_stats_describe_shares(balancer->unit_stats, json_set_object(status, "cpu_time"));
+    hindrances_describe(json_set_object(status, "hindrances"), balancer, json_get(status, "cpu_time"));
     forecaster_describe(balancer->engine->forecaster, json_set_object(status, "forecast"));
     json_object_object_add(status, "accelerator", offload_describe(balancer->offload));
     describe_settings(status, balancer);
-    describe_threads(status, balancer, with_threads);
-    if (with_threads)
-        trial_report_list_servers(json_set_array(status, "servers"), balancer->engine);
-    if (with_threads && balancer->refusal)
+    count_reasons(status, balancer);
+    return status;
+}
+
+json_object *status_describe_privately(const Balancer *balancer, int64_t most_held)
+{
+    json_object *status = status_describe(balancer);
+    json_object *threads = json_set_array(status, "threads");
+    size_t limit = most_held < 0 ? MAX_LISTED_THREADS : (size_t)MIN(most_held, MAX_LISTED_THREADS);
+    for (guint i = 0; i < count_threads(balancer) && json_length(threads) < limit; i++)
+        if (most_held < 0 ||
+            lease_find(balancer->leases, g_array_index(balancer->snapshot->threads, ThreadSample, i).id,
+                       &(LeaseView){0}))
+            status_describe_thread(json_append_object(threads), balancer, i);
+    describe_totals(status, balancer);
+    trial_report_list_servers(json_set_array(status, "servers"), balancer->engine);
+    if (balancer->refusal)
         json_set_text(status, "reload_error", balancer->refusal);
-    if (with_threads && balancer->changes)
+    if (balancer->changes)
         json_object_object_add(status, "reload_changes", json_object_get(balancer->changes));
     return status;
 }
 
 json_object *status_describe_publicly(const Balancer *balancer, bool with_totals)
 {
-    json_object *status = status_describe(balancer, false);
+    json_object *status = status_describe(balancer);
     if (with_totals)
         describe_totals(status, balancer);
     /* With one busy thread on the machine, these sums are that thread's own counters. */

@@ -6,8 +6,10 @@
 
 /* Of the thread at that index of the latest snapshot. */
 void status_describe_thread(json_object *entry, const Balancer *balancer, guint index);
-/* `with_threads` adds the lists of threads, units and containers, which are not for other users' eyes. */
-json_object *status_describe(const Balancer *balancer, bool with_threads);
+/* It names no thread, unit or service. */
+json_object *status_describe(const Balancer *balancer);
+/* With those. Thousands of threads take long to list, so unless `most_held` is negative, only so many held ones are. */
+json_object *status_describe_privately(const Balancer *balancer, int64_t most_held);
 /* For any user: it tells nothing of other users' threads that the kernel would hide, but for the totals of
  * each unit and container if those are asked for. */
 json_object *status_describe_publicly(const Balancer *balancer, bool with_totals);

@@ -28,8 +28,8 @@ typedef struct {
     uint32_t hash;
     char *unit; /* or NULL */
     char **units;
-    bool is_in_pod;
-    bool has_all_names; /* of its pod and container */
+    char *container_path; /* NULL if no hierarchy has a sign of one */
+    bool has_all_names;   /* of its pod and container */
     PodIds pod_ids;
     PodNames pod;
     bool in_reach;
@@ -46,6 +46,7 @@ typedef struct {
     uint32_t setting_stamp;
     uid_t uid;
     CgroupFacts *cgroup;
+    bool is_nested; /* in a pid namespace, and so perhaps in a container, whatever its cgroups are called */
     bool is_claimed;
 
     int rule;
@@ -80,8 +81,6 @@ struct ThreadInfo {
     PodIndex *pods;        /* NULL until a thread is seen in one */
     uint64_t pods_read_usec;
     bool needs_user_names;
-    bool needs_pod_names;
-    bool needs_container_names;
     bool has_backlog;
     uint64_t valid_from_usec;
     uint64_t now_usec;
@@ -92,6 +91,7 @@ static void clear_cgroup(gpointer pointer)
     CgroupFacts *cgroup = pointer;
     g_hash_table_remove(cgroup->owner, cgroup->key);
     g_free(cgroup->key);
+    g_free(cgroup->container_path);
     g_free(cgroup->unit);
     g_strfreev(cgroup->units);
     cgroups_clear(&cgroup->paths);
@@ -189,7 +189,7 @@ static void refresh_cgroup(ThreadInfo *info, CgroupFacts *cgroup, uint64_t lifet
 {
     if (is_fresh(info, cgroup->read_usec, lifetime_usec))
         return;
-    if (cgroup->is_in_pod && !cgroup->has_all_names)
+    if (cgroup->container_path && !cgroup->has_all_names)
         name_pod(info, cgroup);
     CpuSet cpuset;
     cgroups_effective_cpus(&cgroup->paths, &cpuset);
@@ -205,19 +205,24 @@ static void refresh_cgroup(ThreadInfo *info, CgroupFacts *cgroup, uint64_t lifet
 
 static CgroupFacts *acquire_cgroup(ThreadInfo *info, pid_t tid)
 {
-    g_auto(Cgroups) paths = {0};
-    if (!cgroups_read(tid, &paths))
+    g_autofree char *text = cgroups_read_text(tid);
+    if (!text)
         return NULL;
-    g_autofree char *key = g_strjoin("\n", paths.unified, paths.cpuset ?: "", paths.cpu ?: "", NULL);
+    g_auto(Cgroups) paths = {0};
+    cgroups_parse(text, &paths);
+    PodIds ids;
+    g_autofree char *container_path = pod_find_cgroup(text, &ids);
+    g_autofree char *key = g_strjoin("\n", paths.unified, paths.cpuset ?: "", paths.cpu ?: "", container_path, NULL);
     CgroupFacts *cgroup = g_hash_table_lookup(info->cgroups, key);
     if (cgroup)
         return g_rc_box_acquire(cgroup);
     cgroup = g_rc_box_new(CgroupFacts);
-    *cgroup = (CgroupFacts){.owner = info->cgroups, .key = g_steal_pointer(&key), .paths = paths};
+    *cgroup = (CgroupFacts){.owner = info->cgroups, .key = g_steal_pointer(&key), .paths = paths, .pod_ids = ids};
     cgroup->hash = g_str_hash(cgroup->key);
     cgroup->unit = cgroup_unit(paths.unified);
-    cgroup->units = cgroup_list_units(paths.unified);
-    cgroup->is_in_pod = pod_parse_cgroup(paths.unified, &cgroup->pod_ids);
+    g_autofree char *both_paths = g_strconcat(paths.unified, container_path, NULL);
+    cgroup->units = cgroup_list_units(both_paths);
+    cgroup->container_path = g_steal_pointer(&container_path);
     cgroup->in_reach = cgroups_are_in_reach(&paths);
     paths = (Cgroups){0};
     g_hash_table_insert(info->cgroups, cgroup->key, cgroup);
@@ -232,6 +237,7 @@ static void examine(ThreadInfo *info, ThreadFacts *thread, const ThreadSample *s
     drop_thread(thread, NULL);
     thread->cgroup = cgroup;
     thread->uid = status.uid;
+    thread->is_nested = status.is_nested;
     thread->is_claimed = info->claimed_until_usec > 0 && scope_contains(&info->claim, sample->id.tid);
     thread->examined_usec = info->now_usec;
     thread->setting_stamp = sample->setting_stamp;
@@ -246,27 +252,25 @@ static bool match_rule(ThreadInfo *info, ThreadFacts *thread, const ThreadSample
     const char *user = NULL;
     if (info->needs_user_names && !programs_find_user_name(info->programs, thread->uid, &user))
         return false;
-    if (thread->cgroup->is_in_pod && !thread->cgroup->has_all_names &&
-        (info->needs_container_names || (info->needs_pod_names && !pod_of(thread->cgroup))))
-        return false;
     if (thread->matched_revision == revision && thread->matched_usec >= info->valid_from_usec &&
-        g_str_equal(thread->name, sample->name))
+        g_str_equal(thread->name, sample->name) && thread->rule != RULE_UNKNOWN)
         return true;
     RuleSubject subject = {
         .thread = sample->name,
         .process = program->name,
         .programs = (const char *const *)program->aliases,
         .cgroup = thread->cgroup->paths.unified,
+        .container_cgroup = thread->cgroup->container_path,
         .units = (const char *const *)thread->cgroup->units,
         .user = user,
         .uid = thread->uid,
-        .pod = pod_of(thread->cgroup),
+        .pod = thread->cgroup->container_path || thread->is_nested ? &thread->cgroup->pod : NULL,
     };
     thread->rule = rules_match(settings, &subject);
     thread->matched_revision = revision;
     thread->matched_usec = info->now_usec;
     memcpy(thread->name, sample->name, sizeof thread->name);
-    return true;
+    return thread->rule != RULE_UNKNOWN;
 }
 
 /* Sets `allowed` to the baseline that explains the thread's mask. False if none does. */
@@ -405,8 +409,6 @@ const GArray *thread_info_update(ThreadInfo *info, const Snapshot *snapshot, con
     }
     info->now_usec = snapshot->time_usec;
     info->needs_user_names = rules_need_user_names(settings);
-    info->needs_pod_names = rules_use(settings, MATCH_NAMESPACE) || rules_use(settings, MATCH_POD);
-    info->needs_container_names = rules_use(settings, MATCH_CONTAINER);
     g_array_set_size(info->matched_rules, settings->rules->len);
     gather_facts(info, snapshot, settings);
     g_array_set_size(info->mask_changes, 0);

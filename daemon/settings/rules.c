@@ -107,6 +107,14 @@ static bool unit_matches(const char *glob, const RuleSubject *subject)
     return false;
 }
 
+/* NULL for another key, or outside a container. */
+static const char *find_pod_name(Match match, const PodNames *names)
+{
+    if (!names || !is_pod_key(match))
+        return NULL;
+    return match == MATCH_NAMESPACE ? names->namespace_name : match == MATCH_POD ? names->pod : names->container;
+}
+
 static bool subject_matches(Match match, const char *glob, const RuleSubject *subject)
 {
     uint64_t number = 0;
@@ -114,50 +122,46 @@ static bool subject_matches(Match match, const char *glob, const RuleSubject *su
     case MATCH_UNIT:
         return unit_matches(glob, subject);
     case MATCH_CGROUP:
-        return glob_matches(glob, subject->cgroup, FNM_LEADING_DIR);
+        return glob_matches(glob, subject->cgroup, FNM_LEADING_DIR) ||
+               glob_matches(glob, subject->container_cgroup, FNM_LEADING_DIR);
     case MATCH_PROCESS:
         return process_matches(glob, subject);
     case MATCH_THREAD:
         return glob_matches(glob, subject->thread, 0) || cut_name_matches(glob, subject->thread);
     case MATCH_NAMESPACE:
-        return subject->pod && glob_matches(glob, subject->pod->namespace_name, 0);
     case MATCH_POD:
-        return subject->pod && glob_matches(glob, subject->pod->pod, 0);
     case MATCH_CONTAINER:
-        return subject->pod && *subject->pod->container && glob_matches(glob, subject->pod->container, 0);
+        return glob_matches(glob, find_pod_name(match, subject->pod), 0);
     default:
         return text_to_u64(glob, UINT32_MAX - 1, &number) ? number == subject->uid
                                                           : glob_matches(glob, subject->user, 0);
     }
 }
 
-static bool rule_matches(const Rule *rule, const RuleSubject *subject)
+/* `is_unknown` says that it rests on a name that is not known. */
+static bool rule_may_match(const Rule *rule, const RuleSubject *subject, bool *is_unknown)
 {
     for (Match match = 0; match < MATCH_COUNT; match++) {
         const GPtrArray *globs = rule->globs[match];
-        bool any = !globs;
+        bool lacks_name = globs && g_strcmp0(find_pod_name(match, subject->pod), "") == 0;
+        bool any = !globs || lacks_name;
         for (guint i = 0; !any && i < globs->len; i++)
             any = subject_matches(match, globs->pdata[i], subject);
         if (!any)
             return false;
+        *is_unknown |= lacks_name;
     }
     return true;
 }
 
 int rules_match(const Settings *settings, const RuleSubject *subject)
 {
-    for (guint index = 0; index < settings->rules->len; index++)
-        if (rule_matches(&g_array_index(settings->rules, Rule, index), subject))
-            return (int)index;
+    for (guint index = 0; index < settings->rules->len; index++) {
+        bool is_unknown = false;
+        if (rule_may_match(&g_array_index(settings->rules, Rule, index), subject, &is_unknown))
+            return is_unknown ? RULE_UNKNOWN : (int)index;
+    }
     return -1;
-}
-
-bool rules_use(const Settings *settings, Match match)
-{
-    ARRAY_FOREACH (Rule, rule, settings->rules)
-        if (rule->globs[match])
-            return true;
-    return false;
 }
 
 bool rules_need_user_names(const Settings *settings)

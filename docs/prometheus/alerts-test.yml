@@ -37,6 +37,17 @@ tests:
               summary: plbd keeps restarting. See journalctl -u plbd.
   - interval: 1m
     input_series:
+      - {series: 'plbd_hindered{instance="sick", cause="refused"}', values: 1x70}
+      - {series: 'plbd_hindered{instance="well", cause="refused"}', values: 1 1 0x70}
+    alert_rule_test:
+      - alertname: PlbdHindered
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: sick, cause: refused}
+            exp_annotations:
+              summary: 'plbd answers, but is kept from holding threads: refused. See plbctl status.'
+  - interval: 1m
+    input_series:
       - {series: 'plbd_leases_refused_total{instance="sick"}', values: 0+60x70}
       - {series: 'plbd_leases_refused_total{instance="well"}', values: 0+1x70}
     alert_rule_test:

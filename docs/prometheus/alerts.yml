@@ -20,6 +20,11 @@ groups:
         for: 5m
         annotations:
           summary: plbd has refused new settings, and would not start with them. See plbctl status.
+      - alert: PlbdHindered
+        expr: plbd_hindered == 1
+        for: 15m
+        annotations:
+          summary: 'plbd answers, but is kept from holding threads: {{ $labels.cause }}. See plbctl status.'
       - alert: PlbdLeasesRefused
         expr: rate(plbd_leases_refused_total[5m]) > 0.1
         for: 10m

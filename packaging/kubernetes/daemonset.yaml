@@ -50,7 +50,7 @@ spec:
             limits: {memory: 512Mi}
           volumeMounts:
             - {name: run, mountPath: /run/plbd}
-            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
+            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
 
       containers:
         - name: plbd
@@ -66,7 +66,8 @@ spec:
             capabilities:
               drop: [ALL]
               add: [SYS_NICE, BPF, PERFMON, SYS_PTRACE]
-          # Held threads wait for as long as the daemon does, so it has no CPU limit.
+          # Held threads wait for as long as the daemon does, so it has no CPU limit. One could also get it CPUs of its own,
+          # and it takes its cpuset for the kubelet's shared pool.
           resources:
             requests: {cpu: 100m, memory: 64Mi}
             limits: {memory: 512Mi}
@@ -86,11 +87,8 @@ spec:
           volumeMounts:
             - {name: run, mountPath: /run/plbd}
             - {name: settings, mountPath: /etc/plbd, readOnly: true}
-            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
+            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: names, mountPath: /var/log/containers, readOnly: true}
-            # The kubelet replaces cpu_manager_state, so a mount of that file alone would go stale. Without the
-            # propagation, this would keep other pods' volumes mounted.
-            - {name: kubelet, mountPath: /var/lib/kubelet, readOnly: true, mountPropagation: HostToContainer}
 
         # The only one that listens on the network.
         - name: metrics
@@ -122,5 +120,3 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: names
           hostPath: {path: /var/log/containers, type: Directory}
-        - name: kubelet
-          hostPath: {path: /var/lib/kubelet, type: Directory}

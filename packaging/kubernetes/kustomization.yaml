@@ -6,3 +6,8 @@ images:
   - name: localhost/plbd
     # Where you have pushed the image.
     newName: localhost/plbd
+# For some nodes; docs/kubernetes.md says which. None of these has been tried on such a node.
+#components:
+#  - selinux
+#  - bottlerocket
+#  - older-crio

@@ -115,6 +115,9 @@ class Daemon:
     def status(self):
         return plbctl_json("status", "--runtime-dir", self.directory)
 
+    def hindrances(self):
+        return [cause for cause, hindrance in self.status()["hindrances"].items() if hindrance["active"]]
+
     def await_trials(self):
         def listed():
             return plbctl_json("trials", "--runtime-dir", self.directory)["groups"]

@@ -12,7 +12,7 @@ import subprocess
 
 import pytest
 
-from live.rig import STEADY, await_held, mask
+from live.rig import STEADY, WITHOUT_BPF, await_held, mask
 from support import PLBCTL, eventually, plbctl
 
 
@@ -75,29 +75,57 @@ def test_settings_are_reloaded_when_their_link_is_swapped(start_load, start_daem
 
 def test_no_home_is_on_a_cpu_that_the_kubelet_has_given_away(start_load, start_daemon, tmp_path, two_cpus):
     def give(*cpus):
-        entries = {"uid": {f"c{cpu}": str(cpu) for cpu in cpus}}
-        (tmp_path / "draft").write_text(json.dumps({"policyName": "static", "entries": entries}))
+        pool = ",".join(str(cpu) for cpu in range(os.cpu_count()) if cpu not in cpus)
+        (tmp_path / "draft").write_text(json.dumps({"policyName": "static", "defaultCpuSet": pool}))
         (tmp_path / "draft").rename(tmp_path / "state")
 
     load = start_load()
     (hog,) = load.ask("hogs 1")
-    daemon = start_daemon(load, *STEADY, f"sources.kubelet_state={tmp_path / 'state'}")
+    setting = f"sources.kubelet_state={tmp_path / 'state'}"
+    assert "which does not exist" in plbctl("check-config", os.devnull, "--set", setting).stderr
+    daemon = start_daemon(load, *STEADY, setting)
+    daemon.await_reason(hog, "exclusive")
+    assert (daemon.hindrances(), daemon.status()["leases"]["taken"]) == (["kubelet_state"], 0)
+    give()
     await_held(hog)
     home = mask(hog)
     give(*home)
     eventually(lambda: daemon.status()["exclusive_cpus"] == str(*home), "the daemon has read it")
-    daemon.await_ticks(5)
+    daemon.await_ticks(2)
     assert mask(hog) != home
 
     (tmp_path / "state").write_text("{")
-    eventually(lambda: "cannot tell which CPUs" in daemon.log, "the damage is reported")
-    assert daemon.status()["exclusive_cpus"] == str(*home)
+    eventually(lambda: daemon.hindrances() == ["kubelet_state"], "the damage is reported")
+    assert "Hindered:    kubelet_state: cannot tell" in plbctl("status", "--runtime-dir", daemon.directory).stdout
+    assert 'plbd_hindered{cause="kubelet_state"} 1' in plbctl("metrics", "--runtime-dir", daemon.directory).stdout
+    assert mask(hog) == two_cpus
     give(*two_cpus)
+    eventually(lambda: daemon.hindrances() == ["no_cpus"], "it is read again")
     daemon.await_reason(hog, "exclusive")
     plbctl("reload", "--runtime-dir", daemon.directory)
     assert mask(hog) == two_cpus
     give()
     await_held(hog)
+    assert daemon.hindrances() == []
+
+
+@pytest.mark.parametrize("emptied", ["plbd.conf", "plbd.conf.d/off.conf"])
+def test_a_file_that_is_empty_while_it_is_written_undoes_no_opt_out(start_load, start_daemon, tmp_path, emptied):
+    (tmp_path / "plbd.conf.d").mkdir()
+    (tmp_path / "plbd.conf").touch()
+    (tmp_path / emptied).write_text("[balancer]\nmode = off\n")
+    daemon = start_daemon(start_load(), config=tmp_path / "plbd.conf", arguments=["--watch-config"])
+    (tmp_path / emptied).write_text("")
+    eventually(lambda: "is empty" in daemon.status().get("reload_error", ""), "the file is refused")
+    assert daemon.status()["mode"] == "off"
+    (tmp_path / emptied).write_text("# The defaults.\n")
+    eventually(lambda: daemon.status()["mode"] == "balance", "it is taken up")
+    assert not daemon.status()["reload_failed"]
+
+
+def test_a_daemon_that_cannot_watch_reads_says_that_it_holds_nothing(start_load, start_daemon):
+    assert start_daemon(start_load(), "sources.bpf=no").hindrances() == ["unwatched"]
+    assert start_daemon(start_load(), *WITHOUT_BPF).hindrances() == []
 
 
 def test_a_watcher_restores_after_each_death_and_outlasts_a_stalled_daemon(
@@ -148,15 +176,40 @@ def test_probes_and_metrics_over_http(start_load, start_daemon, start_plbctl, tm
     assert server.wait(5) == 0
 
 
+def test_a_stalled_daemon_is_down_before_a_scrape_gives_up(start_load, start_daemon, start_plbctl, port):
+    daemon = start_daemon(start_load())
+    start_plbctl("metrics", "--listen", f"127.0.0.1:{port}", "--runtime-dir", daemon.directory)
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert fetch(port, "/metrics")[1].splitlines()[-1] == "plbd_up 0"
+    assert "did not answer within 1.5 s" in fetch(port, "/healthz")[1]
+
+
+@pytest.mark.parametrize(
+    ("request_text", "status"),
+    [
+        ("GET http://localhost/metrics HTTP/1.1\r\nHost: localhost", 200),
+        ("\r\nGET /metrics HTTP/1.1\r\nHost: localhost", 200),
+        ("GET /metrics HTTP/1.0", 200),
+        ("GET /metrics HTTP/1.1", 400),
+    ],
+)
+def test_requests_are_read_as_rfc_9112_asks(start_plbctl, port, request_text, status):
+    start_plbctl("metrics", "--listen", f"127.0.0.1:{port}")
+    with socket.create_connection(("127.0.0.1", port), timeout=5) as client:
+        client.sendall(f"{request_text}\r\n\r\n".encode())
+        assert client.recv(12) == f"HTTP/1.1 {status}".encode()
+
+
 def test_silent_and_garbled_clients_keep_no_probe_out(start_plbctl, port):
     start_plbctl("metrics", "--listen", f"127.0.0.1:{port}")
     with contextlib.ExitStack() as stack:
-        for _ in range(100):
+        for _ in range(200):
             stack.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(b"GET /met")
-        for request in (b"\r\n\r\n", b"GET\n\n", b"GET /metrics\r\n\r\n", b"\0" * 8192, b"GET /" + b"a" * 8187):
+        for request in (b"GET\n\n", b"GET /metrics HTTP/x\r\n\r\n", b"GET /" + b"a" * 40000):
             client = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=5))
             client.sendall(request)
-            assert client.recv(12) == b"HTTP/1.1 400"
+            with contextlib.suppress(ConnectionResetError):
+                assert client.recv(10) in (b"", b"HTTP/1.1 4")
         assert fetch(port, "/metrics")[0] == 200
 
 

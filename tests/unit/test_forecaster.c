@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "model/forecaster.h"
+#include "bench/forecast_step.h"
 #include "model/learner_file.h"
 
 #define TICK_USEC 50000
@@ -53,7 +53,7 @@ static const Risk *tick(Site *site)
     snapshot_begin(site->snapshot, site->snapshot->time_usec + TICK_USEC);
     site->snapshot->traced = true;
     g_array_append_vals(site->snapshot->threads, site->threads, THREADS);
-    return forecaster_update(site->forecaster, site->model, site->mode, site->snapshot, &online);
+    return forecast_step(site->forecaster, site->model, site->mode, site->snapshot, &online);
 }
 
 /* Each thread's IPC is low or high for some ticks at a time. It is pulled in the next tick with one of those chances.
@@ -167,7 +167,7 @@ static void test_a_tick_learns_from_a_bounded_sample_that_reaches_every_thread(v
         snapshot_begin(site.snapshot, site.snapshot->time_usec + TICK_USEC);
         for (int tid = 1; tid <= threads; tid++)
             g_array_append_vals(site.snapshot->threads, &(ThreadSample){.id = {tid}, .run_ns = TICK_USEC * 1000}, 1);
-        forecaster_update(site.forecaster, site.model, FORECAST_AUTO, site.snapshot, &online);
+        forecast_step(site.forecaster, site.model, FORECAST_AUTO, site.snapshot, &online);
         assert_in_range(site.forecaster->followup.settled->len, 0, 32);
         ARRAY_FOREACH (Forecast, forecast, site.forecaster->followup.settled)
             g_hash_table_add(seen, GINT_TO_POINTER(forecast->thread.tid));

@@ -47,17 +47,31 @@ static void test_the_cgroups_of_each_driver_and_runtime(void **state)
         {"/kubepods/burstable/pod" UID, UID, ""},
         /* A cluster inside a pod belongs to that pod. */
         {"/kubepods/pod" UID "/" ID "/kubepods/pod" HASH "/" OTHER_ID, UID, ID},
+        {"/docker/" OTHER_ID "/kubelet/kubepods/pod" UID "/" ID, UID, ID},
+        {"/kubepods/pod" UID "/unheard-of_" ID, UID, ID},
+        /* Without cgroupsPerQOS, and in layouts that we do not know. */
+        {"/k8s.io/" ID, "", ID},
+        {"/system.slice/docker-" ID ".scope", "", ID},
+        {"/kubepods/offline/pod" UID "/" ID, "", ID},
+        {"/kubepods.slice/kubepods-burstable.slice", "", ""},
+    };
+    static const char *const layouts[][2] = {
+        {"0::", "\n"},
+        {"4:cpuset:/\n3:memory:",
+         "\n1:name=systemd:/system.slice/containerd.service\n0::/system.slice/containerd.service\n"},
     };
     PodIds ids;
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        assert_true(pod_parse_cgroup(cases[i][0], &ids));
-        assert_string_equal(ids.pod, cases[i][1]);
-        assert_string_equal(ids.container, cases[i][2]);
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text = g_strconcat(layouts[i % 2][0], cases[i / 2][0], layouts[i % 2][1], NULL);
+        g_autofree char *path = pod_find_cgroup(text, &ids);
+        assert_string_equal(path, cases[i / 2][0]);
+        assert_string_equal(ids.pod, cases[i / 2][1]);
+        assert_string_equal(ids.container, cases[i / 2][2]);
     }
-    static const char *const others[] = {"/", "/kubepods/burstable", "/kubepods.slice/kubepods-burstable.slice",
-                                         "/system.slice/docker-" ID ".scope", "/kubepods/pod" ID "0/" ID};
-    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
-        assert_false(pod_parse_cgroup(others[i], &ids));
+    g_free(
+        pod_find_cgroup("5:pids:/kubepods/pod" UID "\n4:cpu:/kubepods/pod" UID "/" ID "\n3:blkio:/kubepods\n", &ids));
+    assert_string_equal(ids.container, ID);
+    assert_null(pod_find_cgroup("1:cpu:/\n0::/system.slice/sshd.service\n", &ids));
 }
 
 static void test_a_damaged_cgroup_gives_only_ids_that_it_has(void **state)
@@ -67,9 +81,8 @@ static void test_a_damaged_cgroup_gives_only_ids_that_it_has(void **state)
     for (int round = 0; round < PROPERTY_ROUNDS; round++) {
         g_autoptr(GString) path = mutated(random, "/kubepods/burstable/pod" HASH "/crio-" ID);
         PodIds ids;
-        if (!pod_parse_cgroup(path->str, &ids))
-            continue;
-        parsed++;
+        g_free(pod_find_cgroup(path->str, &ids));
+        parsed += *ids.container != '\0';
         assert_true(!*ids.container || (strlen(ids.container) == strlen(ID) && strstr(path->str, ids.container)));
     }
     assert_true(parsed > 0);
@@ -103,9 +116,11 @@ static void test_names_come_from_the_links_as_they_appear(void **state)
     assert_named(*state, &(PodIds){UID, ID}, false, "");
     add_link(*state, "cart-0.eu", UID, "istio-proxy", OTHER_ID);
     assert_named(*state, &(PodIds){UID, ID}, false, "shop/cart-0.eu");
-    assert_named(*state, &(PodIds){UID, ""}, true, "shop/cart-0.eu");
+    assert_named(*state, &(PodIds){UID, ""}, false, "shop/cart-0.eu");
     add_link(*state, "cart-0.eu", UID, "app", ID);
     assert_named(*state, &(PodIds){UID, ID}, true, "shop/cart-0.eu/app");
+    assert_named(*state, &(PodIds){"", ID}, true, "shop/cart-0.eu/app");
+    assert_named(*state, &(PodIds){"", ""}, false, "");
     assert_named(*state, &(PodIds){UID, OTHER_ID}, true, "shop/cart-0.eu/istio-proxy");
 }
 
@@ -123,32 +138,38 @@ static void test_a_link_whose_name_was_cut(void **state)
 
 static void test_the_cpu_managers_state(void **state)
 {
+    /* With ' for each quotation mark. */
     static const struct {
         const char *text;
         const char *cpus; /* NULL if it is refused */
     } cases[] = {
-        {"{\"policyName\":\"none\",\"defaultCpuSet\":\"\",\"checksum\":1353318690}", ""},
-        {"{\"policyName\":\"static\",\"defaultCpuSet\":\"0-1,5\",\"entries\":{\"" UID
-         "\":{\"app\":\"2-3\",\"proxy\":\"4\"},\"" HASH "\":{\"db\":\"6,70\"}},\"checksum\":1}",
-         "2-4,6,70"},
-        {"", ""},
-        {"{\"policyName\":\"static\",\"entries\":{\"a\":{\"b\":\"2-", NULL},
-        {"{\"policyName\":\"static\",\"entries\":{\"a\":{\"b\":\"3-2\"}}}", NULL},
-        {"{\"policyName\":\"static\",\"entries\":{\"a\":{\"b\":null}}}", NULL},
-        {"{\"policyName\":\"static\",\"entries\":{\"a\":\"2\"}}", NULL},
-        {"{\"policyName\":\"static\",\"entries\":[]}", NULL},
+        {"{'policyName':'none','defaultCpuSet':'','checksum':1353318690}", ""},
+        {"{'policyName':'static','defaultCpuSet':'0-7'}", ""},
+        {"{'policyName':'static','defaultCpuSet':'0-5','entries':{'" ID "':'6-7'}}", "6-7"},
+        {"{'policyName':'static','defaultCpuSet':'0-1,5','entries':{'a':{'b':'2-3','c':'4'},'d':{'e':'6-7'}}}",
+         "2-4,6-7"},
+        {"{'policyName':'static','defaultCpuSet':'0-3','podEntries':{'a':{'cpuSet':'4-7'}}}", "4-7"},
+        {"{'data':'{\\'policyName\\':\\'static\\',\\'defaultCpuSet\\':\\'0-6\\'}','dataChecksum':1}", "7"},
+        {"{'policyName':'enhanced-static','defaultCpuSet':'0','entries':{'a':{'b':'1-7','c':'0,10000'}}}", "1-7"},
+        {"{'policyName':'static','defaultCpuSet':'','entries':{'a':{'b':'1-7'}}}", "0-7"},
+        {"", NULL},
+        {"{'policyName':'static','defaultCpuSet':'0-", NULL},
+        {"{'policyName':'static','defaultCpuSet':'3-2'}", NULL},
+        {"{'policyName':'static','entries':{'a':{'b':'2'}}}", NULL},
+        {"{'policyName':'none','data':'{'}", NULL},
         {"{}", NULL},
     };
     g_autofree char *path = g_build_filename(*state, "cpu_manager_state", NULL);
-    CpuSet exclusive = cpus_of("9");
-    assert_true(cpu_manager_read(path, &exclusive, NULL));
-    assert_cpus(&exclusive, "");
+    const CpuSet online = cpus_of("0-7");
+    CpuSet exclusive;
+    assert_false(cpu_manager_read(path, &online, &exclusive, NULL));
+    assert_cpus(&exclusive, "0-7");
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        assert_true(g_file_set_contents(path, cases[i].text, -1, NULL));
-        exclusive = cpus_of("9");
+        g_autofree char *text = g_strdelimit(g_strdup(cases[i].text), "'", '"');
+        assert_true(g_file_set_contents(path, text, -1, NULL));
         g_autoptr(GError) error = NULL;
-        assert_int_equal(cpu_manager_read(path, &exclusive, &error), cases[i].cpus != NULL);
-        assert_cpus(&exclusive, cases[i].cpus ?: "9");
+        assert_int_equal(cpu_manager_read(path, &online, &exclusive, &error), cases[i].cpus != NULL);
+        assert_cpus(&exclusive, cases[i].cpus ?: "0-7");
         if (error)
             assert_mentions(error->message, path);
     }

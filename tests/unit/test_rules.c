@@ -109,6 +109,20 @@ static void test_a_namespace_a_pod_and_a_container(void **state)
                  LIST("namespace = *", "pod = *", "container = *"));
 }
 
+static void test_a_rule_that_could_match_a_name_that_is_not_known(void **state)
+{
+    g_autoptr(Settings) settings = load_text("[rule a]\nprocess = known\n[rule b]\nnamespace = shop\ncontainer = app\n"
+                                             "thread = worker\n[rule c]\ncgroup = /kubepods\n",
+                                             NULL);
+    const PodNames unknown = {0};
+    assert_int_equal(rules_match(settings, &(RuleSubject){"worker", "known", .pod = &unknown}), 0);
+    assert_int_equal(rules_match(settings, &(RuleSubject){"worker", .pod = &unknown}), RULE_UNKNOWN);
+    assert_int_equal(rules_match(settings, &(RuleSubject){"worker", .pod = &(PodNames){"shop", "cart"}}), RULE_UNKNOWN);
+    assert_int_equal(rules_match(settings, &(RuleSubject){"worker", .pod = &(PodNames){"web", "cart"}}), -1);
+    assert_int_equal(rules_match(settings, &(RuleSubject){"other", .container_cgroup = "/kubepods/a", .pod = &unknown}),
+                     2);
+}
+
 static void test_the_first_rule_that_matches_in_every_key_wins(void **state)
 {
     g_autoptr(Settings) settings = load_text("[rule both]\nunit = pg*.service\nuser = postgres\n"
@@ -135,6 +149,7 @@ int main(void)
         cmocka_unit_test(test_a_cgroup_as_it_is_pasted_and_all_below_it),
         cmocka_unit_test(test_users_by_name_and_number),
         cmocka_unit_test(test_a_namespace_a_pod_and_a_container),
+        cmocka_unit_test(test_a_rule_that_could_match_a_name_that_is_not_known),
         cmocka_unit_test(test_the_first_rule_that_matches_in_every_key_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

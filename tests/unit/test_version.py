@@ -10,6 +10,7 @@ from support import ROOT, plbctl
 PLACES = {
     "debian/changelog": r"\Aplbd \((.*?)\)",
     "model/plb_model/__init__.py": r'^VERSION = "(.*)"',
+    "packaging/kubernetes/clear/daemonset.yaml": r"image: .*:(.*)",
     "packaging/kubernetes/daemonset.yaml": r"image: .*:(.*)",
     "packaging/plbd.spec": r"^Version: *(.*)",
     "pyproject.toml": r'^version = "(.*)"',

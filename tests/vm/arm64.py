@@ -10,7 +10,7 @@ from vm.image import HERE, bootstrap, cached, run
 
 PACKAGES = (
     "linux-image-cloud-arm64 busybox-static linux-perf libc6-dev libbpf-dev libelf-dev libglib2.0-dev libhwloc-dev "
-    "libinih-dev libjson-c-dev libcmocka-dev libncurses-dev libpfm4-dev libsystemd-dev"
+    "libinih-dev libjson-c-dev libcmocka-dev libmicrohttpd-dev libncurses-dev libpfm4-dev libsystemd-dev"
 )
 TRIPLET = "aarch64-linux-gnu"
 LIBRARY_FOLDERS = [f"lib/{TRIPLET}", f"usr/lib/{TRIPLET}"]

@@ -2,6 +2,7 @@
 """A QEMU guest with two L3 domains in one node, real systemd and no network."""
 
 import os
+import signal
 import socket
 import subprocess
 import warnings
@@ -52,8 +53,9 @@ class Guest:
         try:
             self.boot(arguments, BOOT_SECONDS if is_built else FIRST_BOOT_SECONDS)
         except AssertionError as failure:
-            # No program of ours has run yet. A kernel that we built may itself be at fault, so it gets no second try.
-            if is_built:
+            # No program of ours has run yet. A kernel that we built may itself be at fault, so it gets no second try,
+            # unless the emulator has crashed.
+            if is_built and self.process.returncode in (0, -signal.SIGKILL):
                 raise
             warnings.warn(f"booting again, after {failure}", stacklevel=2)
             self.boot(arguments, BOOT_SECONDS)

@@ -25,7 +25,7 @@ SYSTEM = (
     "default-jre-headless"
 )
 # The guest has no network, so it has beforehand what the package depends on.
-LIBRARIES = "libbpf1 libelf1 libglib2.0-0 libhwloc15 libinih1 libjson-c5 libpfm4"
+LIBRARIES = "libbpf1 libelf1 libglib2.0-0 libhwloc15 libinih1 libjson-c5 libmicrohttpd12 libpfm4"
 DRIVERS = [
     *(f"--dpkgopt=path-exclude=/lib/modules/*/kernel/drivers/{kind}/*" for kind in ("gpu", "net")),
     *(

@@ -48,7 +48,9 @@ ip address add 192.168.77.1/32 dev own
 ip link set own up
 systemctl start containerd
 for archive in /lab/*.tar; do ctr -n k8s.io images import $archive; done
-systemd-run --quiet --unit kubelet kubelet --config /etc/kubernetes/kubelet.json \\
+"""
+START_KUBELET = f"""
+systemd-run --quiet --collect --unit kubelet kubelet --config /etc/kubernetes/kubelet.json \\
     --hostname-override {NAME} --node-ip 192.168.77.1 --housekeeping-interval 5m
 """
 
@@ -63,15 +65,19 @@ def read_manifest(name):
 def daemon_pod(settings):
     """The DaemonSet's own pod. A static pod can name no ConfigMap, so the settings are an annotation. The kubelet
     projects that as it does a ConfigMap, by swapping a link, and keeps the pod running as it has a UID of its own."""
-    daemon_set = read_manifest("daemonset")
-    pod = {"apiVersion": "v1", "kind": "Pod", **copy.deepcopy(daemon_set["spec"]["template"])}
-    pod["metadata"] |= {key: daemon_set["metadata"][key] for key in ("name", "namespace")} | {"uid": str(uuid.uuid4())}
+    pod = pod_of(read_manifest("daemonset"))
     pod["metadata"]["annotations"]["settings"] = settings
     (volume,) = (volume for volume in pod["spec"]["volumes"] if "configMap" in volume)
     config_map = read_manifest("configmap")
     assert volume.pop("configMap") == {"name": config_map["metadata"]["name"]}
     (path,) = config_map["data"]
     volume["downwardAPI"] = {"items": [{"path": path, "fieldRef": {"fieldPath": "metadata.annotations['settings']"}}]}
+    return pod
+
+
+def pod_of(daemon_set):
+    pod = {"apiVersion": "v1", "kind": "Pod", **copy.deepcopy(daemon_set["spec"]["template"])}
+    pod["metadata"] |= {key: daemon_set["metadata"][key] for key in ("name", "namespace")} | {"uid": str(uuid.uuid4())}
     return pod
 
 
@@ -93,6 +99,10 @@ class Node:
         self.write("/etc/cni/net.d/pods.conflist", json.dumps(NETWORK))
         self.write("/etc/kubernetes/kubelet.json", json.dumps(KUBELET | {"cgroupDriver": driver}))
         guest.run(START, seconds=600)
+        self.start_kubelet()
+
+    def start_kubelet(self):
+        self.guest.run(START_KUBELET)
 
     def write(self, path, text):
         """At one stroke, as the kubelet may be watching."""

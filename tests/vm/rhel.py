@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A compiler and libraries of the versions that RHEL 9 has. They are not RHEL's own builds.
 
-conda-forge gives most. inih, libbpf, libpfm and libsystemd, which it lacks, are this machine's."""
+conda-forge gives most. inih, libbpf, libmicrohttpd, libpfm and libsystemd are this machine's."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ FROM_CONDA = "gcc_linux-64=11 sysroot_linux-64=2.34 glib=2.68 libhwloc=2.4 json-
 MESON = "meson==0.63.3"
 TARGET = "x86_64-conda-linux-gnu"
 LIBRARIES_HERE = Path("/usr/lib/x86_64-linux-gnu")
-HEADERS_HERE = ("bpf", "perfmon", "systemd", "ini.h")
+HEADERS_HERE = ("bpf", "perfmon", "systemd", "ini.h", "microhttpd.h")
 PROGRAMS_HERE = "sh bash clang ninja pkgconf dirname env grep ls od rm sed tail"
 
 
@@ -23,13 +23,18 @@ def make_others(folder):
         (folder / name).mkdir(parents=True)
     for name in HEADERS_HERE:
         (folder / "include" / name).symlink_to(Path("/usr/include") / name)
-    for name in ("libbpf.so", "libinih.so", "libpfm.so", "libsystemd.so"):
+    for name in ("libbpf.so", "libinih.so", "libmicrohttpd.so", "libpfm.so", "libsystemd.so"):
         (folder / "lib" / name).symlink_to(LIBRARIES_HERE / name)
         needs = [word for word in run("ldd", LIBRARIES_HERE / name).split() if word.startswith("/lib/")]
-        for path in map(Path, [*LIBRARIES_HERE.glob(f"{name}.[0-9]"), *needs]):
+        for path in map(Path, [*LIBRARIES_HERE.glob(f"{name}.[0-9]*"), *needs]):
             if path.name != "libc.so.6":
                 shutil.copy(path, folder / "lib")
-    for name, library in {"inih": "inih", "libbpf": "bpf", "libsystemd": "systemd"}.items():
+    for name, library in {
+        "inih": "inih",
+        "libbpf": "bpf",
+        "libmicrohttpd": "microhttpd",
+        "libsystemd": "systemd",
+    }.items():
         (folder / f"lib/pkgconfig/{name}.pc").write_text(
             "includedir=${pcfiledir}/../../include\n"
             f"Name: {name}\nDescription: {name}\nVersion: {run('pkgconf', '--modversion', name)}"

@@ -14,7 +14,7 @@ from vm import image
 from vm.guest import Guest
 from vm.kubernetes_image import KERNEL, kubernetes_image
 from vm.needs import need
-from vm.node import LOAD_IMAGE, Node, daemon_pod, load_pod, read_manifest
+from vm.node import LOAD_IMAGE, Node, daemon_pod, load_pod, pod_of, read_manifest
 from vm.system import Unit, settings_text
 
 CPUS = frozenset(range(4))
@@ -183,6 +183,7 @@ def test_a_pod_is_named_scraped_and_ruled_by_settings_that_reload(node, plbd, ho
     plbd.await_held(hog)
     status = plbd.status()
     assert (status["sources"]["activity"], status["sources"]["verdicts"]) == ("bpf", "fexit")
+    assert "/var/lib/kubelet" not in node.guest.run(f"cut -d ' ' -f 5 /proc/{plbd.pid}/mountinfo")
     plbd.await_names(hog, "batch", "cruncher-node", "main")
     assert (".slice/" in node.guest.run(f"cat /proc/{hog}/cgroup")) == (node.driver == "systemd")
     assert re.search(rf"(?m)^ *{hog} .* batch +cruncher-node +main\b", plbd.ask("top --sort pod"))
@@ -250,6 +251,7 @@ def test_exclusive_cpus_are_left_to_their_container(node, plbd, start_load, outs
     plbd.await_reason(insider, "exclusive")
     plbd.await_names(insider, "telco", "router-node", "main")
     assert node.guest.masks(insider, outsider) == [{2, 3}, CPUS]
+    await_true(lambda: 'plbd_hindered{cause="no_cpus"} 1' in plbd.get("/metrics")[1], "the metrics say why")
 
     plbd.configure(settings_text(STEADY))
     assert plbd.await_held(outsider) < {0, 1}
@@ -306,6 +308,22 @@ def test_a_pod_that_is_killed_whole_restores_when_it_returns(node, plbd, hog):
 
 
 @ONE_DRIVER
+def test_a_node_is_cleared_of_the_masks_of_a_pod_that_was_killed_whole_and_deleted(node, plbd, hog):
+    guest, pod = node.guest, plbd.pod
+    plbd.configure(settings_text(STEADY))
+    plbd.stall_holding(hog)
+    # The kubelet must not start it again before it learns of the deletion.
+    guest.run(f"systemctl stop kubelet; echo 1 >{pod.cgroup('plbd')}/../cgroup.kill")
+    pod.delete()
+    node.start_kubelet()
+    assert len(guest.mask(hog)) == 1
+    clearer = node.start(pod_of(read_manifest("clear/daemonset"))).await_ready()
+    await_true(lambda: guest.mask(hog) == CPUS, "the mask is back")
+    clearer.delete()
+    assert "journal" not in guest.run("ls /run/plbd")
+
+
+@ONE_DRIVER
 def test_each_of_the_daemons_privileges_is_needed(node, outsider):
     """One pod has a daemon for each privilege, which lacks that one. Each is paused but for its turn."""
     for pod in [pod for pod in node.pods if pod.name == "plbd-node"]:
@@ -336,19 +354,17 @@ def test_each_of_the_daemons_privileges_is_needed(node, outsider):
 
         def look():
             status = json.loads(node.guest.run(f"{plbctl} status --json"))
-            reasons = [thread["reason"] for thread in status["threads"] if thread["tid"] == outsider]
-            if status["sources"]["activity"] != "bpf":
-                return "no BPF"
-            return "refused" if status["leases"]["refused"] else status["ticks"] > 20 and reasons and reasons[0]
+            causes = [cause for cause, hindrance in status["hindrances"].items() if hindrance["active"]]
+            return status["ticks"] > 20 and " ".join(causes)
 
-        found = await_true(look, f"the daemon without {name} has seen the thread")
+        found = await_true(look, f"the daemon without {name} says what hinders it")
         await_true(lambda: node.guest.attempt(f"{plbctl} pause")[0] == 0, f"the daemon without {name} has paused")
         return found
 
     assert {name: outcome(name) for name in lesser} == {
         "sys-nice": "refused",
-        "bpf": "no BPF",
-        "perfmon": "no BPF",
+        "bpf": "unwatched",
+        "perfmon": "unwatched",
         "sys-ptrace": "unexamined",
         "apparmor": "unexamined",
     }

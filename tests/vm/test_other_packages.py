@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Each kind of package as a service on Debian 13, and an upgrade from the first release."""
+"""Each kind of package as a service on Debian 13, and an upgrade from each release."""
 
 import functools
 import json
@@ -15,9 +15,9 @@ from vm.emulator import mirror
 from vm.guest import ALL_CPUS, Guest
 from vm.image import run
 from vm.needs import need
-from vm.system import Puppet, Service
+from vm.system import Puppet, Service, await_true
 
-FIRST_RELEASE = "b747d99"
+RELEASES = {"0.1.0": "b747d99", "0.2.0": "ba6a4d5"}
 KERNEL = "6.12"
 SYSTEM = "systemd systemd-sysv dbus kmod tiny-initramfs xz-utils procps rpm"
 KERNELS = {KERNEL: "linux-image-cloud-amd64"}
@@ -41,9 +41,9 @@ journalctl -q -n 1 --cursor-file /dev/shm/cursor
 """
 
 
-def build_first_release(folder):
+def build_release(commit, folder):
     (folder / "plbd").mkdir()
-    run("git", "-c", f"safe.directory={ROOT}", "archive", "-o", folder / "source.tar", FIRST_RELEASE, cwd=ROOT)
+    run("git", "-c", f"safe.directory={ROOT}", "archive", "-o", folder / "source.tar", commit, cwd=ROOT)
     run("tar", "-xf", folder / "source.tar", "-C", folder / "plbd")
     run("dpkg-buildpackage", "--build=any", "--no-sign", cwd=folder / "plbd", env={"PATH": "/usr/sbin:/usr/bin"})
     shutil.rmtree(folder / "plbd")
@@ -52,16 +52,18 @@ def build_first_release(folder):
 @pytest.fixture(scope="module")
 def debian_13(packages, archive, tmp_path_factory):
     need("qemu-system-x86_64", "mmdebstrap", "rpmbuild", "rpmlint")
-    if subprocess.run(["git", "cat-file", "-e", FIRST_RELEASE], cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"this clone does not have commit {FIRST_RELEASE}")
+    for commit in RELEASES.values():
+        if subprocess.run(["git", "cat-file", "-e", commit], cwd=ROOT, capture_output=True).returncode:
+            pytest.skip(f"this clone does not have commit {commit}")
     folder = tmp_path_factory.mktemp("packages") / "lab"
     folder.mkdir(mode=0o755)
     rpms = [ROOT / word for word in run(ROOT / "packaging/rpm").split() if word.endswith(".x86_64.rpm")]
     for path in (*packages.glob("plbd_*.deb"), *rpms, archive, BUILD / "tests/puppet", SAMPLES / "model-v2.json"):
         shutil.copy(path, folder)
-    (released,) = image.cached("released", FIRST_RELEASE, build_first_release).glob("plbd_*.deb")
-    shutil.copy(released, folder / "released.deb")
-    image.make_disk(folder, folder.with_name("disk"), "32M")
+    for version, commit in RELEASES.items():
+        (released,) = image.cached(commit, commit, functools.partial(build_release, commit)).glob("plbd_*.deb")
+        shutil.copy(released, folder / f"{version}.deb")
+    image.make_disk(folder, folder.with_name("disk"), "48M")
     release = {"suite": "trixie", "sources": [f"deb {mirror()} trixie main"]}
     make = functools.partial(image.make_system, packages=SYSTEM, kernels=KERNELS, **release)
     system = image.cached("trixie", "\n".join([SYSTEM, image.LIBRARIES, image.CUSTOMISE]), make)
@@ -120,13 +122,14 @@ def test_the_archive_does_not_install_over_a_package(guest):
     assert guest.run("find /usr/local -name 'plb*'") == ""
 
 
-def test_an_upgrade_from_the_first_release_keeps_the_settings_the_state_and_the_masks(guest):
-    guest.run("dpkg -i /lab/released.deb")
+@pytest.mark.parametrize("version", RELEASES)
+def test_an_upgrade_keeps_the_settings_the_state_and_the_masks(guest, version):
+    guest.run(f"dpkg -i /lab/{version}.deb")
     service, hog = start_holding(guest)
     (pinned,) = Puppet(guest, "pinned", "CPUAffinity=2-3").ask("hogs 1")
     guest.run("plbctl model load /lab/model-v2.json")
     model = guest.run("sha256sum /var/lib/plbd/model.json")
-    assert service.status()["version"] == "0.1.0"
+    assert service.status()["version"] == version
 
     assert_upgrades(
         guest,
@@ -134,7 +137,7 @@ def test_an_upgrade_from_the_first_release_keeps_the_settings_the_state_and_the_
         "DEBIAN_FRONTEND=noninteractive apt install -y -oDPkg::Options::=--force-confold /lab/plbd_*.deb",
     )
     status = service.status()
-    assert status["version"] != "0.1.0"
+    assert status["version"] != version
     assert status["sources"]["model"] == "/var/lib/plbd/model.json"
     assert guest.run("sha256sum /var/lib/plbd/model.json") == model
     assert json.loads(guest.run("plbctl check-config --json"))["rule a"]["unit"] == "load-*"
@@ -144,8 +147,26 @@ def test_an_upgrade_from_the_first_release_keeps_the_settings_the_state_and_the_
     assert guest.masks(hog, pinned) == [ALL_CPUS, {2, 3}]
 
 
-def test_a_pause_outlasts_an_upgrade_from_the_first_release(guest):
-    guest.run("dpkg -i /lab/released.deb")
+def test_what_was_learned_outlasts_an_upgrade(guest):
+    guest.run("dpkg -i /lab/0.2.0.deb")
+    service = Service(guest)
+    guest.run("echo '# mine' >>/etc/plbd/plbd.conf; systemctl enable plbd")
+    service.start("balancer.mode=observe")
+    Puppet(guest, "hog").ask("hogs 1")
+
+    def learned():
+        return json.loads(guest.run("plbctl model show --json"))["learned"]
+
+    await_true(lambda: learned()["any"]["outcomes"] > 0, "it has learned something")
+    guest.run("plbctl pause")
+    before = learned()["any"]["outcomes"]
+    assert_upgrades(guest, service, "dpkg -i --force-confold /lab/plbd_*.deb")
+    assert learned()["any"]["outcomes"] == pytest.approx(before, rel=0.01)
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_a_pause_outlasts_an_upgrade(guest, version):
+    guest.run(f"dpkg -i /lab/{version}.deb")
     service, hog = start_holding(guest)
     guest.run("plbctl pause")
     assert_upgrades(guest, service, "dpkg -i --force-confold /lab/plbd_*.deb")
