@@ -27,6 +27,7 @@ typedef struct {
     Device *device;
     GpuLoad *load;
     _Atomic uint64_t worked_usec; /* in batches, since the last look */
+    _Atomic bool is_working;
     _Atomic AccelState parting;
 } Helper;
 
@@ -39,7 +40,7 @@ static void *watch_device(void *context)
         g_usleep(LOOK_USEC);
         uint64_t worked_usec = atomic_exchange(&helper->worked_usec, 0);
         own_share = MAX(own_share * OWN_SHARE_KEEP, MIN((double)worked_usec / LOOK_USEC, MOST_OWN_SHARE));
-        unused_usec = worked_usec > 0 ? 0 : unused_usec + LOOK_USEC;
+        unused_usec = worked_usec > 0 || helper->is_working ? 0 : unused_usec + LOOK_USEC;
         if (gpu_load_is_busy(helper->load, own_share))
             helper->parting = ACCEL_BUSY;
         else if (unused_usec >= IDLE_USEC)
@@ -97,8 +98,10 @@ static bool carry_out(Helper *helper, const AccelRequest *request, int descripto
     if (request->count == 0 || request->count > ACCEL_MAX_ROWS)
         return fail(error, "a batch should have 1 to %u rows, not %u", ACCEL_MAX_ROWS, request->count);
     uint64_t began_usec = clock_now_usec();
+    helper->is_working = true;
     bool is_scored = device_score(helper->device, request->count, error);
     helper->worked_usec += clock_now_usec() - began_usec;
+    helper->is_working = false;
     return is_scored;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     bool is_open;      /* of its requests: one caller can look just like such traffic, and gains far more */
     Evidence plans[PLAN_STOCK];
     uint64_t used, paired; /* by the store's clock */
+    uint64_t made_usec;    /* 0 for one that was stored */
 } Band;
 
 typedef struct {

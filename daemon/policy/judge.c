@@ -152,9 +152,12 @@ static void visit_band(const Judge *judge, const Tick *tick, const Service *serv
 {
     Band *band = service->tracker->band;
     band->used = judge->bands->clock;
-    if (band != service->tracker->visited)
-        service->tracker->first_pair_usec = tick->now_usec + band->is_open * OPEN_STAY_USEC;
-    service->tracker->visited = band;
+    /* A comparison suspends us every few seconds, which is no change of load. */
+    Tracker *tracker = service->tracker;
+    if (band != tracker->visited)
+        tracker->first_pair_usec =
+            (tracker->visited ? tick->now_usec : band->made_usec) + band->is_open * OPEN_STAY_USEC;
+    tracker->visited = band;
     for (Plan plan = 0; plan < PLAN_STOCK; plan++)
         if (band->plans[plan].due_usec == 0 && evidence_pairs(&band->plans[plan]) > 0)
             rest(tick, &band->plans[plan], list_criteria(service, plan));

@@ -114,10 +114,10 @@ static void follow_free_load(const Service *service, const Tick *tick, Bands *ba
                         ? SIGNAL_REQUESTS
                         : signal_choose(window->messages / window->seconds, tick->snapshot->has_pmu,
                                         window->handoffs / window->seconds);
-    tracker->band =
-        bands_add(bands, service->key.name,
-                  &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds,
-                          signal == SIGNAL_REQUESTS && requests_are_open(&window->requests, 1), .used = bands->clock});
+    tracker->band = bands_add(bands, service->key.name,
+                              &(Band){cpus, now, window_serves(window), signal, window->migrations / window->seconds,
+                                      signal == SIGNAL_REQUESTS && requests_are_open(&window->requests, 1),
+                                      .used = bands->clock, .made_usec = tick->now_usec});
 }
 
 void tracker_measure(const Service *service, const Tick *tick, Bands *bands, bool ends_step)

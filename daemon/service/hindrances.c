@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon/service/hindrances.h"
 
+/* A few threads are always waiting to be examined. */
+#define LEAST_UNEXAMINED_SHARE 0.1
+
 static void describe(json_object *object, const char *cause, bool is_active, const char *text)
 {
     json_object *entry = json_set_object(object, cause);
@@ -24,8 +27,8 @@ void hindrances_describe(json_object *object, const Balancer *balancer, const js
     describe(object, "unwatched", watch_lack && !balancer->snapshot->soft && !holds_unwatched(balancer->setup.settings),
              watch_lack);
     describe(object, "refused", balancer->lease_failure != NULL, balancer->lease_failure);
-    describe(object, "unexamined", unexamined > json_get_number(shares, "eligible"),
-             "most of the work is in threads that cannot be examined: plbd needs CAP_SYS_PTRACE, permission from "
+    describe(object, "unexamined", unexamined > MAX(json_get_number(shares, "eligible"), LEAST_UNEXAMINED_SHARE),
+             "much of the work is in threads that cannot be examined: plbd needs CAP_SYS_PTRACE, permission from "
              "AppArmor or SELinux, the whole of /sys/fs/cgroup, and for rules on pods " POD_LINK_DIRECTORY);
     describe(object, "kubelet_state", kubelet_failure != NULL, kubelet_failure);
     describe(object, "no_cpus", !kubelet_failure && balancer->setup.topology->domains->len == 0,

@@ -220,6 +220,7 @@ bool service_reload(Service *service, GError **error)
         JSON_FOREACH (change, service->balancer->changes)
             log_info("changed: %s", json_object_get_string(change));
         g_clear_pointer(&service->balancer->refusal, g_free);
+        settings_watch_accept(&service->settings_watch);
     } else {
         service_refuse_settings(service, cause);
     }

@@ -53,6 +53,12 @@ void settings_watch_clear(SettingsWatch *watch)
     g_clear_pointer(&watch->filled, g_ptr_array_unref);
 }
 
+void settings_watch_accept(SettingsWatch *watch)
+{
+    for (const char *path; watch->filled && (path = find_unfinished(watch->filled));)
+        g_ptr_array_remove(watch->filled, (gpointer)path);
+}
+
 bool settings_watch_look(SettingsWatch *watch, const SettingsOrigin *origin, uint64_t *rest_usec, GError **unfinished)
 {
     g_autofree char *before = watch->latest;

@@ -15,6 +15,9 @@ typedef struct {
 void settings_watch_begin(SettingsWatch *watch, const SettingsOrigin *origin);
 void settings_watch_clear(SettingsWatch *watch);
 
+/* Call after a reload, which has taken up any empty file as it is. */
+void settings_watch_accept(SettingsWatch *watch);
+
 /* True once for each change, wrong settings included, when two looks in a row agree. But where a file has been emptied,
  * or the main one removed, it sets `unfinished` once instead: that is how a file looks while it is being written, and
  * the defaults would undo its opt-outs. `rest_usec` is the time until the next look. */

@@ -123,6 +123,16 @@ def test_a_file_that_is_empty_while_it_is_written_undoes_no_opt_out(start_load, 
     assert not daemon.status()["reload_failed"]
 
 
+def test_a_reload_takes_up_an_empty_file_and_the_watch_goes_on(start_load, start_daemon, tmp_path):
+    (tmp_path / "plbd.conf.d").mkdir()
+    (tmp_path / "plbd.conf").write_text("[balancer]\nmode = off\n")
+    daemon = start_daemon(start_load(), config=tmp_path / "plbd.conf", arguments=["--watch-config"])
+    (tmp_path / "plbd.conf").write_text("")
+    plbctl("reload", "--runtime-dir", daemon.directory)
+    (tmp_path / "plbd.conf.d" / "more.conf").write_text("[balancer]\nmode = observe\n")
+    eventually(lambda: daemon.status()["mode"] == "observe", "the drop-in is taken up")
+
+
 def test_a_daemon_that_cannot_watch_reads_says_that_it_holds_nothing(start_load, start_daemon):
     assert start_daemon(start_load(), "sources.bpf=no").hindrances() == ["unwatched"]
     assert start_daemon(start_load(), *WITHOUT_BPF).hindrances() == []
