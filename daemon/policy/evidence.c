@@ -18,8 +18,9 @@
 /* The held windows of a plan which seems worse may cost this share of a service's work, and make this share of its
  * requests slow. That is a tenth of those that lie beyond the 99th percentile. */
 #define HARM_SHARE 0.001
-/* And they may add this much to the requests' times. */
-#define DELAY_SHARE 0.01
+/* A pair delays requests outside its windows too, as it moves threads. So pairs follow each other only while the held
+ * requests seem no later, and else rest for this long, and for far longer the surer that is. */
+#define LEAST_LATE_REST_SECONDS 2
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
 /* The standard errors that a count can be off by chance. */
@@ -227,8 +228,11 @@ double evidence_rest_seconds(const Evidence *evidence, const Criteria *criteria)
                        evidence_interval(evidence, MEASURE_TAIL).high < 1 / find_allowance(evidence, criteria) ||
                        evidence_conclude(evidence, criteria) == FINDING_NO_DIFFERENCE;
     double harm = MAX(-log(guess_progress(evidence, criteria)), find_slow_excess(evidence, criteria, 1));
-    double windows = MAX(harm / HARM_SHARE, log(guess_lateness(evidence, criteria, 1)) / DELAY_SHARE);
-    return MAX(windows * usec_to_seconds(WINDOW_USEC), is_hopeless * HOPELESS_REST_SECONDS);
+    double lateness = log(guess_lateness(evidence, criteria, 0));
+    double errors = lateness / (lateness - log(guess_lateness(evidence, criteria, 1)));
+    double late_seconds = lateness > 0 ? LEAST_LATE_REST_SECONDS * (1 + 2 * errors * errors) : 0;
+    return MAX(harm / HARM_SHARE * usec_to_seconds(WINDOW_USEC),
+               is_hopeless ? HOPELESS_REST_SECONDS : MIN(late_seconds, HOPELESS_REST_SECONDS));
 }
 
 bool evidence_is_promising(const Evidence *evidence)

@@ -112,16 +112,20 @@ static void test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_ti
 {
     Evidence evidence = {0};
     add_pairs(&evidence, 4, (Ratios){1, .cpu = 0.8, .tail = 2}, &server);
-    assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.03);
-    add_pairs(&evidence, 4, (Ratios){1, .cpu = 0.8, .tail = 2}, &server);
     assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.005);
+    evidence = (Evidence){0};
+    add_pairs(&evidence, 10, (Ratios){1, .cpu = 0.8, .tail = 1.05}, &server);
+    assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.05);
+    evidence = (Evidence){0};
+    add_pairs(&evidence, 4, (Ratios){1, .cpu = 0.8, .median = 0.9, .tail = 0.9}, &server);
+    assert_true(evidence_rest_seconds(&evidence, &server) == 0);
 }
 
-static void test_one_stall_of_the_host_does_not_put_off_a_proof(void **state)
+static void test_one_stall_of_the_host_puts_off_a_proof_only_for_seconds(void **state)
 {
     Evidence evidence = {0};
     add_pairs(&evidence, 1, (Ratios){1, .cpu = 0.8, .median = 0.7, .tail = 5}, &server);
-    assert_true(evidence_rest_seconds(&evidence, &server) < 1);
+    assert_true(evidence_rest_seconds(&evidence, &server) < 10);
     assert_false(finding_is_kept(evidence_conclude(&evidence, &server)));
 }
 
@@ -296,7 +300,7 @@ int main(void)
         cmocka_unit_test(test_a_server_that_gets_no_more_done_must_gain_with_no_worse_a_tail),
         cmocka_unit_test(test_efficiency_spends_the_tail_only_up_to_its_limit),
         cmocka_unit_test(test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_time_to_spoil_a_p99),
-        cmocka_unit_test(test_one_stall_of_the_host_does_not_put_off_a_proof),
+        cmocka_unit_test(test_one_stall_of_the_host_puts_off_a_proof_only_for_seconds),
         cmocka_unit_test(test_stalls_that_few_windows_have_count_against_the_tail),
         cmocka_unit_test(test_windows_with_few_requests_are_pooled_until_they_have_a_tail),
         cmocka_unit_test(test_a_histogram_gives_quantiles_within_a_few_percent),
