@@ -21,6 +21,8 @@
 /* A pair delays requests outside its windows too, as it moves threads. So pairs follow each other only while the held
  * requests seem no later, and else rest for this long, and for far longer the surer that is. */
 #define LEAST_LATE_REST_SECONDS 2
+/* Up to this they count as level there, or every other pair of a plan with an equal tail would have a rest. */
+#define LEVEL_LATENESS 1.04
 /* A smaller gain would take more pairs to show than it is worth. */
 #define LEAST_SOUGHT_GAIN 1.05
 /* The standard errors that a count can be off by chance. */
@@ -230,7 +232,7 @@ double evidence_rest_seconds(const Evidence *evidence, const Criteria *criteria)
     double harm = MAX(-log(guess_progress(evidence, criteria)), find_slow_excess(evidence, criteria, 1));
     double lateness = log(guess_lateness(evidence, criteria, 0));
     double errors = lateness / (lateness - log(guess_lateness(evidence, criteria, 1)));
-    double late_seconds = lateness > 0 ? LEAST_LATE_REST_SECONDS * (1 + 2 * errors * errors) : 0;
+    double late_seconds = lateness > log(LEVEL_LATENESS) ? LEAST_LATE_REST_SECONDS * (1 + 2 * errors * errors) : 0;
     return MAX(harm / HARM_SHARE * usec_to_seconds(WINDOW_USEC),
                is_hopeless ? HOPELESS_REST_SECONDS : MIN(late_seconds, HOPELESS_REST_SECONDS));
 }

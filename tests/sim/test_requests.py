@@ -32,7 +32,7 @@ def workers(count, rates):
 
 
 def test_a_light_stack_gets_cheaper_and_quicker_on_one_cpu():
-    run, stock = against_stock(**tiers(1000), idle_wake=50e-6, warm_up=30, seconds=40)
+    run, stock = against_stock(**tiers(1000), idle_wake=50e-6, warm_up=60, seconds=70)
     assert (run.trials[-1].finding, run.trials[-1].cpus, run.trials[-1].signal) == ("lower_latency", 1, "requests")
     assert cpu_time(run) < 0.85 * cpu_time(stock)
     assert run.requests.p50 < 0.7 * stock.requests.p50
@@ -93,9 +93,10 @@ def test_a_home_grows_and_shrinks_with_the_load():
 def test_a_stack_that_fits_one_cpu_only_without_its_wake_ups_is_tried_beside_light_neighbours():
     neighbours = [bursty(0.3, 0.001, allowed=str(cpu)) for cpu in range(2)]
     threads = pipeline("a", 3, 20e-6, 9000) + neighbours
-    run = simulate(topology=TWO_CORES, threads=threads, step=5e-6, remote_wake=35e-6, seconds=8)
+    run = simulate(topology=TWO_CORES, threads=threads, step=5e-6, remote_wake=35e-6, seconds=12)
     # These neighbours cannot move away, which the requests then show.
-    assert [(trial.plan, trial.finding) for trial in run.trials] == [("cpus", "latency")]
+    assert ("cpus", "latency") in [(trial.plan, trial.finding) for trial in run.trials]
+    assert not any(trial.kept for trial in run.trials)
 
 
 def test_open_traffic_is_not_tried_under_a_load_that_it_only_passes_through():
@@ -117,7 +118,7 @@ def test_a_server_is_held_beside_the_interrupt():
 @pytest.mark.parametrize(("job", "are_in_the_way"), [(200e-6, False), (400e-6, True)])
 def test_hogs_are_not_left_in_the_way_of_a_server(job, are_in_the_way):
     threads = [hog()] * 3 + pipeline("a", 1, job, 1000)
-    run, stock = against_stock(topology=TWO_CORES, threads=threads, step=50e-6, seconds=40)
+    run, stock = against_stock(topology=TWO_CORES, threads=threads, step=50e-6, seconds=120)
     assert {trial.group for trial in run.trials} == {0, 3}
     assert all(trial.pairs >= 8 for trial in run.trials if trial.kept)
     assert run.threads[0].held < 0.2 or not are_in_the_way

@@ -114,7 +114,7 @@ static void test_a_plan_that_lengthens_the_tail_is_held_for_too_little_of_the_ti
     add_pairs(&evidence, 4, (Ratios){1, .cpu = 0.8, .tail = 2}, &server);
     assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.005);
     evidence = (Evidence){0};
-    add_pairs(&evidence, 10, (Ratios){1, .cpu = 0.8, .tail = 1.05}, &server);
+    add_pairs(&evidence, 10, (Ratios){1, .cpu = 0.8, .tail = 1.08}, &server);
     assert_true(steady.seconds / evidence_rest_seconds(&evidence, &server) < 0.05);
     evidence = (Evidence){0};
     add_pairs(&evidence, 4, (Ratios){1, .cpu = 0.8, .median = 0.9, .tail = 0.9}, &server);
