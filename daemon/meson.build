@@ -43,8 +43,7 @@ service = declare_dependency(
     'service/explain.c', 'service/loop.c', 'service/pinning.c', 'service/program.c', 'service/programs.c', 'service/request.c',
     'service/service.c', 'service/setup.c', 'service/sources.c', 'service/status.c', 'service/thread_info.c',
     'service/cpu_manager.c', 'service/cpu_watch.c', 'service/evidence_file.c', 'service/hindrances.c',
-    'service/settings_watch.c',
-    'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',
+    'service/logs.c', 'service/settings_watch.c', 'service/trial_report.c', 'service/unit_stats.c', 'service/workers.c',
     dependencies: service_needs),
   dependencies: service_needs,
 )

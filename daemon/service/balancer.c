@@ -8,7 +8,6 @@
 #include "base/proc.h"
 #include "base/stint.h"
 #include "daemon/lease/runtime.h"
-#include "daemon/service/trial_report.h"
 #include "daemon/settings/changes.h"
 #include "daemon/settings/review.h"
 #include "model/decision_log.h"
@@ -19,17 +18,10 @@
 /* However slow the machine, a tick has time for this many, within the longer budget. */
 #define MIN_HOLDS 16
 
-static void log_deed(Balancer *balancer, const Action *action)
-{
-    action_log_add(balancer->lease_log, action);
-    if (action->reason != REASON_TRIAL)
-        action_log_add(balancer->action_log, action);
-}
-
 static void release(Balancer *balancer, ThreadId thread, Reason reason)
 {
     lease_release(balancer->leases, thread);
-    log_deed(balancer, &(Action){.thread = thread, .reason = reason});
+    logs_add_action(&balancer->logs, &(Action){.thread = thread, .reason = reason});
 }
 
 static void on_birth(const Birth *birth, void *balancer)
@@ -80,14 +72,10 @@ Balancer *balancer_new(const Scope *scope, Setup *setup, const char *runtime_dir
         .engine = engine_new(setup->topology),
         .offload = offload_new(),
         .snapshot = snapshot_new(proc_cpu_limit()),
-        .action_log = action_log_new(true),
-        .lease_log = action_log_new(false),
-        .ledger = setup_read_gains(state_directory),
-        .trial_log = json_object_new_array(),
+        .logs = logs_start(setup_read_gains(state_directory)),
         .unit_stats = unit_stats_new(),
         .suspended = true,
         .deferred = g_hash_table_new(NULL, NULL),
-        .on_trial = g_hash_table_new(NULL, NULL),
         .cpus = cpu_watch_start(),
         .started_usec = clock_now_usec(),
     };
@@ -106,17 +94,13 @@ void balancer_free(Balancer *balancer)
     sources_close(balancer->sources);
     lease_table_free(balancer->leases);
     snapshot_free(balancer->snapshot);
-    action_log_free(balancer->action_log);
-    action_log_free(balancer->lease_log);
-    ledger_free(balancer->ledger);
-    json_object_put(balancer->trial_log);
+    logs_clear(&balancer->logs);
     json_object_put(balancer->changes);
     g_free(balancer->refusal);
     g_free(balancer->lease_failure);
-    g_free(balancer->cpus.kubelet_failure);
+    cpu_watch_clear(&balancer->cpus);
     unit_stats_free(balancer->unit_stats);
     g_hash_table_unref(balancer->deferred);
-    g_hash_table_unref(balancer->on_trial);
     g_clear_pointer(&balancer->warnings, g_ptr_array_unref);
     setup_clear(&balancer->setup);
     g_free(balancer);
@@ -136,9 +120,7 @@ static void release_all(Balancer *balancer)
     g_autoptr(GArray) threads = lease_list(balancer->leases);
     ARRAY_FOREACH (ThreadId, thread, threads)
         release(balancer, *thread, REASON_RESET);
-    /* Some may have been free for a window. */
-    action_log_release_all(balancer->action_log, REASON_RESET);
-    ledger_end_holds(balancer->ledger, clock_wall_seconds());
+    logs_end_holds(&balancer->logs);
     balancer_attend(balancer);
 }
 
@@ -297,6 +279,7 @@ void balancer_resume(Balancer *balancer)
 
 static void note_lease_failure(Balancer *balancer, const GError *error)
 {
+    g_free(balancer->lease_failure);
     balancer->lease_failure = g_strconcat("no lease was taken: ", error->message, NULL);
     uint64_t now_usec = clock_now_usec();
     if (balancer->warned_usec > 0 && now_usec < balancer->warned_usec + WARNING_GAP_USEC)
@@ -320,10 +303,10 @@ static void hold(Balancer *balancer, const Action *action)
         request.kind == LEASE_HARD && !settings_profile(balancer->setup.settings, action->sample->rule)->hold_runtimes;
     g_autoptr(GError) error = NULL;
     bool is_taken = lease_take(balancer->leases, &request, &error);
-    if (error || (is_taken && request.kind != LEASE_PAPER))
+    if (is_taken && request.kind != LEASE_PAPER)
         g_clear_pointer(&balancer->lease_failure, g_free);
     if (is_taken)
-        log_deed(balancer, action);
+        logs_add_action(&balancer->logs, action);
     else if (error)
         note_lease_failure(balancer, error);
     else if (errno == EINPROGRESS)
@@ -373,39 +356,6 @@ static void arm_sources(Balancer *balancer)
     sources_arm(balancer->sources, decision, lease_may_be_inherited(balancer->leases),
                 !balancer->trace && pacer->is_dormant);
     sources_await(balancer->sources, decision);
-}
-
-/* A pair can end in the arm that its result calls for. No action then says so. */
-static void log_ends_of_pairs(Balancer *balancer)
-{
-    const GArray *outcomes = balancer->engine->decision->outcomes;
-    for (guint i = 0; g_hash_table_size(balancer->on_trial) > 0 && i < outcomes->len; i++) {
-        const ThreadSample *thread = &g_array_index(balancer->snapshot->threads, ThreadSample, i);
-        Reason reason = g_array_index(outcomes, Outcome, i).reason;
-        LeaseView lease = {0};
-        if (!g_hash_table_remove(balancer->on_trial, GINT_TO_POINTER(thread->id.tid)) || reason == REASON_TRIAL)
-            continue;
-        lease_find(balancer->leases, thread->id, &lease);
-        action_log_add(balancer->action_log, &(Action){thread->id, lease.home, thread, .reason = reason});
-    }
-    g_autoptr(GList) gone = g_hash_table_get_keys(balancer->on_trial);
-    for (const GList *tid = gone; tid; tid = tid->next)
-        action_log_add(balancer->action_log,
-                       &(Action){.thread.tid = GPOINTER_TO_INT(tid->data), .reason = REASON_GONE});
-}
-
-static void note_trials(Balancer *balancer)
-{
-    const Decision *decision = balancer->engine->decision;
-    double now = clock_wall_seconds();
-    ledger_add(balancer->ledger, decision, usec_to_seconds(balancer->snapshot->span_usec), now);
-    ledger_add_own_cost(balancer->ledger, usec_to_seconds(clock_read_usec(CLOCK_PROCESS_CPUTIME_ID)), now);
-    log_ends_of_pairs(balancer);
-    g_hash_table_remove_all(balancer->on_trial);
-    for (guint i = 0; decision->trial_tick_usec > 0 && i < decision->outcomes->len; i++)
-        if (g_array_index(decision->outcomes, Outcome, i).reason == REASON_TRIAL)
-            g_hash_table_add(balancer->on_trial,
-                             GINT_TO_POINTER(g_array_index(balancer->snapshot->threads, ThreadSample, i).id.tid));
 }
 
 static void decide(Balancer *balancer)
@@ -480,7 +430,7 @@ static void take_snapshot(Balancer *balancer)
                           thread_info_is_incomplete(balancer->thread_info);
     ARRAY_FOREACH (ThreadSample, thread, snapshot->threads) {
         thread->deferred = g_hash_table_contains(balancer->deferred, GINT_TO_POINTER(thread->id.tid));
-        thread->on_trial = g_hash_table_contains(balancer->on_trial, GINT_TO_POINTER(thread->id.tid));
+        thread->on_trial = g_hash_table_contains(balancer->logs.on_trial, GINT_TO_POINTER(thread->id.tid));
         thread->may_be_counted = may_be_counted(thread, &balancer->setup);
     }
     sources_count(balancer->sources, snapshot);
@@ -506,14 +456,13 @@ bool balancer_tick(Balancer *balancer, GError **error)
     stints_begin(balancer_has_open_traffic(balancer));
     take_snapshot(balancer);
     decide(balancer);
-    ARRAY_FOREACH (TrialResult, result, balancer->engine->decision->results)
-        trial_log_add(balancer->trial_log, result, balancer->snapshot);
+    logs_add_results(&balancer->logs, balancer->engine->decision, balancer->snapshot);
     bool was_watching = lease_any_watched(balancer->leases);
     act(balancer);
     /* A tick after the last release, so that a child whose birth was under way has been repaired. */
     if (!was_watching && !lease_any_watched(balancer->leases) && sources_probe(balancer->sources))
         probe_rest_mask_watch(sources_probe(balancer->sources));
-    note_trials(balancer);
+    logs_add_tick(&balancer->logs, balancer->engine->decision, balancer->snapshot, balancer->leases);
     lease_renew(balancer->leases);
     unit_stats_add(balancer->unit_stats, balancer->snapshot, balancer->engine->decision);
     arm_sources(balancer);

@@ -4,10 +4,9 @@
 
 #include "accel/offload.h"
 #include "daemon/engine/engine.h"
-#include "daemon/gains/ledger.h"
 #include "daemon/lease/lease.h"
-#include "daemon/service/action_log.h"
 #include "daemon/service/cpu_watch.h"
+#include "daemon/service/logs.h"
 #include "daemon/service/setup.h"
 #include "daemon/service/sources.h"
 #include "daemon/service/thread_info.h"
@@ -24,10 +23,7 @@ typedef struct {
     ThreadInfo *thread_info;
     Engine *engine;
     Offload *offload;
-    ActionLog *action_log; /* without the changes of arm in pairs */
-    ActionLog *lease_log;  /* with them */
-    Ledger *ledger;
-    json_object *trial_log;
+    Logs logs;
     UnitStats *unit_stats;
     json_object *changes; /* what the last reload changed, in sentences; or NULL */
     GPtrArray *warnings;  /* of the settings; or NULL */
@@ -39,7 +35,6 @@ typedef struct {
     /* Of the latest tick. */
     Snapshot *snapshot;
     GHashTable *deferred; /* the tids whose holds it had no time for */
-    GHashTable *on_trial; /* tids */
 
     bool backlog; /* of births still to be repaired */
 

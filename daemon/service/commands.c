@@ -94,10 +94,11 @@ static json_object *history(Service *service, const json_object *request, GError
         .tid = json_object_get_int(json_get(request, "tid")),
     };
     json_object *reply = json_object_new_object();
-    action_log_list(service->balancer->action_log, &filter, json_set_array(reply, "actions"));
+    action_log_list(service->balancer->logs.actions, &filter, json_set_array(reply, "actions"));
     if (!filter.tid)
-        trial_log_list(service->balancer->trial_log, filter.within_usec, filter.unit, json_set_array(reply, "results"));
-    json_set_int(reply, "forgotten", (int64_t)action_log_forgotten(service->balancer->action_log));
+        trial_log_list(service->balancer->logs.trials, filter.within_usec, filter.unit,
+                       json_set_array(reply, "results"));
+    json_set_int(reply, "forgotten", (int64_t)action_log_forgotten(service->balancer->logs.actions));
     return reply;
 }
 
@@ -117,7 +118,7 @@ static json_object *trials(Service *service, const json_object *request, GError 
 
 static json_object *gains(Service *service, const json_object *request, GError **error)
 {
-    return gains_describe(service->balancer->ledger, MAX(json_get_number(request, "seconds"), 0),
+    return gains_describe(service->balancer->logs.ledger, MAX(json_get_number(request, "seconds"), 0),
                           json_get_bool(request, "slices"), clock_wall_seconds());
 }
 

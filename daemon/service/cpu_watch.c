@@ -15,6 +15,11 @@ CpuWatch cpu_watch_start(void)
     return watch;
 }
 
+void cpu_watch_clear(CpuWatch *watch)
+{
+    g_clear_pointer(&watch->kubelet_failure, g_free);
+}
+
 bool cpu_watch_follow_hotplug(CpuWatch *watch, LeaseTable *leases)
 {
     CpuSet online;
@@ -30,7 +35,7 @@ static bool follow_kubelet(CpuWatch *watch, Setup *setup)
     CpuSet before = setup->exclusive;
     g_autoptr(GError) error = NULL;
     bool had_failed = watch->kubelet_failure != NULL;
-    g_clear_pointer(&watch->kubelet_failure, g_free);
+    cpu_watch_clear(watch);
     if (!cpu_manager_read(setup->settings->kubelet_state_path, &watch->online, &setup->exclusive, &error))
         watch->kubelet_failure = g_strconcat(
             "cannot tell which CPUs the kubelet has made exclusive, so nothing is held: ", error->message, NULL);

@@ -114,7 +114,7 @@ json_object *explain_thread(const Balancer *balancer, pid_t tid, GError **error)
         explain_active(reply, balancer, index);
     bool exists = index < count || explain_inactive(reply, balancer, tid);
     json_object *history = json_set_array(reply, "history");
-    action_log_list(balancer->action_log, &(ActionFilter){.tid = tid}, history);
+    action_log_list(balancer->logs.actions, &(ActionFilter){.tid = tid}, history);
     if (exists || json_length(history) > 0)
         return g_steal_pointer(&reply);
     fail(error, "there is no thread %d, and plbd remembers none: plbctl top and ps -eL list threads", tid);

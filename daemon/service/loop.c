@@ -158,7 +158,7 @@ void service_store_learned(Service *service)
         return;
     const char *directory = service->options->state_directory;
     const Bands *bands = &service->balancer->engine->bands;
-    const Ledger *ledger = service->balancer->ledger;
+    const Ledger *ledger = service->balancer->logs.ledger;
     g_autoptr(GError) error = NULL;
     stints_begin(balancer_has_open_traffic(service->balancer));
     if (outcomes > 0 && outcomes != service->stored_outcomes &&

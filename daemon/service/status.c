@@ -132,7 +132,8 @@ static void describe_cost(json_object *status, const Balancer *balancer)
 static void describe_totals(json_object *status, const Balancer *balancer)
 {
     unit_stats_describe_totals(balancer->unit_stats, status);
-    gains_list_totals(json_set_array(status, "service_totals"), json_set_array(status, "arm_totals"), balancer->ledger);
+    gains_list_totals(json_set_array(status, "service_totals"), json_set_array(status, "arm_totals"),
+                      balancer->logs.ledger);
 }
 
 static guint count_threads(const Balancer *balancer)
@@ -189,7 +190,7 @@ json_object *status_describe(const Balancer *balancer)
     describe_migrations(status, balancer->sources);
     describe_leases(status, balancer);
     trial_report_count(json_set_object(status, "trials"), balancer->engine);
-    gains_describe_headline(json_set_object(status, "gains"), balancer->ledger, clock_wall_seconds());
+    gains_describe_headline(json_set_object(status, "gains"), balancer->logs.ledger, clock_wall_seconds());
     describe_domains(json_set_array(status, "domains"), balancer);
     unit_stats_describe_shares(balancer->unit_stats, json_set_object(status, "cpu_time"));
     hindrances_describe(json_set_object(status, "hindrances"), balancer, json_get(status, "cpu_time"));
@@ -242,9 +243,9 @@ json_object *status_describe_publicly(const Balancer *balancer, bool with_totals
 void status_describe_history(json_object *object, const Balancer *balancer, uint64_t since_usec)
 {
     ActionFilter filter = {.within_usec = since_usec ? advance(since_usec, clock_read_usec(CLOCK_REALTIME)) + 1 : 0};
-    action_log_list(balancer->lease_log, &filter, json_set_array(object, "actions"));
+    action_log_list(balancer->logs.leases, &filter, json_set_array(object, "actions"));
     json_object *trials = json_set_array(object, "trials");
-    JSON_FOREACH (trial, balancer->trial_log)
+    JSON_FOREACH (trial, balancer->logs.trials)
         if ((uint64_t)json_get_int(trial, "time_usec") >= since_usec)
             json_object_array_add(trials, json_object_get(trial));
 }
