@@ -23,7 +23,7 @@
 /* Shared by the threads that are in the same cgroups, and counted by reference. */
 typedef struct {
     GHashTable *owner;
-    char *key;
+    char *key; /* the text of /proc/TID/cgroup */
     Cgroups paths;
     uint32_t hash;
     char *unit; /* or NULL */
@@ -208,23 +208,22 @@ static CgroupFacts *acquire_cgroup(ThreadInfo *info, pid_t tid)
     g_autofree char *text = cgroups_read_text(tid);
     if (!text)
         return NULL;
-    g_auto(Cgroups) paths = {0};
-    cgroups_parse(text, &paths);
-    PodIds ids;
-    g_autofree char *container_path = pod_find_cgroup(text, &ids);
-    g_autofree char *key = g_strjoin("\n", paths.unified, paths.cpuset ?: "", paths.cpu ?: "", container_path, NULL);
-    CgroupFacts *cgroup = g_hash_table_lookup(info->cgroups, key);
+    CgroupFacts *cgroup = g_hash_table_lookup(info->cgroups, text);
     if (cgroup)
         return g_rc_box_acquire(cgroup);
     cgroup = g_rc_box_new(CgroupFacts);
-    *cgroup = (CgroupFacts){.owner = info->cgroups, .key = g_steal_pointer(&key), .paths = paths, .pod_ids = ids};
-    cgroup->hash = g_str_hash(cgroup->key);
-    cgroup->unit = cgroup_unit(paths.unified);
-    g_autofree char *both_paths = g_strconcat(paths.unified, container_path, NULL);
+    *cgroup = (CgroupFacts){.owner = info->cgroups, .key = g_steal_pointer(&text)};
+    const Cgroups *paths = &cgroup->paths;
+    cgroups_parse(cgroup->key, &cgroup->paths);
+    cgroup->container_path = pod_find_cgroup(cgroup->key, &cgroup->pod_ids);
+    /* Threads that differ only in another hierarchy, such as the freezer's, are treated alike. */
+    g_autofree char *relevant_paths =
+        g_strjoin("\n", paths->unified, paths->cpuset ?: "", paths->cpu ?: "", cgroup->container_path, NULL);
+    cgroup->hash = g_str_hash(relevant_paths);
+    cgroup->unit = cgroup_unit(paths->unified);
+    g_autofree char *both_paths = g_strconcat(paths->unified, cgroup->container_path, NULL);
     cgroup->units = cgroup_list_units(both_paths);
-    cgroup->container_path = g_steal_pointer(&container_path);
-    cgroup->in_reach = cgroups_are_in_reach(&paths);
-    paths = (Cgroups){0};
+    cgroup->in_reach = cgroups_are_in_reach(paths);
     g_hash_table_insert(info->cgroups, cgroup->key, cgroup);
     return cgroup;
 }
@@ -252,9 +251,10 @@ static bool match_rule(ThreadInfo *info, ThreadFacts *thread, const ThreadSample
     const char *user = NULL;
     if (info->needs_user_names && !programs_find_user_name(info->programs, thread->uid, &user))
         return false;
+    bool may_have_new_names = thread->rule == RULE_UNKNOWN && thread->matched_usec <= thread->cgroup->read_usec;
     if (thread->matched_revision == revision && thread->matched_usec >= info->valid_from_usec &&
-        g_str_equal(thread->name, sample->name) && thread->rule != RULE_UNKNOWN)
-        return true;
+        g_str_equal(thread->name, sample->name) && !may_have_new_names)
+        return thread->rule != RULE_UNKNOWN;
     RuleSubject subject = {
         .thread = sample->name,
         .process = program->name,
