@@ -101,6 +101,11 @@ json_object *client_ask_brief_status(const char *directory, int most_held, uint6
     return send_within(directory, request, patience_usec, error);
 }
 
+json_object *client_ask_summary(const char *directory, GError **error)
+{
+    return client_ask_brief_status(directory, 0, CLIENT_PATIENCE_USEC, error);
+}
+
 json_object *client_suspend(const char *directory, const char *cpus, GError **error)
 {
     g_autoptr(json_object) request = client_request("suspend");

@@ -14,5 +14,7 @@ json_object *client_request(const char *command);
 json_object *client_send(const char *directory, json_object *request, GError **error);
 /* Of the threads, it lists only so many that are held. */
 json_object *client_ask_brief_status(const char *directory, int most_held, uint64_t patience_usec, GError **error);
+/* The status with no thread listed, which is quick however many there are. */
+json_object *client_ask_summary(const char *directory, GError **error);
 /* Suspends the daemon for a few seconds. With `cpus`, it pins its scope there meanwhile. Gives its status. */
 json_object *client_suspend(const char *directory, const char *cpus, GError **error);

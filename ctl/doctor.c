@@ -59,7 +59,7 @@ static void check_accelerator(json_object *checks, const json_object *accelerato
 
 static void check_service(json_object *checks, const char *directory)
 {
-    g_autoptr(json_object) status = client_ask(directory, "status", NULL);
+    g_autoptr(json_object) status = client_ask_summary(directory, NULL);
     if (json_get_bool(status, "paused"))
         findings_add(checks, "service", STATE_NOTE, "plbctl resume", "paused");
     else if (json_get(status, "standby"))

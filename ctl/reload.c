@@ -10,7 +10,7 @@ bool command_reload(Call *call, GError **error)
     g_autoptr(json_object) settings = call_parse(call, NULL, 0, error) ? client_ask(directory, "reload", error) : NULL;
     if (!settings)
         return false;
-    g_autoptr(json_object) status = client_ask(directory, "status", NULL);
+    g_autoptr(json_object) status = client_ask_summary(directory, NULL);
     const json_object *changes = json_get(status, "reload_changes");
     if (call->json) {
         puts(json_pretty(settings));

@@ -53,7 +53,7 @@ static bool restore_abandoned_runs(uint64_t *restored)
     g_auto(GStrv) directories = runtime_list_private();
     for (char **directory = directories; *directory; directory++) {
         auto_close int lock = runtime_take_private(*directory);
-        g_autoptr(json_object) alive = lock >= 0 ? client_ask(*directory, "status", NULL) : NULL;
+        g_autoptr(json_object) alive = lock >= 0 ? client_ask_summary(*directory, NULL) : NULL;
         if (lock < 0 || alive)
             continue;
         /* A container that shares /run takes its threads with it when it ends, and then nobody could restore them. */

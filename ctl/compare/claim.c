@@ -16,7 +16,7 @@ static bool send_claim(const char *directory, const Scope *scope, GError **error
 
 bool claim_file(Claim *claim, const char *directory, const Scope *scope, bool *service_runs, GError **error)
 {
-    g_autoptr(json_object) status = client_ask(directory, "status", NULL);
+    g_autoptr(json_object) status = client_ask_summary(directory, NULL);
     *service_runs = status != NULL;
     *claim = (Claim){directory, *scope};
     if (!status || scope_is_system(scope))

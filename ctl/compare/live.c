@@ -140,7 +140,7 @@ static bool switch_by_turns(Live *live, Comparison *comparison, const json_objec
 
 static bool compare_service(Live *live, Comparison *comparison, GError **error)
 {
-    g_autoptr(json_object) status = client_ask(live->directory, "status", error);
+    g_autoptr(json_object) status = client_ask_summary(live->directory, error);
     if (!status) {
         g_prefix_error(error, "without --pid, --unit or --cgroup, this switches the service, but ");
         return false;
@@ -212,7 +212,7 @@ static bool compare_scope(Live *live, Comparison *comparison, GError **error)
     PrivateDaemon daemon = {.report = -1};
     bool started =
         private_daemon_start(&daemon, &(DaemonPlan){subject->scope, subject->origin, live->directory}, error);
-    g_autoptr(json_object) status = started ? client_ask(live->directory, "status", error) : NULL;
+    g_autoptr(json_object) status = started ? client_ask_summary(live->directory, error) : NULL;
     bool compared = status && switch_by_turns(live, comparison, status, error);
     /* The daemon ends with the last of its processes, so their exit is the cause of whatever then failed. */
     g_autoptr(GError) cause = NULL;
