@@ -31,7 +31,7 @@ Shape = int | tuple[int, ...]
 def lack() -> str | None:
     if not HELPER.exists():
         return "plb-accel was not built: install ocl-icd-opencl-dev, and configure again"
-    if not any(Path("/etc/OpenCL/vendors").glob("*.icd")):
+    if not any(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")):
         return "there is no OpenCL driver: install pocl-opencl-icd"
     return None
 
@@ -122,8 +122,10 @@ class Client:
             status = self.tick(rows)
             if (status["costs"], status["failures"]) != (before["costs"], before["failures"]):
                 return status
+            # To a driver, the helper of the last measurement is another program. The next try waits until it is idle.
+            self.now += 1 if status["busy"] else 0
             time.sleep(0.02)
-        raise TimeoutError("the measurement did not end")
+        raise TimeoutError(f"the measurement did not end: {status['finding']}")
 
     def close(self) -> None:
         self.process.communicate(timeout=60)

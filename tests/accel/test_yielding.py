@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The real plb-accel gives a GPU back. The device is PoCL's, and what its driver says of it is imitated."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from accel.rig import HELPER
@@ -68,6 +70,17 @@ def test_it_does_not_begin_on_a_busy_gpu(listen_as, connect, set_load):
     client = connect(SHIPPED_MODEL)
     eventually(lambda: client.tick(100)["busy"], "it says so", seconds=60)
     assert (listener.helpers[0].wait(60), client.tick(100)["costs"]) == (0, [])
+
+
+def test_the_benchmark_measures_a_gpu_that_was_busy_at_first(listen_as, connect, set_load):
+    set_load("100 0")
+    listener = listen_as("nvidia")
+    client = connect(SHIPPED_MODEL)
+    with ThreadPoolExecutor() as pool:
+        measurement = pool.submit(client.measure)
+        eventually(lambda: listener.helpers and listener.helpers[0].poll() == 0, "it has given up", seconds=60)
+        set_load(IDLE)
+        assert measurement.result()["costs"]
 
 
 def test_it_ends_when_no_batch_comes_and_that_is_no_failure(listen, connect):
