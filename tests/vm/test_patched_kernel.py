@@ -158,14 +158,14 @@ def test_leases_are_invisible_need_no_journal_and_lapse_after_sigkill(guest, ser
     service.start(*STEADY)
     sources = service.status()["sources"]
     assert (sources["verdicts"], sources["binding"]) == ("tracepoint", "sched_setmigration")
-    (go,) = Puppet(guest, "go", program="/lab/go-puppet").ask("hogs 1")
+    (hog,) = Puppet(guest, "hog").ask("hogs 1")
     guest.run("rm -f /dev/shm/go /dev/shm/nproc")
     wait = "until [ -e /dev/shm/go ]; do :; done; nproc >/dev/shm/nproc; while :; do :; done"
     (shell,) = Unit(guest, "shell", f"sh -c '{wait}'").tids()
-    await_leased(service, go, shell)
+    await_leased(service, hog, shell)
     guest.run("touch /dev/shm/go")
     assert await_true(lambda: guest.attempt("grep . /dev/shm/nproc 2>&-")[1], "nproc has run") == "4"
-    assert guest.masks(go, shell) == [ALL_CPUS & {0, 1, 2, 3}] * 2
+    assert guest.masks(hog, shell) == [ALL_CPUS & {0, 1, 2, 3}] * 2
     assert guest.attempt("test -e /run/plbd/journal")[0] == 1
 
     # A second daemon, which only looks, takes another's preference for a mask of the thread's own.
@@ -173,12 +173,12 @@ def test_leases_are_invisible_need_no_journal_and_lapse_after_sigkill(guest, ser
 
     def preferring():
         threads = json.loads(guest.run("plbctl status --json --runtime-dir /run/witness"))["threads"]
-        assert {go, shell} <= {thread["tid"] for thread in threads}
-        return {go, shell} & {thread["tid"] for thread in threads if thread["reason"] == "own_affinity"}
+        assert {hog, shell} <= {thread["tid"] for thread in threads}
+        return {hog, shell} & {thread["tid"] for thread in threads if thread["reason"] == "own_affinity"}
 
     # Longer than a preference lasts, unless it is renewed.
     guest.run("sleep 6")
-    assert preferring() == {go, shell}
+    assert preferring() == {hog, shell}
     service.configure("balancer.mode=off")
     service.crash()
     await_true(lambda: not preferring(), "the preferences have lapsed", seconds=15)
