@@ -155,7 +155,8 @@ def test_an_imbalance_that_lasts_overrides_preferences(crowd):
 
 
 def test_leases_are_invisible_need_no_journal_and_lapse_after_sigkill(guest, service):
-    service.start(*STEADY)
+    # The programs that this starts can make the guard end a lease, which would look like one that was not renewed.
+    service.start(*STEADY, "thresholds.max_slowdown=100%")
     sources = service.status()["sources"]
     assert (sources["verdicts"], sources["binding"]) == ("tracepoint", "sched_setmigration")
     (hog,) = Puppet(guest, "hog").ask("hogs 1")
