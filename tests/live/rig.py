@@ -21,6 +21,8 @@ MASK_READS = BUILD / "tests" / "mask_reads"
 AT_ANY_RISK = ("thresholds.risk=0",)
 # For a test of one lease, which must not be rotated or ended for the sake of whatever else runs on the machine.
 STEADY = (*AT_ANY_RISK, "thresholds.max_lag=1min")
+# For a test in a guest whose leases must last. Emulated CPUs stall, and the guard ends leases for such waits.
+AT_ANY_WAIT = ("thresholds.max_slowdown=100%",)
 # For a test of threads that are held while they keep making others.
 WHILE_FORKING = ("thresholds.fork_quiet=0",)
 # Without BPF, nothing is held unless that is asked for.

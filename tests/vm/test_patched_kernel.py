@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from live.rig import STEADY
+from live.rig import AT_ANY_WAIT, STEADY
 from vm import patched_kernel
 from vm.guest import ALL_CPUS
 from vm.system import Puppet, Unit, await_true
@@ -155,8 +155,7 @@ def test_an_imbalance_that_lasts_overrides_preferences(crowd):
 
 
 def test_leases_are_invisible_need_no_journal_and_lapse_after_sigkill(guest, service):
-    # The programs that this starts can make the guard end a lease, which would look like one that was not renewed.
-    service.start(*STEADY, "thresholds.max_slowdown=100%")
+    service.start(*STEADY, *AT_ANY_WAIT)
     sources = service.status()["sources"]
     assert (sources["verdicts"], sources["binding"]) == ("tracepoint", "sched_setmigration")
     (hog,) = Puppet(guest, "hog").ask("hogs 1")

@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from live.rig import AT_ANY_WAIT
 from vm.guest import ALL_CPUS, L3_DOMAINS, parse_cpus
 from vm.system import INSTALL, Puppet, Unit, await_true
 
@@ -78,7 +79,7 @@ def test_communicating_groups_end_up_in_one_l3_each(guest, service, no_cache_bal
     # The first thread of each only waits for the other four.
     workers = [tid for group in groups for tid in sorted(group.tids())[1:]]
     # What a trial finds under emulation is chance.
-    service.reload("balancer.trials=no")
+    service.reload("balancer.trials=no", *AT_ANY_WAIT)
     with_plbd, masks = perf_stat(guest, count, SETTLING_SECONDS, workers)
     record_figure("emulated migrations of two groups across L3s", without, with_plbd)
     assert without > 0
