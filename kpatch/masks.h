@@ -41,6 +41,8 @@ struct probe_mask_counts probe_mask_counts(const Probe *probe);
 
 /* The thread's births are urgent until it is marked as free, which also ends the watch on its mask. */
 void probe_mark_held(Probe *probe, pid_t tid, bool held);
+/* Call this before the last look at a held thread's mask. Its program cannot set that until it is marked as free. */
+void probe_mark_ending(Probe *probe, pid_t tid);
 /* Call these around the write of `home`, the second only if it has begun. `release` must outlast the probe. */
 Narrowing probe_begin_narrowing(Probe *probe, pid_t tid, const CpuSet *home, const CpuSet *release);
 void probe_end_narrowing(Probe *probe, pid_t tid, bool was_written);

@@ -31,7 +31,14 @@ void probe_mark_held(Probe *probe, pid_t tid, bool held)
     if (thread)
         thread->is_held = held;
     if (thread && !held)
-        thread->mask.is_ours = thread->mask.was_released = false;
+        thread->mask.is_ours = thread->mask.was_released = thread->mask.is_ending = false;
+}
+
+void probe_mark_ending(Probe *probe, pid_t tid)
+{
+    struct probe_thread *thread = find_slot(probe, tid);
+    if (thread)
+        __atomic_store_n(&thread->mask.is_ending, true, __ATOMIC_SEQ_CST);
 }
 
 Narrowing probe_begin_narrowing(Probe *probe, pid_t tid, const CpuSet *home, const CpuSet *release)

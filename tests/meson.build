@@ -3,6 +3,7 @@ cmocka = declare_dependency(dependencies: cmocka, compile_args: '-DCMOCKA_DISABL
 
 executable('puppet', 'live/puppet.c', include_directories: '..', dependencies: dependency('threads'))
 executable('mask_reads', 'live/mask_reads.c', include_directories: '..', dependencies: dependency('threads'))
+shared_module('stalled_write', 'live/stalled_write.c')
 executable('vcpus', 'vm/vcpus.c', dependencies: dependency('threads'))
 executable('predict', 'unit/predict.c', dependencies: model)
 executable('offload', 'accel/offload.c', dependencies: offload)

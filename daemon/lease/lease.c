@@ -77,6 +77,8 @@ static void drop_lease(LeaseTable *leases, ThreadId thread, uint64_t *counter)
 static void undo_hold(LeaseTable *leases, const Lease *lease)
 {
     g_autoptr(GError) error = NULL;
+    if (lease->is_watched)
+        probe_mark_ending(leases->probe, lease->thread.tid);
     Lifting lifting = narrowing_find_lifting(leases, lease);
     UndoResult result = lifting == LIFTING_NONE ? holds_undo(leases, lease->hold, &error) : UNDO_DOUBTED;
     if (result == UNDO_REFUSED)

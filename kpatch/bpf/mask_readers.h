@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Makes a read of a mask that we have narrowed wait until a releaser has given it back. A program that sets
- * its own mask waits too, so that what it sets is never taken for ours.
+ * its own mask waits too, and also for any write of ours that is under way, so that what it sets is neither taken for
+ * ours nor written over.
  *
  * The waiter keeps its CPU, so it asks the releaser on another. If that one is late, or its own CPU has a
  * waiter too, the waiter asks the second, and gives way to it if they share a CPU: it sleeps where the kernel lets a
@@ -78,10 +79,23 @@ static __always_inline bool has_time_left(struct probe_mask *mask, __u64 now_ns,
     return false;
 }
 
+/* A narrowing that has been written can be waiting for the thread to move, so that one is left to the releasers. */
+static __always_inline bool is_write_under_way(const struct probe_thread *thread, bool is_narrowing, bool is_narrowed)
+{
+    return (is_narrowing && !is_narrowed) || thread->mask.is_ending || is_at_releaser(thread);
+}
+
+static __noinline bool is_setting_mask(void)
+{
+    const struct task_struct *task = (const void *)bpf_get_current_task();
+    return unfinished_syscall(task) != getaffinity_of(task);
+}
+
 typedef enum {
     LOOK_AGAIN,
     LOOK_DONE,
     LOOK_GIVE_WAY,
+    LOOK_YIELD, /* and look again: the writer may be queued behind the waiter, which must not go on before it */
 } Look;
 
 static __noinline Look look(struct wait *wait)
@@ -94,8 +108,12 @@ static __noinline Look look(struct wait *wait)
     __u64 now_ns = bpf_ktime_get_ns();
     const struct task_struct *narrower = (const void *)thread->mask.narrower;
     bool may_be_narrowed = narrower && BPF_CORE_READ_BITFIELD_PROBED(narrower, on_cpu);
-    if (!carries_our_mask(thread))
-        return may_be_narrowed && now_ns - wait->began_ns < MAX_WAIT_NS ? LOOK_AGAIN : LOOK_DONE;
+    bool is_narrowed = carries_our_mask(thread);
+    bool is_early = now_ns - wait->began_ns < MAX_WAIT_NS;
+    if (is_early && is_write_under_way(thread, narrower != NULL, is_narrowed) && is_setting_mask())
+        return now_ns - wait->began_ns < PATIENCE_NS ? LOOK_AGAIN : LOOK_YIELD;
+    if (!is_narrowed)
+        return may_be_narrowed && is_early ? LOOK_AGAIN : LOOK_DONE;
     wait->spun_ns = now_ns - wait->began_ns;
     struct probe_releaser *second = releaser_at(!wait->remote);
     if (!wait->is_beside_second && second->cpu == bpf_get_smp_processor_id()) {
@@ -139,7 +157,7 @@ static long look_or_sleep(__u32 index, struct wait *wait)
     Look result = look(wait);
     struct task_struct *self = bpf_get_current_task_btf();
     char unused = 0;
-    if (result == LOOK_GIVE_WAY)
+    if (result == LOOK_GIVE_WAY || result == LOOK_YIELD)
         bpf_copy_from_user_task(&unused, 1, user_stack_pointer((const void *)bpf_get_current_task()), self, 0);
     return result == LOOK_DONE;
 }

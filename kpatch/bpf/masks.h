@@ -76,12 +76,21 @@ static __noinline bool carries_our_mask(const struct probe_thread *thread)
            is_our_stamp(&thread->mask, request_stamp(thread->task));
 }
 
+static __always_inline long getaffinity_of(const struct task_struct *task)
+{
+    return is_32_bit(task) ? COMPAT_GETAFFINITY_SYSCALL : getaffinity_syscall;
+}
+
 /* Or setting it: see mask_readers.h. */
 static __noinline bool is_reading_mask(__u64 address)
 {
     const struct task_struct *task = (const void *)address;
-    return task && is_affinity_syscall(unfinished_syscall(task),
-                                       is_32_bit(task) ? COMPAT_GETAFFINITY_SYSCALL : getaffinity_syscall);
+    return task && is_affinity_syscall(unfinished_syscall(task), getaffinity_of(task));
+}
+
+static __always_inline bool is_at_releaser(const struct probe_thread *thread)
+{
+    return releasers[0].slot == thread->slot || releasers[1].slot == thread->slot;
 }
 
 /* `heir` has the mask with that stamp, and got it from `origin`. */
@@ -140,9 +149,9 @@ static __always_inline bool begin_narrowing(struct probe_thread *thread, __u32 s
     if (is_home_open(thread))
         return false;
     __sync_lock_test_and_set(&mask->narrower, bpf_get_current_task());
-    bool is_busy = is_reading_mask(mask->reader) || is_reading_mask(thread->task);
+    bool is_busy = is_reading_mask(mask->reader) || is_reading_mask(thread->task) || is_at_releaser(thread);
     for (int i = 0; i < PROBE_RELEASERS; i++)
-        is_busy |= releasers[i].displaced > 0 || releasers[i].slot == thread->slot;
+        is_busy |= releasers[i].displaced > 0;
     if (is_busy) {
         mask->narrower = 0;
         return false;

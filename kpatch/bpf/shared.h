@@ -65,6 +65,7 @@ struct probe_mask {
     __s32 only_cpu;        /* of the last one; -1 if that has more */
     __u32 released_sleeps; /* how often the thread had slept when a releaser last came */
     __u32 is_ours;
+    __u32 is_ending;    /* the daemon is about to give it back for good */
     __u32 was_released; /* by a releaser */
     __u32 was_released_before;
     __u32 has_timed_out;

@@ -12,12 +12,12 @@ import time
 import pytest
 
 from live.rig import ENDINGS, MASK_READS, STEADY, await_held, is_narrowed, mask
-from support import DEFAULTS, eventually, plbctl
+from support import BUILD, DEFAULTS, eventually, plbctl
 
 MAX_WAIT_NS = 50e6
 # Spins until it is given a line, runs that, and answers with the number that it gives.
 OBEY = """
-import os, select, sys
+import os, re, select, sys
 while True:
     for _ in range(200000): pass
     if select.select([0], [], [], 0)[0]:
@@ -25,6 +25,8 @@ while True:
         exec(sys.stdin.readline(), scope)
         print(scope.pop("answer", ""), flush=True)
 """
+# A Python expression, which gives a held thread's home.
+FIRST_CPU = r'int(re.search(r"Cpus_allowed_list:\s*(\d+)", open("/proc/self/status").read())[1])'
 BLAS_THREADS = (
     "import numpy, threadpoolctl; "
     "answer = next((p['num_threads'] for p in threadpoolctl.threadpool_info() if p['internal_api'] == 'openblas'), 0)"
@@ -117,6 +119,32 @@ def test_a_program_that_pins_itself_to_its_very_home_keeps_that(needs_bpf, pytho
     daemon.await_reason(python.pid, "own_affinity")
     daemon.end(ending)
     assert mask(python.pid) == home
+
+
+@pytest.mark.parametrize("side", ["BEFORE", "AFTER"])
+@pytest.mark.parametrize("write", ["releaser's", "release", "narrowing"])
+def test_a_program_keeps_a_mask_that_it_sets_during_a_write_of_ours(
+    needs_bpf, python, start_daemon, tmp_path, write, side
+):
+    stall = tmp_path / "stall"
+    imitation = {"LD_PRELOAD": str(BUILD / "tests" / "libstalled_write.so"), f"STALL_{side}": str(stall)}
+    if write == "narrowing":
+        os.kill(python.pid, signal.SIGSTOP)
+    daemon = start_daemon(python, *STEADY, env=os.environ | imitation)
+    if write != "narrowing":
+        await_held(python.pid)
+    stall.touch()
+    os.kill(python.pid, signal.SIGCONT)
+    # The releaser writes because the program does. The other writes come first, and the program looks out for them.
+    wait = "pass" if write == "releaser's" else f"all(iter(lambda: os.path.exists('{stall}'), False))"
+    python.ask(f"print(flush=True); {wait}; answer = {FIRST_CPU}; os.sched_setaffinity(0, {{answer}})")
+    if write == "release":
+        daemon.stop()
+    own = {int(python.process.stdout.readline())}
+    if write != "release":
+        daemon.await_reason(python.pid, "own_affinity")
+        daemon.stop()
+    assert (mask(python.pid), stall.exists()) == (own, False)
 
 
 def test_a_thread_that_reads_without_end_is_left_free(held, two_cpus):
